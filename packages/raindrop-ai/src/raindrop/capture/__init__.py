@@ -1,0 +1,1 @@
+"""Scopes, the content gate, and the span of a model call."""

@@ -1,0 +1,42 @@
+"""The names of span attributes that more than one module writes or reads."""
+
+TOOLS = "ai.prompt.tools"
+TOOLS_SOURCE = "ai.prompt.tools.source"
+TOOL_CHOICE = "ai.prompt.toolChoice"
+TOOLS_CAPTURE = "raindrop.tools.capture"  # exact, carried, catalog, override or mirrored
+TOOLS_DIGEST = "raindrop.tools.digest"
+TOOLS_UNKNOWN = "raindrop.tools.unknown"  # why the list is absent
+TOOLS_CALLED = "raindrop.tools.called"  # the names that the model called, in order; absent if it called none
+WITHHELD = "raindrop.content.withheld"  # tools, messages or all
+SHED = "raindrop.content.shed"  # what a span too large for its destination left out
+
+FORMAT = "raindrop.request.format"
+BODY = "raindrop.request.body"
+URL_PATH = "url.path"
+SERVER_ADDRESS = "server.address"
+OUTCOME = "raindrop.call.outcome"  # complete, incomplete, cancelled or failed
+CACHE_HIT = "raindrop.call.cache_hit"
+REPLAY_OF = "raindrop.replay.source"  # on a replay: the span id of its source in hex, or "" if it has none
+ERROR_TYPE = "error.type"
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+SYSTEM = "gen_ai.system_instructions"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+
+SPAN_KIND = "traceloop.span.kind"  # workflow, agent, task or tool; model spans have none
+ENTITY_NAME = "traceloop.entity.name"
+ENTITY_INPUT = "traceloop.entity.input"
+ENTITY_OUTPUT = "traceloop.entity.output"
+ASSOCIATION = "traceloop.association.properties."
+USER = ASSOCIATION + "user_id"
+EVENT = ASSOCIATION + "event"
+EVENT_ID = ASSOCIATION + "event_id"
+CONVERSATION = ASSOCIATION + "convo_id"

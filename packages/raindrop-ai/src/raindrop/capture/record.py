@@ -1,0 +1,38 @@
+"""A finished span, and what a destination must do with one."""
+
+from typing import Any, Protocol
+
+import msgspec
+
+from raindrop.tools.model import ToolList
+
+
+class SpanRecord(msgspec.Struct, kw_only=True):
+    """Shared by every destination of the span: never edit one.
+
+    Attribute values are text that encodes as UTF-8, booleans, numbers, or sequences of text.
+    """
+
+    name: str
+    trace_id: int
+    span_id: int
+    parent_id: int | None = None
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    tools: ToolList | None = None  # `ai.prompt.tools`, apart so that spans share one list
+    body: bytes | None = None  # `raindrop.request.body`, for sinks with `keeps_body` alone
+    client: bool = False  # the span's kind: CLIENT or INTERNAL
+    error: str | None = None  # the description of an ERROR status, perhaps empty
+
+
+class Sink(Protocol):
+    """A destination that takes finished spans."""
+
+    keeps_body: bool
+
+    def emit(self, record: SpanRecord) -> None:
+        """Take a span without blocking the caller."""
+
+    def flush(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds; true if all that was emitted has been delivered."""

@@ -1,0 +1,66 @@
+"""What every wire format reads a request and a response into."""
+
+from typing import Any, Protocol
+
+import msgspec
+
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import Offered, ToolChoice
+
+Message = Json
+"""A message in the OpenTelemetry GenAI shape, `{"role": ..., "parts": [...]}`. It never holds a tool declaration.
+
+Roles are `system`, `user`, `assistant` and `tool`; a `tool` message holds one result. Output messages add
+`finish_reason`. The parts, by `type`:
+
+    text                        content
+    reasoning                   content?
+    tool_call                   id?, name, arguments (parsed; text if they are not JSON), namespace?
+    tool_call_response          id?, name?, response, is_error?
+    server_tool_call            id?, name, server_tool_call
+    server_tool_call_response   id?, server_tool_call_response
+    blob, uri, file             modality, mime_type?, and content (base64), uri or file_id
+
+Any part may hold `state`, `{format name: fields}`: signatures and the like, which only that format's provider accepts.
+A part of another kind keeps its wire `type`.
+"""
+
+
+class Request(msgspec.Struct, kw_only=True):
+    tools: Offered
+    model: str | None = None
+    source: str | None = None  # set when the list may differ from what the model had
+    carried: bool = False  # the list depends on an earlier call, whose history the server holds
+    choice: ToolChoice | None = None
+    system: list[Json] = []  # parts
+    messages: list[Message] = []
+    parameters: Json = {}  # ready-made `gen_ai.request.*` attributes, from an allow-list
+    stream: bool = False
+    memo: Any = None  # the format's own note, from reading the request to reading its response
+
+
+class Response(msgspec.Struct, kw_only=True):
+    id: str | None = None
+    model: str | None = None
+    messages: list[Message] = []  # one for each candidate
+    usage: dict[str, int] = {}  # ready-made `gen_ai.usage.*` attributes; input tokens include cached ones
+    complete: bool = True  # false for a stream without its terminal event
+    error: tuple[str, str] | None = None  # the type and message of an error that the payload reports
+    tools: Offered | None = None  # replaces the request's list, where only the response shows it
+    source: str | None = None  # the source of that list
+
+
+class Format(Protocol):
+    """One wire format. Reading takes what was on the wire and needs no SDK."""
+
+    name: str  # `raindrop.request.format`
+    operation: str  # `gen_ai.operation.name`
+
+    def read_request(self, body: bytes, path: str = "") -> Request:
+        """`path` is the URL's, without its query: some formats name the model and the stream flag there."""
+
+    def read_response(self, request: Request, payload: bytes | list[Json], content_type: str = "") -> Response:
+        """Fold a whole or cut-off payload (JSON, SSE, JSON lines, AWS frames), or events that an SDK has parsed."""
+
+    def redact(self, request: Request, body: bytes) -> bytes:
+        """The body less its credentials; the same object if it holds none."""

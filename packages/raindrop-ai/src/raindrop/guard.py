@@ -1,0 +1,44 @@
+"""Containment: a failure of ours is logged once and never reaches the host program."""
+
+import logging
+from collections.abc import Callable
+from types import TracebackType
+
+log = logging.getLogger("raindrop")
+
+observers: list[Callable[[str, BaseException], None]] = []
+"""Told of every contained failure, repeats included; `raindrop.testing` listens here."""
+
+_warned: set[str] = set()
+
+
+def warn_once(key: str, message: str, *args: object) -> None:
+    if key not in _warned:
+        _warned.add(key)
+        log.warning(message, *args)
+
+
+def report(site: str, error: BaseException) -> None:
+    """Log the first failure at a site. Its message may quote a prompt, so that is left to the debug level."""
+    for observer in observers:
+        observer(site, error)
+    warn_once(site, "raindrop: %s in %s; your program is not affected", type(error).__name__, site)
+    log.debug("raindrop: failure in %s", site, exc_info=error)
+
+
+class contained:
+    """`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only."""
+
+    __slots__ = ("site",)
+
+    def __init__(self, site: str) -> None:
+        self.site = site
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if isinstance(error, Exception):
+            report(self.site, error)
+            return True
+        return False

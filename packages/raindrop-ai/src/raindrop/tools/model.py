@@ -1,0 +1,98 @@
+"""The canonical forms of a tool, a list of tools and a tool choice."""
+
+import enum
+import hashlib
+from collections.abc import Iterable
+from typing import Any, Literal, final
+
+import msgspec
+
+from raindrop.tools.jsonio import Json, dumps
+
+REDACTED = "[redacted]"
+
+
+class ToolError(ValueError):
+    """A declaration, a choice or a file of them cannot be read. The message says where and why."""
+
+
+class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """One tool. Encoded, it is one document of `ai.prompt.tools`, with its keys in this order."""
+
+    type: Literal["function", "provider-defined"]
+    id: str | None = None
+    name: str
+    description: str | None = None
+    input_schema: Any = None
+    args: Any = None
+    strict: bool | None = None
+    namespace: str | None = None
+    defer_loading: bool | None = None
+    provider: str | None = None
+    provider_options: Json | None = None
+
+    def to_json(self) -> str:
+        return dumps(self)
+
+
+@final
+class ToolList:
+    """A known list of tools, perhaps empty, with its recorded form. Lists are shared between calls: never edit one.
+
+    It has no length and is always true, so that "no tools" cannot be mistaken for "unknown".
+    """
+
+    __slots__ = ("__weakref__", "digest", "documents", "encoded", "size", "tools")
+
+    def __init__(self, tools: Iterable[Tool] = ()) -> None:
+        self.tools = tuple(tools)
+        self.documents = tuple(map(dumps, self.tools))
+        text = "\n".join(self.documents).encode()
+        self.size = len(text)
+        self.digest = hashlib.sha256(text).hexdigest()[:32]
+        self.encoded: bytes | None = None  # the attribute as OTLP protobuf, kept here by the exporter
+
+    @property
+    def names(self) -> list[str]:
+        return [tool.name for tool in self.tools]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ToolList) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"ToolList({self.names})"
+
+
+@final
+class Unknown(msgspec.Struct, frozen=True):
+    """The model's tools could not be seen, for a reason such as `gemini.cached_content`."""
+
+    reason: str
+
+
+Offered = ToolList | Unknown
+NO_TOOLS = ToolList()
+
+
+class ChoiceMode(enum.StrEnum):
+    """The values are those of `type` in `ai.prompt.toolChoice`."""
+
+    NONE = "none"
+    ZERO_OR_MORE = "auto"
+    ONE_OR_MORE = "required"
+    SPECIFIC_FUNCTION = "tool"
+
+
+class ToolChoice(msgspec.Struct, frozen=True, omit_defaults=True, rename={"mode": "type", "name": "toolName"}):
+    """Which tools the model may or must call. Encoded, it is `ai.prompt.toolChoice`."""
+
+    mode: ChoiceMode
+    name: str | None = None
+    allowed: tuple[str, ...] | None = None
+    parallel: bool | None = None
+
+    def to_json(self) -> str:
+        return dumps(self)

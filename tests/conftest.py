@@ -1,0 +1,21 @@
+"""What holds for every test: no real credentials, no network beyond loopback, no contained error."""
+
+import pytest
+
+from support import isolation
+
+isolation.isolate_process()
+
+
+@pytest.fixture(autouse=True)
+def contained_errors():
+    """Fails a test in which we contained an error. A test that expects one checks this list and clears it."""
+    from raindrop import guard
+
+    seen = []
+    guard.observers.append(observer := lambda site, error: seen.append((site, error)))
+    guard._warned.clear()
+    yield seen
+    guard.observers.remove(observer)
+    if seen:
+        raise AssertionError(f"contained at {[site for site, _ in seen]}") from seen[0][1]
