@@ -1,0 +1,1 @@
+"""`raindrop ui`: the Query API, OTLP ingest, replay over HTTP, and the page."""
