@@ -1,5 +1,7 @@
 """What holds for every test: no real credentials, no network beyond loopback, no contained error."""
 
+import sys
+
 import pytest
 
 from support import isolation
@@ -16,6 +18,10 @@ def contained_errors():
     guard.observers.append(observer := lambda site, error: seen.append((site, error)))
     guard._warned.clear()
     yield seen
+    if "raindrop.client" in sys.modules:
+        from raindrop import testing
+
+        testing.reset()
     guard.observers.remove(observer)
     if seen:
         raise AssertionError(f"contained at {[site for site, _ in seen]}") from seen[0][1]

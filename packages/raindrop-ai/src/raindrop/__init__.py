@@ -1,0 +1,27 @@
+"""Record the exact tools that a model was given on every OpenTelemetry model span.
+
+The names here are those of `raindrop.analytics`. They load on first use, so that `raindrop.tools` alone stays light.
+"""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from raindrop.analytics import *  # noqa: F403
+
+__version__ = "1.0.0+oss"
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("analytics", "testing", "tools"):
+        return importlib.import_module(f"raindrop.{name}")
+    if name == "__all__" or not (name.startswith("_") or importlib.util.find_spec(f"raindrop.{name}")):
+        analytics = importlib.import_module("raindrop.analytics")
+        if name == "__all__" or name in analytics.__all__:
+            globals()[name] = value = getattr(analytics, name)
+            return value
+    raise AttributeError(f"module 'raindrop' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "analytics", "testing", "tools"]

@@ -1,0 +1,220 @@
+"""One model call, from the body that is about to be sent to its span."""
+
+from time import time_ns
+from typing import Any
+
+from raindrop.capture import attributes as names
+from raindrop.capture import deferred, frames
+from raindrop.capture.bindings import Binding, Summary, bound
+from raindrop.capture.frames import Frame
+from raindrop.capture.routing import Route, route_for
+from raindrop.capture.span import Span
+from raindrop.formats import provider_for
+from raindrop.formats.model import Format, Message, Request, Response
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json, encodable
+from raindrop.tools.model import Offered, ToolChoice, ToolList, Unknown
+
+_UNREAD = Request(tools=Unknown("request.unreadable"))
+_NO_RESPONSE = Response(complete=False)
+
+
+def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
+    """Start the span of a call that `client` is making now; None if nobody captures it."""
+    with contained("starting a model span"):
+        frame, binding = frames.current(), bound.get(id(client))
+        owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+        if route := route_for(integration, owners):
+            frames.claim(frame)
+            return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
+    return None
+
+
+class ModelCall:
+    """No method raises, and only the first ending counts."""
+
+    def __init__(
+        self,
+        route: Route,
+        provider: str,
+        wire_format: Format | None = None,
+        *,
+        frame: Frame | None = None,
+        binding: Binding | None = None,
+        start_ns: int | None = None,
+    ) -> None:
+        self.format, self.request = wire_format, _UNREAD
+        self.privacy = route.privacy.now()
+        self.override = frames.override_for(frame, binding)
+        self._body: bytes | None = None
+        self._unfinished = [True]  # popping it is atomic
+        self._summary = frame.summary if frame else None
+        self._reporter = None
+        self._identity = frame.identity if frame else {}
+        if binding and binding.reporter and names.EVENT_ID not in self._identity:
+            self._reporter, self._summary = binding.reporter, Summary()
+            self._identity = {**binding.reporter.identity(), **self._identity}
+
+        operation = wire_format.operation if wire_format else "chat"
+        self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
+        if wire_format:
+            self.attributes[names.FORMAT] = wire_format.name
+        parent = frame.span if frame else None
+        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
+
+    def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
+        """The body of an attempt. A retry may call this again; the last one counts."""
+        with contained("reading a request"):
+            self.attributes[names.URL_PATH] = path
+            if host:
+                self.attributes[names.SERVER_ADDRESS] = host
+                self.attributes[names.PROVIDER] = provider_for(host, port, self.attributes[names.PROVIDER])
+            if port:
+                self.attributes["server.port"] = port
+            if self.format and body != self._body:
+                self._body, self.request = body, _UNREAD
+                self.request = self.format.read_request(body, path)
+
+    def finish(
+        self,
+        payload: bytes | list[Json] | None = None,
+        content_type: str = "",
+        *,
+        status: int | None = None,
+        error: BaseException | None = None,
+        end_ns: int | None = None,
+    ) -> None:
+        """End with what arrived of the response, if anything, and what the caller was thrown, if anything."""
+        response = _NO_RESPONSE
+        with contained("reading a response"):
+            if self.format and payload is not None:
+                response = self.format.read_response(self.request, payload, content_type)
+        if status is not None and status >= 300:
+            self.attributes["http.response.status_code"] = status
+            if error is None and response.error is None:
+                response = Response(error=(str(status), ""))
+        self.end(response, error=error, end_ns=end_ns)
+
+    def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
+        """End with a response that is already read."""
+        try:
+            self._unfinished.pop()
+        except IndexError:
+            return
+        deferred.run(self._record, response, error, end_ns or time_ns())
+
+    def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
+        tools = body = failure = None
+        with contained("recording tools"):
+            tools = self._record_tools(response)
+        with contained("recording a call"):
+            self._record_exchange(response)
+            redacted = self.format.redact(self.request, self._body) if self.format and self._body else None
+            # A provider's error may quote the request, and with it a credential or a list that was replaced.
+            failure = self._record_outcome(response, error, quotable=redacted is self._body and not self.override)
+            privacy, route = self.privacy, self.span.route
+            if route.wants_body and privacy.tools and privacy.messages and not privacy.edits and not self.override:
+                body = redacted
+                if body and route.body_everywhere:
+                    self.attributes[names.BODY] = body.decode(errors="replace")
+        self.span.end(tools=tools, body=body, error=failure, end_ns=end_ns)
+        if self._summary:
+            with contained("reporting a call"):
+                self._summarise(self._summary, response)
+
+    def _record_tools(self, response: Response) -> ToolList | None:
+        attributes, request, privacy = self.attributes, self.request, self.privacy
+        if withheld := privacy.withheld:
+            attributes[names.WITHHELD] = withheld
+        if not privacy.tools:
+            return None
+        offered: Offered
+        if self.override:
+            offered, source, capture = self.override.tools, self.override.source, "override"
+        else:
+            offered, source = (
+                (request.tools, request.source) if response.tools is None else (response.tools, response.source)
+            )
+            capture = "catalog" if source else "carried" if request.carried else "exact"
+        if request.choice and (not self.override or _names_only(request.choice, offered)):
+            attributes[names.TOOL_CHOICE] = request.choice.to_json()
+        if isinstance(offered, ToolList):
+            offered = privacy.tool_list(offered)
+        if isinstance(offered, Unknown):
+            attributes[names.TOOLS_UNKNOWN] = offered.reason
+            return None
+        attributes[names.TOOLS_CAPTURE] = capture
+        attributes[names.TOOLS_DIGEST] = offered.digest
+        if source:
+            attributes[names.TOOLS_SOURCE] = source
+        return offered
+
+    def _record_exchange(self, response: Response) -> None:
+        attributes, request, privacy = self.attributes, self.request, self.privacy
+        attributes.update(request.parameters)
+        attributes.update(response.usage)
+        if model := request.model or response.model:
+            attributes[names.REQUEST_MODEL] = encodable(model)
+            self.span.name += " " + model
+        if request.stream:
+            attributes["gen_ai.request.stream"] = True
+        if response.model:
+            attributes[names.RESPONSE_MODEL] = encodable(response.model)
+        if response.id:
+            attributes[names.RESPONSE_ID] = encodable(response.id)
+        if reasons := [encodable(reason) for message in response.messages if (reason := message.get("finish_reason"))]:
+            attributes[names.FINISH_REASONS] = reasons
+        if (privacy.tools or privacy.messages) and (called := called_names(response.messages)):
+            attributes[names.TOOLS_CALLED] = called
+        if not privacy.messages:
+            attributes.pop("gen_ai.request.stop_sequences", None)
+            return
+        for name, messages in (
+            (names.SYSTEM, request.system),
+            (names.INPUT_MESSAGES, request.messages),
+            (names.OUTPUT_MESSAGES, response.messages),
+        ):
+            if messages and (text := privacy.messages_json(messages)):
+                attributes[name] = text
+
+    def _record_outcome(self, response: Response, error: BaseException | None, *, quotable: bool) -> str | None:
+        """Returns the description of an error status, if the call failed."""
+        if isinstance(error, Exception):
+            kind, message = type(error).__name__, response.error[1] if response.error else error
+        elif response.error:
+            kind, message = response.error
+        else:
+            self.attributes[names.OUTCOME] = "complete" if response.complete else "cancelled" if error else "incomplete"
+            return None
+        self.attributes[names.OUTCOME] = "failed"
+        self.attributes[names.ERROR_TYPE] = kind = encodable(kind)
+        return (quotable and self.privacy.error_text(message)) or kind
+
+    def _summarise(self, summary: Summary, response: Response) -> None:
+        summary.model = response.model or self.request.model or summary.model
+        summary.finish_reason = next(iter(self.attributes.get(names.FINISH_REASONS, ())), summary.finish_reason)
+        for name, count in response.usage.items():
+            summary.usage[name] = summary.usage.get(name, 0) + count
+        if self.privacy.messages:
+            asked = next((message for message in reversed(self.request.messages) if message["role"] == "user"), None)
+            summary.input = summary.input or _text([asked] if asked else [])
+            summary.output = _text(response.messages[:1]) or summary.output
+        if self._reporter:
+            summary.error_type = self.attributes.get(names.ERROR_TYPE)
+            self._reporter.report(self._identity, summary, self.privacy)
+
+
+def called_names(messages: list[Message]) -> list[str]:
+    parts = (part for message in messages for part in message["parts"])
+    return [encodable(p["name"]) for p in parts if p["type"] in ("tool_call", "server_tool_call") and p.get("name")]
+
+
+def _text(messages: list[Message]) -> str | None:
+    parts: list[Any] = [part for message in messages for part in message["parts"]]
+    return "".join(part["content"] for part in parts if part["type"] == "text") or None
+
+
+def _names_only(choice: ToolChoice, tools: Offered) -> bool:
+    """Whether a choice names nothing outside `tools`. If it did, it would show part of the list that they replace."""
+    named = {*(choice.allowed or ()), *([choice.name] if choice.name else [])}
+    return named <= set(tools.names if isinstance(tools, ToolList) else ())

@@ -1,0 +1,77 @@
+"""The frames that enclose a model call: one ContextVar, and what a call inherits from it.
+
+A framework's end hook may run in any task or thread, so a frame is closed by a flag, not by resetting the variable.
+"""
+
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Literal
+
+from raindrop.capture.bindings import Binding, Summary
+from raindrop.capture.overrides import Override, Rank
+from raindrop.capture.routing import Recorder
+from raindrop.capture.span import Span
+from raindrop.tools.jsonio import Json
+
+Kind = Literal["scope", "workflow", "agent", "task", "tool", "model"]
+
+CURRENT: ContextVar["Frame | None"] = ContextVar("raindrop.frame", default=None)
+
+
+class Frame:
+    def __init__(
+        self,
+        kind: Kind,
+        parent: "Frame | None",
+        *,
+        recorder: Recorder | None = None,
+        override: Override | None = None,
+        identity: Json | None = None,
+    ) -> None:
+        self.kind, self.parent, self.override = kind, parent, override
+        self.open = True
+        self.claimed = False  # of a model frame: a seam saw its request
+        self.owners: tuple[Recorder, ...] = with_owner(parent.owners if parent else (), recorder)
+        self.identity: Json = {**(parent.identity if parent else {}), **(identity or {})}
+        self.span: Span | None = parent.span if parent else None  # the parent of spans that start inside
+        self.summary: Summary | None = parent.summary if parent else None
+
+    def chain(self) -> Iterator["Frame"]:
+        """This frame and those around it that are still open, innermost first."""
+        frame: Frame | None = self
+        while frame is not None:
+            if frame.open:
+                yield frame
+            frame = frame.parent
+
+
+def current() -> Frame | None:
+    frame = CURRENT.get()
+    while frame is not None and not frame.open:
+        frame = frame.parent
+    return frame
+
+
+def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:
+    return owners if recorder is None else (*(owner for owner in owners if owner is not recorder), recorder)
+
+
+def override_for(frame: Frame | None, binding: Binding | None = None) -> Override | None:
+    """The override nearest to a call that is made in `frame`, by a client with `binding`."""
+    found = None
+    in_tool = False
+    for outer in frame.chain() if frame else ():
+        if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
+            found = outer.override
+            break
+        in_tool = in_tool or outer.kind == "tool"
+    own = binding.override if binding else None
+    return own if own and (found is None or own.rank >= found.rank) else found
+
+
+def claim(frame: Frame | None) -> None:
+    """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
+    for outer in frame.chain() if frame else ():
+        if outer.kind not in ("model", "scope"):
+            return
+        outer.claimed = True

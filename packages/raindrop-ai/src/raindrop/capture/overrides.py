@@ -1,0 +1,62 @@
+"""A tool list that the user states, to be recorded in place of the captured one."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from raindrop import plugins, tools
+from raindrop.guard import warn_once
+from raindrop.tools.model import Offered, Tool, ToolError, ToolList, Unknown
+
+Declarations = Iterable[Any]
+
+
+class Rank(enum.IntEnum):
+    """Where an override was given. All but `SCOPE` describe one agent's own calls, and stop at its tools."""
+
+    SCOPE = 0
+    FACTORY = 1
+    WRAP = 2
+    CALL = 3
+
+
+class Override(msgspec.Struct, frozen=True):
+    tools: Offered
+    rank: Rank
+    source: str | None = None
+
+
+def read_tools(declarations: Declarations, integration: str = "") -> ToolList:
+    """Declarations of any shape, frameworks' own objects included. `integration` is asked about those first."""
+    if isinstance(declarations, Mapping | str | bytes | Tool) or not isinstance(declarations, Iterable):
+        raise ToolError(f"tools must be a list of declarations, not {type(declarations).__name__}")
+    read: list[Tool] = []
+    entries = list(declarations)
+    if all(isinstance(entry, Mapping | Tool) for entry in entries):
+        return ToolList(tools.parse(entries))
+    for index, entry in enumerate(entries):
+        try:
+            read += tools.parse(plugins.declare(entry, first=integration))
+        except Exception as error:
+            raise ToolError(f"tools[{index}], a {type(entry).__name__}, is not a tool: {error}") from error
+    return ToolList(read)
+
+
+def at_setup(declarations: Declarations | None, rank: Rank, integration: str = "") -> Override | None:
+    """Raises `ToolError` for a bad declaration."""
+    return None if declarations is None else Override(read_tools(declarations, integration), rank)
+
+
+def on_request(
+    declarations: Declarations | None, rank: Rank, integration: str = "", source: str | None = None
+) -> Override | None:
+    """A bad declaration is logged, and the list is unknown: the captured one may be what the user meant to withhold."""
+    if declarations is None:
+        return None
+    try:
+        return Override(read_tools(declarations, integration), rank, source)
+    except Exception as error:
+        warn_once("override", "raindrop: the tools of calls under an unreadable override are unknown: %s", error)
+        return Override(Unknown("override.invalid"), rank)

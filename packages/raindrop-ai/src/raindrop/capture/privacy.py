@@ -1,0 +1,124 @@
+"""What may be recorded: the content gate, its two halves, and `scrub=`."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json, dumps, encodable, loads
+from raindrop.tools.model import REDACTED, Offered, ToolList, Unknown
+
+Scrub = Callable[[str], str]
+
+_OPEN = frozenset({"", "true", "1", "yes", "on"})
+_STRUCTURE = frozenset({"type", "role", "id", "name", "namespace", "finish_reason", "modality", "mime_type"})
+_TOOL_TEXT = ("description", "input_schema", "args", "provider_options")
+_URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])(?:[\w-]*(?:key|token|sig\w*|secret))=[^&\s'\"]+", re.I)
+
+
+class Privacy(msgspec.Struct, frozen=True):
+    tools: bool = True
+    messages: bool = True
+    scrubs: tuple[Scrub, ...] = ()
+    max_chars: int | None = None  # of one text in a message or a value; tools are never cut
+
+    @classmethod
+    def strictest(cls, policies: Iterable["Privacy"]) -> "Privacy":
+        each = list(policies)
+        scrubs = tuple(dict.fromkeys(scrub for policy in each for scrub in policy.scrubs))
+        limit = min((policy.max_chars for policy in each if policy.max_chars), default=None)
+        return cls(all(policy.tools for policy in each), all(policy.messages for policy in each), scrubs, limit)
+
+    def now(self) -> "Privacy":
+        """This policy under the environment's gate, which may change while the program runs."""
+        return self if os.environ.get("TRACELOOP_TRACE_CONTENT", "").strip().lower() in _OPEN else CLOSED
+
+    @property
+    def withheld(self) -> str | None:
+        if self.tools:
+            return None if self.messages else "messages"
+        return "tools" if self.messages else "all"
+
+    @property
+    def edits(self) -> bool:
+        return bool(self.scrubs or self.max_chars)
+
+    def scrub(self, value: Any) -> Any:
+        """Text, or JSON data, with each string scrubbed; None if the user's function fails."""
+        with contained("scrub"):
+            return self._edit(value) if self.edits else value
+        return None
+
+    def messages_json(self, messages: list[Json]) -> str | None:
+        """Messages or parts as an attribute. Roles, ids and tool names are structure, not text."""
+        with contained("messages"):
+            return dumps([self._edit_message(message) for message in messages] if self.edits else messages)
+        return None
+
+    def tool_list(self, tools: ToolList) -> Offered:
+        if not self.scrubs:
+            return tools
+        edit = Privacy(scrubs=self.scrubs)._edit
+        with contained("scrub"):
+            return ToolList(
+                msgspec.structs.replace(tool, **{field: edit(getattr(tool, field)) for field in _TOOL_TEXT})
+                for tool in tools.tools
+            )
+        return Unknown("scrub.failed")
+
+    def value_json(self, value: object) -> str | None:
+        """Any Python value as an attribute, without iterating it or calling its `repr`, which may show a key."""
+        if not self.messages:
+            return None
+        try:
+            data = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
+        except Exception:  # a value that refers to itself, say, is the program's right and no fault of ours
+            data = _type_name(value)
+        scrubbed = self.scrub(data)
+        return None if scrubbed is None and data is not None else dumps(scrubbed)
+
+    def error_text(self, error: object) -> str:
+        """An error's message may echo any part of the request, so it needs both halves of the gate."""
+        with contained("error text"):
+            if self.tools and self.messages:
+                return encodable(self.scrub(_URL_SECRETS.sub(REDACTED, str(error)[:10_000])) or "")
+        return ""
+
+    def _edit_message(self, message: Json) -> Json:
+        edited = {
+            key: value if key in _STRUCTURE else self._edit(value) for key, value in message.items() if key != "parts"
+        }
+        if "parts" in message:
+            edited["parts"] = [self._edit_message(part) for part in message["parts"]]
+        return edited
+
+    def _edit(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for scrub in self.scrubs:
+                if not isinstance(value := scrub(value), str):
+                    raise TypeError("scrub= must return text")
+            too_long = self.max_chars and len(value) > self.max_chars
+            return value[: self.max_chars] + "...[truncated by raindrop]" if too_long else value
+        if isinstance(value, dict):
+            return {key: self._edit(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._edit(item) for item in value]
+        return self._edit(loads(value)) if isinstance(value, msgspec.Raw) else value
+
+
+CLOSED = Privacy(tools=False, messages=False)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(exclude_none=True, warnings=False)
+    if isinstance(value, os.PathLike | str):
+        return str(value)
+    return _type_name(value)
+
+
+def _type_name(value: object) -> str:
+    return f"<{type(value).__name__}>"

@@ -1,0 +1,213 @@
+"""Frames with a span: runs, tasks and tools, and the frame around a framework's own model call."""
+
+from collections.abc import Callable
+from time import time_ns
+from typing import Any, Self
+
+from raindrop.capture import attributes as names
+from raindrop.capture import deferred, frames, overrides
+from raindrop.capture.activation import UNSET, Activation, End, follow
+from raindrop.capture.bindings import Binding, Reporter, Summary
+from raindrop.capture.call import ModelCall
+from raindrop.capture.frames import CURRENT, Frame, Kind
+from raindrop.capture.overrides import Declarations, Override, Rank
+from raindrop.capture.privacy import CLOSED
+from raindrop.capture.routing import Recorder, route_for
+from raindrop.capture.span import Span
+from raindrop.formats.model import Request, Response
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json, dumps, encodable, loads
+
+Pick = Callable[[Any], object]
+
+
+def association(**values: object) -> Json:
+    """The attributes that tie a span to a user, an event or a conversation."""
+    return {
+        names.ASSOCIATION + key: value if isinstance(value, bool | float) else _as_text(value)
+        for key, value in values.items()
+        if value is not None
+    }
+
+
+def _as_text(value: object) -> str | int:
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    with contained("a property"):
+        return dumps(value) if isinstance(value, dict | list) else encodable(str(value))
+    return ""
+
+
+class Scope(Frame):
+    """A frame with a span of its own, if it has a name and anybody records it. No method raises.
+
+    Make it current with `push()`, from a framework's start hook; with `active()`, around a block; or with `run()`.
+    """
+
+    def __init__(
+        self,
+        kind: Kind,
+        name: str | None = None,
+        *,
+        integration: str = "",
+        parent: Frame | None = UNSET,
+        recorder: Recorder | None = None,
+        override: Override | None = None,
+        identity: Json | None = None,
+        input: object = UNSET,
+        start_ns: int | None = None,
+    ) -> None:
+        outer = frames.current() if parent is UNSET else parent
+        super().__init__(kind, outer, recorder=recorder, override=override, identity=identity)
+        self.attributes: Json = {}
+        self.own_span: Span | None = None
+        self.privacy = CLOSED
+        self.reporter: Reporter | None = None
+        self._unfinished = [True]
+        with contained("starting a span"):
+            if name is not None and (route := route_for(integration, self.owners)):
+                self.privacy = route.privacy.now()
+                self.attributes.update({names.SPAN_KIND: kind, names.ENTITY_NAME: encodable(name)})
+                if kind == "tool":
+                    self.attributes.update({names.OPERATION: "execute_tool", "gen_ai.tool.name": encodable(name)})
+                self.span = self.own_span = Span(route, f"{name}.{kind}", self.span, self.attributes, start_ns=start_ns)
+                self.record(names.ENTITY_INPUT, input)
+
+    def record(self, attribute: str, value: object, *, text_as_is: bool = False) -> None:
+        """Put content on the span, as JSON, if the gate allows."""
+        if value is not UNSET and self._unfinished and (text := self.privacy.value_json(value)) is not None:
+            self.attributes[attribute] = encodable(loads(text)) if text_as_is and isinstance(value, str) else text
+
+    def push(self) -> Self:
+        CURRENT.set(self)
+        return self
+
+    def close(
+        self, output: object = UNSET, error: BaseException | str | None = None, end_ns: int | None = None
+    ) -> None:
+        """End the span and close the frame, from any task or thread."""
+        self.open = False
+        self.end(output, error, end_ns)
+
+    def end(self, output: object = UNSET, error: BaseException | str | None = None, end_ns: int | None = None) -> None:
+        """End the span alone: tasks that were started inside the frame stay inside it."""
+        self.record(names.ENTITY_OUTPUT, output)
+        try:
+            self._unfinished.pop()
+        except IndexError:
+            return
+        deferred.run(self._record_end, output, error, end_ns or time_ns())
+
+    def _record_end(self, output: object, error: BaseException | str | None, end_ns: int) -> None:
+        failure = kind = None
+        if isinstance(error, Exception | str):
+            self.attributes[names.ERROR_TYPE] = kind = "error" if isinstance(error, str) else type(error).__name__
+            # A provider's error may quote the list that an override replaced.
+            failure = ("" if self.override and self.kind != "tool" else self.privacy.error_text(error)) or kind
+        elif error is not None and not isinstance(error, GeneratorExit):
+            self.attributes[names.OUTCOME] = "cancelled"
+        if self.own_span:
+            self.attributes.update(self.identity)
+            self.own_span.end(error=failure, end_ns=end_ns)
+        if self.reporter and self.summary:
+            self.summary.error_type = kind
+            self.summary.output = output if isinstance(output, str) else self.summary.output
+            self.reporter.report(self.identity, self.summary, self.privacy if self.own_span else None)
+
+    def active(self) -> Activation:
+        """Be the current frame for a `with` block, without ending."""
+        return Activation(self, self.own_span)
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, output: Pick = lambda result: result) -> Any:
+        """Call a function in this scope, and end when its work does: a coroutine or generator is followed to its end.
+
+        `output` picks what to record from the result, or from a generator's last item.
+        """
+
+        def end(result: Any, error: BaseException | None) -> None:
+            value = UNSET
+            with contained("reading a result"):
+                value = UNSET if result is UNSET else output(result)
+            self.end(value, error)
+
+        return follow(self.active(), end, function, args, kwargs)
+
+
+def open_run(
+    integration: str,
+    name: str,
+    binding: Binding | None = None,
+    *,
+    tools: Declarations | None = None,
+    input: object = UNSET,
+    user_id: str | None = None,
+    convo_id: str | None = None,
+    parent: Frame | None = UNSET,
+) -> Scope:
+    """An agent's run. `tools` is the override given for this run alone; the outermost run sends the event."""
+    outer = frames.current() if parent is UNSET else parent
+    inherited = outer.identity if outer else {}
+    reporter = binding.reporter if binding and names.EVENT_ID not in inherited else None
+    identity = {
+        **(reporter.identity() if reporter else {}),
+        **association(user_id=user_id, convo_id=convo_id),
+        **inherited,
+    }
+    run = Scope(
+        "agent",
+        name,
+        integration=integration,
+        parent=outer,
+        recorder=binding.recorder if binding else None,
+        override=overrides.on_request(tools, Rank.CALL, integration) or (binding.override if binding else None),
+        identity=identity,
+        input=input,
+    )
+    run.attributes.update({names.OPERATION: "invoke_agent", "gen_ai.agent.name": encodable(name)})
+    if reporter:
+        run.reporter, run.summary = reporter, Summary(input=input if isinstance(input, str) else None)
+    return run
+
+
+def wanted(integration: str, binding: Binding | None = None) -> bool:
+    """Whether anybody would record a run that started now. If not, a framework's seam only passes the call on."""
+    frame = frames.current()
+    return binding is not None or route_for(integration, frame.owners if frame else ()) is not None
+
+
+class ModelFrame(Frame):
+    """Around a framework's model call. If no seam sees a request inside it, the framework's own data makes the span."""
+
+    def __init__(self, integration: str, *, tools: Declarations | None = None, parent: Frame | None = UNSET) -> None:
+        outer = frames.current() if parent is UNSET else parent
+        super().__init__("model", outer, override=overrides.on_request(tools, Rank.CALL, integration))
+        self._integration, self._start_ns = integration, time_ns()
+
+    def push(self) -> Self:
+        CURRENT.set(self)
+        return self
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, end: End) -> Any:
+        """Call a function in this frame, to the end of its work; then `end(result, error)`, which should `close`."""
+        return follow(Activation(self), end, function, args, kwargs)
+
+    def close(
+        self,
+        describe: Callable[[], tuple[Request, Response]],
+        *,
+        provider: str = "",
+        error: BaseException | None = None,
+        cache_hit: bool = False,
+    ) -> None:
+        """`describe` is called only if it is needed."""
+        with contained(f"a {self._integration} model call"):
+            if self.open and not self.claimed and (route := route_for(self._integration, self.owners)):
+                frames.claim(self)
+                call = ModelCall(route, provider or self._integration, frame=self, start_ns=self._start_ns)
+                response = Response(complete=False)
+                with contained(f"reading a {self._integration} model call"):
+                    call.request, response = describe()
+                if cache_hit:
+                    call.attributes[names.CACHE_HIT], response.usage = True, {}
+                call.end(response, error=None if isinstance(error, GeneratorExit) else error)
+        self.open = False

@@ -1,0 +1,151 @@
+"""Taps on a response that the caller is still reading. A tap only appends; the format folds it once, at the end."""
+
+import functools
+import os
+import sys
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from time import time_ns
+from typing import Any, TypeVar
+
+from raindrop.capture import deferred
+from raindrop.capture.call import ModelCall
+from raindrop.guard import contained
+
+T = TypeVar("T")
+Payload = Callable[[list[Any]], Any]
+
+_open: dict["_Recording", None] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to end
+
+
+class _Recording:
+    """Apart from its tap, so that the list of open ones keeps no tap alive."""
+
+    __slots__ = ("call", "chunks", "content_type", "last_ns", "payload", "status")
+
+    def __init__(self, call: ModelCall, payload: Payload, content_type: str, status: int | None) -> None:
+        self.call, self.payload, self.content_type, self.status = call, payload, content_type, status
+        self.chunks: list[Any] = []
+        self.last_ns = time_ns()
+
+    def end(self, error: BaseException | None = None) -> None:
+        if _open.pop(self, False) is None:
+            payload = None
+            with contained("decoding a response"):
+                payload = self.payload(self.chunks)
+            end_ns = None if error else self.last_ns
+            self.call.finish(payload, self.content_type, status=self.status, error=error, end_ns=end_ns)
+
+
+class Tap:
+    """Collects one response, and ends its call when that is exhausted, fails, is closed or is dropped.
+
+    Whatever the caller reads from must hold the tap, and nothing else may: it ends the call when it is collected.
+    `payload` turns the chunks into what `Format.read_response` takes.
+    """
+
+    __slots__ = ("_recording", "end")
+
+    def __init__(
+        self, call: ModelCall, payload: Payload = b"".join, content_type: str = "", status: int | None = None
+    ) -> None:
+        self._recording = _Recording(call, payload, content_type, status)
+        self.end = self._recording.end
+        _open[self._recording] = None
+        deferred.expect()
+
+    def add(self, chunk: Any) -> None:
+        self._recording.chunks.append(chunk)
+        self._recording.last_ns = time_ns()
+
+    def follow(self, chunks: Iterable[T]) -> Iterator[T]:
+        recording, append = self._recording, self._recording.chunks.append
+        try:
+            for chunk in chunks:
+                append(chunk)
+                recording.last_ns = time_ns()
+                yield chunk
+        except BaseException as error:
+            self.end(None if isinstance(error, GeneratorExit) else error)
+            raise
+        self.end()
+
+    async def afollow(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
+        recording, append = self._recording, self._recording.chunks.append
+        try:
+            async for chunk in chunks:
+                append(chunk)
+                recording.last_ns = time_ns()
+                yield chunk
+        except BaseException as error:
+            self.end(None if isinstance(error, GeneratorExit) else error)
+            raise
+        self.end()
+
+    def __del__(self) -> None:
+        self.end()
+
+
+def end_open_taps() -> None:
+    """At exit, a stream that was never finished still gives its span."""
+    for recording in list(_open):
+        recording.end()
+
+
+def tap_response(call: ModelCall, response: Any, error: BaseException | None = None) -> None:
+    """End the call with an httpx or httpx2 response: now if that has been read, else when the caller is done."""
+    with contained("tapping a response"):
+        content_type, status = response.headers.get("content-type", ""), response.status_code
+        if response.is_closed or error:
+            call.finish(getattr(response, "_content", None), content_type, status=status, error=error)
+            return
+        library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
+        encoding = response.headers.get("content-encoding")
+        payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
+        sync_type, async_type = _stream_types(library)
+        is_async = isinstance(response.stream, sys.modules[library].AsyncByteStream)
+        tap = Tap(call, payload, content_type, status)
+        response.stream = (async_type if is_async else sync_type)(response.stream, tap)
+
+
+def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:
+    """The tap sits below the client's decompression."""
+    response = sys.modules[library].Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
+    parts: list[bytes] = []
+    try:
+        parts.extend(response.iter_bytes())
+    except sys.modules[library].DecodingError:
+        pass  # cut off: keep what could be read
+    return b"".join(parts)
+
+
+@functools.cache
+def _stream_types(library: str) -> tuple[Any, Any]:
+    """httpx and httpx2 each accept only subclasses of their own stream types."""
+    module: Any = sys.modules[library]
+
+    class Tapped:
+        def __init__(self, stream: Any, tap: Tap) -> None:
+            self._inner, self._tap = stream, tap
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self._inner, name)
+
+    class TappedStream(Tapped, module.SyncByteStream):  # type: ignore[misc]
+        def __iter__(self) -> Iterator[bytes]:
+            return self._tap.follow(self._inner)
+
+        def close(self) -> None:
+            self._tap.end()
+            self._inner.close()
+
+    class AsyncTappedStream(Tapped, module.AsyncByteStream):  # type: ignore[misc]
+        def __aiter__(self) -> AsyncIterator[bytes]:
+            return self._tap.afollow(self._inner)
+
+        async def aclose(self) -> None:
+            self._tap.end()
+            await self._inner.aclose()
+
+    return TappedStream, AsyncTappedStream

@@ -1,0 +1,217 @@
+"""`Raindrop`: one configuration, with its spans and its events."""
+
+import atexit
+import dataclasses
+import functools
+import logging
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from raindrop import export, plugins, turns
+from raindrop.capture import bindings, deferred, overrides, routing, taps
+from raindrop.capture.activation import Activation
+from raindrop.capture.bindings import Binding
+from raindrop.capture.frames import Frame, current
+from raindrop.capture.overrides import Declarations, Rank
+from raindrop.capture.privacy import Privacy
+from raindrop.capture.record import Sink
+from raindrop.capture.routing import Recorder, process
+from raindrop.capture.scopes import association
+from raindrop.guard import contained, log, warn_once
+from raindrop.options import Options
+from raindrop.spans import ManualSpan, prompt_tools, set_span_properties
+from raindrop.turns import Interaction
+
+if TYPE_CHECKING:
+    from raindrop.export.events import Events
+
+T = TypeVar("T")
+
+FLUSH_SECONDS = 30.0
+SHUTDOWN_SECONDS = 10.0
+
+
+class Raindrop:
+    """Captures the calls inside its interactions and of the clients that it wraps.
+
+    The first one with `auto_instrument` also captures the calls that no other one claims. It takes `init`'s options.
+    """
+
+    def __init__(self, api_key: str | None = None, *, debug_logs: bool = False, **options: Any) -> None:
+        self.options = Options.read({"api_key": api_key, **options})
+        self.recorder = self.options.recorder()  # for what was wrapped by name
+        self.ambient = dataclasses.replace(self.recorder, hears=self.options.hears())  # for any other call
+        self.write_key, self.project_id = self.options.api_key, self.options.project_id
+        self.events = _events(api_key, self.options.endpoint, self.project_id) if api_key else None
+        if debug_logs:
+            set_debug_logs(True)
+        _start()
+        if self.options.auto_instrument:
+            self._take_other_calls()
+
+    def _take_other_calls(self) -> None:
+        if process.spare is None and process.default is None:
+            routing.configure(listeners=process.listeners, default=None, spare=self.ambient)
+
+    def wrap(self, client: T, tools: Declarations | None = None) -> T:
+        """Capture this provider client's calls, and those of its copies. Returns the same object."""
+        return attach(client, Binding(self.recorder, overrides.at_setup(tools, Rank.WRAP)))
+
+    def begin(
+        self,
+        user_id: str | None = None,
+        event: str = "interaction",
+        event_id: str | None = None,
+        properties: dict[str, Any] | None = None,
+        input: str | None = None,
+        attachments: list[Any] | None = None,
+        convo_id: str | None = None,
+        model: str | None = None,
+        *,
+        tools: Declarations | None = None,
+    ) -> Interaction:
+        """Begin one turn, which is one trace. End it with `finish()`, or use it in a `with` block."""
+        turn = Interaction(self, event_id)
+        turn.start(user_id=user_id, event=event, convo_id=convo_id, input=input, tools=tools)
+        turn.update(properties=properties, attachments=attachments, model=model)
+        return turn
+
+    def resume_interaction(self, event_id: str | None = None) -> Interaction:
+        """The open interaction with this id, or else the current one, or else a handle on an event begun elsewhere."""
+        return turns.find(event_id) or Interaction(self, event_id)
+
+    def as_current(self) -> AbstractContextManager[None]:
+        """The calls in this block belong to this client."""
+        return Activation(Frame("scope", current(), recorder=self.ambient))
+
+    def task_span(self, name: str, version: int | None = None) -> ManualSpan:
+        return ManualSpan("task", name, version, recorder=self.ambient)
+
+    def tool_span(self, name: str, version: int | None = None) -> ManualSpan:
+        return ManualSpan("tool", name, version, recorder=self.ambient)
+
+    def start_span(
+        self,
+        kind: str,
+        name: str,
+        version: int | None = None,
+        event_id: str | None = None,
+        user_id: str | None = None,
+        event: str | None = None,
+        convo_id: str | None = None,
+    ) -> ManualSpan:
+        """A span that lasts until its `end()`, and is not made current."""
+        identity = association(event_id=event_id, user_id=user_id, event=event, convo_id=convo_id)
+        return ManualSpan(kind, name, version, recorder=self.ambient, identity=identity)
+
+    prompt_tools = staticmethod(prompt_tools)
+    set_span_properties = staticmethod(set_span_properties)
+
+    def track(self, *args: Any, **kwargs: Any) -> str | None:
+        """Send an event: `user_id, event, event_id, timestamp, properties, attachments`. Returns its id."""
+        return self.send("track", *args, **kwargs)
+
+    def track_ai(self, *args: Any, **kwargs: Any) -> str | None:
+        """Send an AI event: `user_id, event, event_id, model, input, output, convo_id, ...`. Returns its id."""
+        return self.send("track_ai", *args, **kwargs)
+
+    def track_signal(self, *args: Any, **kwargs: Any) -> None:
+        """Attach feedback to an event: `event_id, name, signal_type, ...`."""
+        self.send("track_signal", *args, **kwargs)
+
+    def identify(self, user_id: str, traits: dict[str, Any] | None = None) -> None:
+        self.send("identify", user_id, traits or {})
+
+    def send(self, method: str, *args: Any, **kwargs: Any) -> str | None:
+        if self.events is None:
+            warn_once("no key", "raindrop: %s() sends nothing without a write key (api_key=)", method)
+            return None
+        sent: str | None = getattr(self.events, method)(*args, **kwargs)
+        return sent
+
+    def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
+        """Wait until all that has ended is delivered. False, with a warning, if some of it was not."""
+        return flush(timeout, self.recorder)
+
+    def shutdown(self, timeout: float = SHUTDOWN_SECONDS) -> bool:
+        """End this client's open interactions, and flush."""
+        turns.end_open(self)
+        return self.flush(timeout)
+
+
+def attach(client: T, binding: Binding) -> T:
+    """Bind the objects inside a provider client that its seam sees."""
+    _start()
+    senders = [sender for each in plugins.in_use() if each.senders for sender in each.senders(client)]
+    if not senders:
+        known = ", ".join(sorted(each.distribution for each in plugins.integrations() if each.senders))
+        kind = f"{type(client).__module__}.{type(client).__qualname__}"
+        raise TypeError(f"wrap() takes a client of {known}, not {kind}; an agent needs its framework's package")
+    for sender in senders:
+        bindings.bind(sender, binding)
+    return client
+
+
+def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
+    """Send every span of the process to one more sink, and take nothing away. Returns the undo."""
+    recorder = Recorder(sinks=(sink,), privacy=privacy or Privacy())
+    _start()
+    routing.configure(listeners=(*process.listeners, recorder), default=process.default, spare=process.spare)
+
+    def undo() -> None:
+        others = tuple(listener for listener in process.listeners if listener is not recorder)
+        routing.configure(listeners=others, default=process.default, spare=process.spare)
+
+    return undo
+
+
+def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
+    deadline = time.monotonic() + timeout
+    deferred.drain(timeout)
+    delivered = export.flush_all(max(deadline - time.monotonic(), 0))
+    everyone = (*recorders, *process.listeners)
+    for provider in {routing.global_provider(), *(each for recorder in everyone for each in recorder.providers)}:
+        if force_flush := getattr(provider, "force_flush", None):
+            with contained("flushing the application's tracer provider"):
+                delivered &= force_flush(int(max(deadline - time.monotonic(), 0) * 1000)) is not False
+    if not delivered:
+        log.warning("raindrop: flush() could not deliver everything within %g s", timeout)
+    return delivered
+
+
+def describe_destinations() -> list[str]:
+    """Where a bare `init()` would send spans, without opening any of those places."""
+    if store := Options().store_path():
+        return [f"the store {store} (RAINDROP_DB)"]
+    variable = Options.otlp_variable()
+    otherwise = f"OTLP, to the address in {variable}" if variable else "nowhere, unless started by `raindrop run`"
+    return ["the application's global tracer provider, if it sets one", f"otherwise {otherwise}"]
+
+
+def set_debug_logs(value: bool) -> None:
+    """Log each contained failure with its traceback, which may quote a prompt."""
+    log.setLevel(logging.DEBUG if value else logging.NOTSET)
+    if value and not log.hasHandlers():
+        log.addHandler(logging.StreamHandler())
+
+
+def end_everything() -> None:
+    taps.end_open_taps()
+    turns.end_open()
+    deferred.drain(1)
+
+
+@functools.cache
+def _events(api_key: str, endpoint: str | None, project_id: str | None) -> "Events":
+    from raindrop.export.events import Events
+
+    return Events(api_key, endpoint, project_id)
+
+
+def _start() -> None:
+    plugins.install()
+    # Exit hooks run last first. Ours must end what is open before any destination that exists by now flushes.
+    atexit.unregister(end_everything)
+    atexit.register(end_everything)

@@ -1,0 +1,141 @@
+"""The base of every integration's class, which is also its `create_*` factory."""
+
+import os
+import uuid
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from raindrop import analytics
+from raindrop.capture import attributes as names
+from raindrop.capture import bindings, overrides
+from raindrop.capture.bindings import Binding, Summary
+from raindrop.capture.overrides import Declarations, Rank
+from raindrop.capture.privacy import Privacy
+from raindrop.capture.routing import process
+from raindrop.capture.scopes import association
+from raindrop.client import Raindrop, attach
+from raindrop.tools.jsonio import Json
+
+T = TypeVar("T")
+
+_USAGE = {
+    names.INPUT_TOKENS: "ai.usage.prompt_tokens",
+    names.OUTPUT_TOKENS: "ai.usage.completion_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "ai.usage.cached_tokens",
+    "gen_ai.usage.reasoning.output_tokens": "ai.usage.thoughts_tokens",
+}
+
+
+class RaindropIntegration:
+    """Captures what it is attached to, and nothing else. It takes `raindrop.init`'s options too.
+
+    If it names no destination, it uses those of `raindrop.init`. With a write key, it sends one event for each run.
+    """
+
+    integration: ClassVar[str]
+    finish_reason_property: ClassVar[str] = "ai.finish_reason"
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        user_id: str | None = None,
+        convo_id: str | None = None,
+        project_id: str | None = None,
+        tracing_enabled: bool = True,
+        bypass_otel_for_tools: bool = True,
+        disable_auto_instrument: bool = True,
+        event_name: str = "ai_generation",
+        event_id: str | Callable[[], str] | None = None,
+        endpoint: str | None = None,
+        *,
+        tools: Declarations | None = None,
+        client: Raindrop | None = None,
+        debug: bool = False,
+        **options: Any,
+    ) -> None:
+        override = overrides.at_setup(tools, Rank.FACTORY, self.integration)
+        if client and options.keys() - {"app_git"}:
+            raise TypeError(f"with client=, give {', '.join(sorted(options))} to that Raindrop instead")
+        api_key = api_key or os.environ.get("RAINDROP_WRITE_KEY")
+        self.client = client or Raindrop(
+            api_key,
+            endpoint=endpoint or (os.environ.get("RAINDROP_ENDPOINT") if api_key else None),
+            project_id=project_id,
+            tracing_enabled=tracing_enabled,
+            debug_logs=debug,
+            **{"auto_instrument": not disable_auto_instrument, **options},
+        )
+        self.binding = Binding(self.client.recorder, override, self)
+        self.last_event_id: str | None = None
+        self._event_id = event_id
+        self._identity = association(user_id=user_id, convo_id=convo_id, event=event_name, event_name=event_name)
+
+    def wrap(self, client: T, tools: Declarations | None = None) -> T:
+        """Capture this provider client's calls. Returns the same object."""
+        return attach(client, self.binding_with(tools))
+
+    def binding_with(self, tools: Declarations | None) -> Binding:
+        override = overrides.at_setup(tools, Rank.WRAP, self.integration)
+        return Binding(self.binding.recorder, override, self) if override else self.binding
+
+    def identify(self, user_id: str, traits: dict[str, Any] | None = None) -> None:
+        self._sender.identify(user_id, traits)
+
+    def track_signal(self, event_id: str, name: str, signal_type: str = "default", **details: Any) -> None:
+        self._sender.track_signal(event_id, name, signal_type, **details)
+
+    def flush(self) -> bool:
+        return self.client.flush()
+
+    def shutdown(self) -> bool:
+        return self.client.shutdown()
+
+    def identity(self) -> Json:
+        given = self._event_id() if callable(self._event_id) else self._event_id
+        self.last_event_id = str(given or uuid.uuid4())
+        return {**self._identity, names.EVENT_ID: self.last_event_id}
+
+    def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
+        if events := self._sender.events:
+            privacy = privacy or self.binding.recorder.privacy.now()
+            properties = {
+                **{key: summary.usage.get(attribute) for attribute, key in _USAGE.items()},
+                self.finish_reason_property: summary.finish_reason,
+                names.ERROR_TYPE: summary.error_type,
+                **summary.properties,
+            }
+            events.report(
+                event_id=identity[names.EVENT_ID],
+                user_id=identity.get(names.USER, "unknown"),
+                event=identity[names.EVENT],
+                convo_id=identity.get(names.CONVERSATION),
+                model=summary.model,
+                input=privacy.scrub(summary.input) if privacy.messages else None,
+                output=privacy.scrub(summary.output) if privacy.messages else None,
+                properties={key: value for key, value in properties.items() if value is not None},
+            )
+
+    @property
+    def _sender(self) -> Raindrop:
+        borrows = not self.client.events and not self.client.recorder.names_destination and process.default
+        return analytics.default_client() if borrows else self.client
+
+    def __getitem__(self, name: str) -> Any:
+        """The vendor's factories allow `rd["flush"]`."""
+        return getattr(self, name)
+
+    def __deepcopy__(self, memo: object) -> "RaindropIntegration":
+        return self
+
+
+class FrameworkIntegration(RaindropIntegration):
+    """For a framework whose seams look their targets up with `bindings.binding_for`."""
+
+    def wrap(self, target: T, tools: Declarations | None = None) -> T:
+        """Capture this agent's runs. Returns the same object."""
+        bindings.bind(target, self.binding_with(tools))
+        return target
+
+    def setup(self) -> None:
+        """Capture the runs of all this framework's agents that are not wrapped. The first call wins."""
+        bindings.everywhere.setdefault(self.integration, self.binding)

@@ -1,0 +1,249 @@
+"""The options of `init`, `Raindrop` and every factory, and the recorder that they describe."""
+
+import enum
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from opentelemetry import context, trace
+
+from raindrop import export, plugins
+from raindrop.capture import attributes as names
+from raindrop.capture.privacy import Privacy, Scrub
+from raindrop.capture.record import Sink, SpanRecord
+from raindrop.capture.routing import Edit, Recorder
+from raindrop.guard import contained
+from raindrop.tools.jsonio import loads
+from raindrop.tools.model import Tool, ToolList
+
+DEFAULT_STORE = ".raindrop/traces.db"
+CONVENTIONS = ("otel", "openinference")
+NO_PII_REDACTION = (
+    "redact_pii is not supported, since a pattern cannot promise to find personal data. "
+    "Pass scrub=, a function that edits all recorded text, or capture_content=False"
+)
+
+# The vendor's options that change nothing here. Any other name is refused: it may be a misspelt privacy option.
+_INERT = frozenset(
+    {"app_git", "bypass_otel_for_tools", "local_workshop_url", "max_queue_size", "wizard_session", "image_uploader"}
+    | {"telemetry_enabled", "traceloop_sync_enabled", "should_enrich_metrics", "use_attributes", "propagator"}
+    | {"metrics_exporter", "metrics_headers", "logging_exporter", "logging_headers", "endpoint_is_traceloop"}
+)
+_INSTRUMENTS = """AGNO ALEPHALPHA ANTHROPIC BEDROCK CHROMA COHERE CREWAI GOOGLE_GENERATIVEAI GROQ HAYSTACK LANCEDB
+    LANGCHAIN LITELLM LLAMA_INDEX MARQO MCP MILVUS MISTRAL OLLAMA OPENAI OPENAI_AGENTS PINECONE PYMYSQL QDRANT REDIS
+    REPLICATE REQUESTS SAGEMAKER TOGETHER TRANSFORMERS URLLIB3 VERTEXAI VOYAGEAI WATSONX WEAVIATE WRITER"""
+_INTEGRATION_NAMES = {"vertexai": "vertex-ai", "google-generativeai": "vertex-ai"}
+
+Instruments = enum.StrEnum("Instruments", _INSTRUMENTS)  # type: ignore[misc]
+
+
+@dataclass(kw_only=True)
+class Options:
+    """docs/configuration.md describes each."""
+
+    api_key: str | None = None
+    endpoint: str | None = None
+    project_id: str | None = None
+    headers: Mapping[str, str] | None = None
+    store: bool | str | os.PathLike[str] | None = None
+    exporter: Any = None
+    processor: Any = None
+    tracer_provider: trace.TracerProvider | None = None
+
+    tracing_enabled: bool = True
+    auto_instrument: bool = True
+    instruments: Iterable[str] | None = None
+    block_instruments: Iterable[str] | None = None
+    sampler: Any = None
+    app_name: str | None = None
+    resource_attributes: Mapping[str, Any] | None = None
+    conventions: Iterable[str] | None = None
+    disable_batch: bool = False
+
+    capture_content: bool = True
+    capture_tools: bool = True
+    capture_messages: bool = True
+    capture_body: bool = False
+    scrub: Scrub | None = None
+    max_text_field_chars: int | None = None
+    span_postprocess_callback: Callable[[Any], object] | None = None
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> "Options":
+        if given.get("redact_pii"):
+            raise ValueError(NO_PII_REDACTION)
+        known = {field.name for field in fields(cls)}
+        if unknown := sorted(given.keys() - known - _INERT - {"redact_pii"}):
+            raise TypeError(f"raindrop has no option {unknown[0]!r}; it has {', '.join(sorted(known))}")
+        if given.get("scrub") is not None and not callable(given["scrub"]):
+            raise TypeError("scrub= takes a function from text to text")
+        return cls(**{name: value for name, value in given.items() if name in known and value is not None})
+
+    def recorder(self) -> Recorder:
+        enabled = self.tracing_enabled and os.environ.get("OTEL_SDK_DISABLED", "").lower() != "true"
+        return Recorder(
+            **(self._destinations() if enabled else {}),
+            enabled=enabled,
+            privacy=Privacy(
+                tools=self.capture_content and self.capture_tools,
+                messages=self.capture_content and self.capture_messages,
+                scrubs=(self.scrub,) if self.scrub else (),
+                max_chars=self.max_text_field_chars,
+            ),
+            edit=_postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
+            capture_body=self.capture_body,
+            conventions=self._conventions(),
+        )
+
+    def hears(self) -> Callable[[str], bool]:
+        """Which integrations' calls are captured without a `wrap`."""
+        only = None if self.instruments is None else _integrations(self.instruments)
+        blocked = _integrations(self.block_instruments or ())
+        return lambda name: (
+            not name or (self.auto_instrument and name not in blocked and (only is None or name in only))
+        )
+
+    def _destinations(self) -> dict[str, Any]:
+        resource = {**({"service.name": self.app_name} if self.app_name else {}), **(self.resource_attributes or {})}
+        sampler = self.sampler or _sampler_from_environment()
+
+        def own(make: Callable[..., Sink], **settings: Any) -> Sink:
+            sink = _shared(make, resource_attributes=resource or None, **settings)
+            return (
+                _shared(_Filtered, sink=sink, sampler=sampler, wait=self.disable_batch)
+                if sampler or self.disable_batch
+                else sink
+            )
+
+        def from_environment() -> Sink | None:
+            return own(export.otlp_sink, headers=self.headers) if self.otlp_variable() else None
+
+        sinks = [own(export.exporter_sink, exporter=self.exporter)] if self.exporter else []
+        account = None
+        if self.api_key or self.endpoint:
+            connection = {"endpoint": self.endpoint, "api_key": self.api_key or None, "project_id": self.project_id}
+            sink = own(export.otlp_sink, headers=self.headers, **connection)
+            account, sinks = (sink, sinks) if self.api_key else (None, [*sinks, sink])
+        if path := self.store_path():
+            sinks.append(_shared(_open_store, path=path))
+        providers = [self.tracer_provider] if self.tracer_provider else []
+        if self.processor:
+            providers.append(_shared(_private_provider, processors=self.processor, sampler=sampler, resource=resource))
+        return {"sinks": tuple(sinks), "account": account, "providers": tuple(providers), "fallback": from_environment}
+
+    @staticmethod
+    def otlp_variable() -> str | None:
+        return next(filter(os.environ.get, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")), None)
+
+    def store_path(self) -> Path | None:
+        if self.store is False:
+            return None
+        if self.store not in (None, True):
+            return Path(self.store).expanduser().absolute()  # type: ignore[arg-type]
+        configured = os.environ.get("RAINDROP_DB", "")
+        if "://" in configured:  # a database that the reading commands query, and that we never write
+            configured = ""
+        return Path(configured or DEFAULT_STORE).expanduser().absolute() if configured or self.store else None
+
+    def _conventions(self) -> frozenset[str]:
+        given = os.environ.get("RAINDROP_CONVENTIONS", "") if self.conventions is None else self.conventions
+        chosen = frozenset(given.replace(",", " ").split() if isinstance(given, str) else given)
+        if unknown := sorted(chosen.difference(CONVENTIONS)):
+            raise ValueError(f"raindrop knows the conventions {' and '.join(CONVENTIONS)}, not {unknown[0]!r}")
+        return chosen
+
+
+_made: list[tuple[object, dict[str, Any], Any]] = []
+
+
+def _shared(make: Callable[..., Any], **settings: Any) -> Any:
+    """Equal settings give the same destination, so that two set-ups never send a span to it twice."""
+    for earlier, its_settings, made in _made:
+        if earlier is make and its_settings == settings:
+            return made
+    _made.append((make, settings, made := make(**settings)))
+    return made
+
+
+def _open_store(path: Path) -> Sink:
+    sink: Sink | None = plugins.manager().hook.raindrop_store(path=path)
+    if sink is None:
+        raise ValueError("the local store (store= or RAINDROP_DB) needs the raindrop-playground package")
+    return sink
+
+
+def _integrations(instruments: Iterable[str]) -> set[str]:
+    spelled = (str(getattr(each, "value", each)).replace("_", "-") for each in instruments)
+    return {_INTEGRATION_NAMES.get(name, name) for name in spelled}
+
+
+def _sampler_from_environment() -> Any:
+    return _sampler(os.environ.get("OTEL_TRACES_SAMPLER"), os.environ.get("OTEL_TRACES_SAMPLER_ARG"))
+
+
+@functools.cache
+def _sampler(name: str | None, argument: str | None) -> Any:
+    if not name:
+        return None
+    from opentelemetry.sdk.trace import TracerProvider
+
+    return TracerProvider(shutdown_on_exit=False).sampler  # it reads the two variables
+
+
+def _private_provider(processors: Any, sampler: Any, resource: Mapping[str, Any]) -> trace.TracerProvider:
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import TracerProvider, sampling
+
+    provider = TracerProvider(sampler or sampling.ALWAYS_ON, Resource.create(resource))
+    for processor in processors if isinstance(processors, list | tuple) else [processors]:
+        provider.add_span_processor(processor)
+    return provider
+
+
+@dataclass(eq=False)
+class _Filtered:
+    """A sink behind a sampler, or one that the caller waits for."""
+
+    sink: Sink
+    sampler: Any
+    wait: bool
+    keeps_body: bool = False
+
+    def emit(self, record: SpanRecord) -> None:
+        # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
+        ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
+        if self.sampler is None or self.sampler.should_sample(*ask).decision.is_sampled():
+            self.sink.emit(record)
+            if self.wait:
+                self.sink.flush(10)
+
+    def flush(self, timeout: float) -> bool:
+        return self.sink.flush(timeout)
+
+
+def _postprocessor(callback: Callable[[Any], object]) -> Edit:
+    def edit(record: SpanRecord) -> SpanRecord:
+        """The callback protects data, so the body is never kept beside it, nor any attribute if it fails."""
+        with contained("span_postprocess_callback"):
+            span = export.readable(record)
+            callback(span)
+            attributes = dict(span.attributes or {})
+            documents, tools = attributes.pop(names.TOOLS, None), record.tools
+            if documents is None or tools is None or tuple(documents) != tools.documents:  # type: ignore[arg-type]
+                tools = None
+                attributes.pop(names.TOOLS_DIGEST, None)
+                if isinstance(documents, list | tuple):
+                    tools = ToolList(msgspec.convert(loads(document), Tool) for document in documents)
+                    attributes[names.TOOLS_DIGEST] = tools.digest
+            error = None if record.error is None else span.status.description or ""
+            return msgspec.structs.replace(
+                record, name=span.name, attributes=attributes, tools=tools, body=None, error=error
+            )
+        error = None if record.error is None else ""
+        return msgspec.structs.replace(record, attributes={names.WITHHELD: "all"}, tools=None, body=None, error=error)
+
+    return edit

@@ -1,0 +1,171 @@
+"""Integrations: what one declares, how they are found, and how their seams are patched in."""
+
+import functools
+import importlib
+import importlib.metadata
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+import wrapt
+
+from raindrop.guard import contained, warn_once
+
+if TYPE_CHECKING:
+    from raindrop.capture.record import Sink
+
+hookspec = pluggy.HookspecMarker("raindrop")
+hookimpl = pluggy.HookimplMarker("raindrop")
+
+_BUILT_IN = ("openai", "anthropic")
+
+
+@dataclass(frozen=True)
+class Seam:
+    """A wrapt wrapper, `(wrapped, instance, args, kwargs)`, put on `module`'s `name` once the program imports it."""
+
+    module: str
+    name: str
+    wrapper: Callable[..., Any]
+    optional: bool = False  # only some of the supported versions have this name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Integration:
+    name: str
+    distribution: str  # of the SDK or framework
+    module: str  # its import name
+    requires: str  # its oldest supported version
+    capture: str = "exact"  # or what else the list is: "catalog (agent.config)", "override only"
+    package: str = "raindrop-ai"  # our distribution
+    seams: Sequence[Seam] = ()
+    senders: Callable[[Any], Iterable[Any]] | None = None
+    """For `wrap(x)`: the objects inside `x` that the seams see as `instance`; none if `x` is a stranger."""
+    declare: Callable[[Any], Iterable[Any] | None] | None = None
+    """The declarations for one of the framework's tool objects; None if it is a stranger."""
+
+
+@dataclass
+class Health:
+    version: str | None  # None if the SDK is not installed
+    problems: list[str] = field(default_factory=list)
+
+
+class Hooks:
+    """A plugin is a module in the entry-point group `raindrop`. Loading it must not import its SDK."""
+
+    @hookspec
+    def raindrop_integration(self) -> Integration | None:
+        """Declare an SDK or a framework."""
+
+    @hookspec(firstresult=True)
+    def raindrop_store(self, path: Path) -> "Sink | None":
+        """Open the local store."""
+
+
+@functools.cache
+def manager() -> pluggy.PluginManager:
+    plugins = pluggy.PluginManager("raindrop")
+    plugins.add_hookspecs(Hooks)
+    for name in _BUILT_IN:
+        plugins.register(importlib.import_module(f"raindrop.sdks.{name}"))
+    for entry in importlib.metadata.entry_points(group="raindrop"):
+        with contained(f"the plugin {entry.name}"):
+            if not plugins.is_registered(plugin := entry.load()):
+                plugins.register(plugin, entry.name)
+    return plugins
+
+
+def integrations() -> list[Integration]:
+    found = []
+    for plugin in manager().hook.raindrop_integration.get_hookimpls():
+        with contained(f"the plugin {plugin.plugin_name}"):
+            found.append(plugin.function())
+    return [integration for integration in found if isinstance(integration, Integration)]
+
+
+def in_use() -> list[Integration]:
+    """Those whose SDK the program has imported; asking them about an object imports nothing new."""
+    return [integration for integration in integrations() if integration.module in sys.modules]
+
+
+def declare(tool: Any, first: str = "") -> Iterable[Any]:
+    """The declarations that a framework's tool object stands for; any other value stands for itself."""
+    for integration in () if isinstance(tool, Mapping) else sorted(in_use(), key=lambda each: each.name != first):
+        if integration.declare and (declarations := integration.declare(tool)) is not None:
+            return declarations
+    return [tool]
+
+
+_installed: set[Seam] = set()
+_lock = threading.Lock()
+
+
+def install() -> None:
+    """Arrange for every seam to be patched when its module is imported. An idle seam only passes calls on."""
+    for integration in integrations():
+        with _lock:
+            new = [seam for seam in integration.seams if seam not in _installed]
+            _installed.update(new)
+        for seam in new:
+            wrapt.register_post_import_hook(functools.partial(_patch, integration, seam), seam.module)
+        if new:
+            wrapt.register_post_import_hook(functools.partial(_find_modules, integration), integration.module)
+
+
+def check(integration: Integration) -> Health:
+    """Import the SDK, and look for each name that the seams need."""
+    health = Health(_version(integration))
+    if health.version is None:
+        return health
+    if _release(health.version) < _release(integration.requires):
+        health.problems.append(f"{integration.distribution} {integration.requires} or later is needed")
+    for seam in integration.seams:
+        try:
+            functools.reduce(getattr, seam.name.split("."), importlib.import_module(seam.module))
+        except Exception:
+            if not seam.optional:
+                health.problems.append(f"{seam.module}.{seam.name} is missing")
+    return health
+
+
+def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
+    try:
+        wrapt.wrap_function_wrapper(module, seam.name, seam.wrapper)
+    except Exception:
+        if not seam.optional:
+            _warn_missing(integration, f"{seam.module}.{seam.name}")
+
+
+def _find_modules(integration: Integration, package: ModuleType) -> None:
+    """A module that has moved is never imported, so its seam would be silently absent."""
+    for seam in integration.seams:
+        inside = seam.module.startswith(package.__name__ + ".")
+        if inside and not seam.optional and seam.module not in sys.modules and hasattr(package, "__path__"):
+            *folders, last = seam.module[len(package.__name__) + 1 :].split(".")
+            if not any(next(Path(root, *folders).glob(f"{last}*"), None) for root in package.__path__):
+                _warn_missing(integration, seam.module)
+
+
+def _warn_missing(integration: Integration, name: str) -> None:
+    warn_once(
+        f"seam:{integration.name}",
+        "raindrop: %s %s has no %s, so some of its calls may not be captured; `raindrop doctor` has the details",
+        *(integration.distribution, _version(integration), name),
+    )
+
+
+def _version(integration: Integration) -> str | None:
+    try:
+        return importlib.metadata.version(integration.distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdigit()]

@@ -1,0 +1,18 @@
+"""The openai SDK: Chat Completions and Responses, on OpenAI, Azure and compatible services."""
+
+from raindrop.plugins import Integration, hookimpl
+from raindrop.sdks import stainless
+
+INTEGRATION = Integration(
+    name="openai",
+    distribution="openai",
+    module="openai",
+    requires="1.66",
+    seams=stainless.seams("openai"),
+    senders=stainless.senders("openai"),
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

@@ -1,0 +1,145 @@
+"""The seam that the openai and anthropic SDKs share, since one generator wrote both.
+
+`request` is one logical call, retries included. Inside it, `_build_request` makes each attempt's final bytes, and
+`_process_response` receives the answer.
+"""
+
+import functools
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+import wrapt
+
+from raindrop.capture import bindings
+from raindrop.capture.call import ModelCall, begin_call
+from raindrop.capture.frames import CURRENT
+from raindrop.capture.routing import process
+from raindrop.capture.taps import tap_response
+from raindrop.formats import format_for
+from raindrop.formats.model import Format
+from raindrop.guard import contained
+from raindrop.plugins import Seam
+
+EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.exchange", default=None)
+
+
+class Exchange:
+    """One `request` to a model route. That is one call, unless middleware goes on after a successful answer."""
+
+    __slots__ = ("_token", "call", "client", "format", "sdk")
+
+    def __init__(self, sdk: str, client: Any, wire_format: Format) -> None:
+        self.sdk, self.client, self.format = sdk, client, wire_format
+        self.call: ModelCall | None = None
+
+    def __enter__(self) -> None:
+        self._token = EXCHANGE.set(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contained("ending a request"):
+            EXCHANGE.reset(self._token)
+            if self.call and (response := getattr(error, "response", None)) is not None:
+                tap_response(self.call, response, error)
+        if self.call:
+            self.call.finish(error=error)
+
+    def begin(self) -> ModelCall | None:
+        if self.call is None:
+            self.call = begin_call(self.sdk, self.client, self.format, _provider(self.sdk, type(self.client)))
+        return self.call
+
+    def sending(self, request: Any) -> None:
+        url = request.url
+        path = url.raw_path.partition(b"?")[0].decode()
+        if format_for(path) and (call := self.begin()):
+            call.sending(request.content, path, url.host, url.port)
+
+    def received(self, response: Any) -> None:
+        if self.call and response.is_success:
+            call, self.call = self.call, None
+            tap_response(call, response)
+
+
+def exchange_for(sdk: str, client: Any, options: Any) -> Exchange | None:
+    """A new exchange, if this is a model request that somebody may want."""
+    if process.listening or id(client) in bindings.bound or CURRENT.get():
+        with contained("routing a request"):
+            if options.method.lower() == "post" and (wire_format := format_for(options.url.partition("?")[0])):
+                return Exchange(sdk, client, wire_format)
+    return None
+
+
+def active(client: Any) -> Exchange | None:
+    exchange = EXCHANGE.get()
+    return exchange if exchange is not None and exchange.client is client else None
+
+
+def seams(sdk: str) -> list[Seam]:
+    def on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        exchange = exchange_for(sdk, instance, args[1] if len(args) > 1 else kwargs.get("options"))
+        if exchange is None:
+            return wrapped(*args, **kwargs)
+        with exchange:
+            return wrapped(*args, **kwargs)
+
+    def on_async_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        exchange = exchange_for(sdk, instance, args[1] if len(args) > 1 else kwargs.get("options"))
+        return wrapped(*args, **kwargs) if exchange is None else _within(exchange, wrapped, args, kwargs)
+
+    module = f"{sdk}._base_client"
+    return [
+        Seam(module, "SyncAPIClient.request", on_request),
+        Seam(module, "AsyncAPIClient.request", on_async_request),
+        Seam(module, "BaseClient._build_request", _on_build),
+        Seam(module, "SyncAPIClient._process_response", _on_response),
+        Seam(module, "AsyncAPIClient._process_response", _on_response),
+    ]
+
+
+async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], args: Any, kwargs: Any) -> Any:
+    with exchange:
+        return await wrapped(*args, **kwargs)
+
+
+def _on_build(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    request = wrapped(*args, **kwargs)
+    if exchange := active(instance):
+        with contained("reading a request"):
+            exchange.sending(request)
+    return request
+
+
+def _on_response(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if exchange := active(instance):
+        with contained("reading a response"):
+            exchange.received(kwargs["response"])
+    return wrapped(*args, **kwargs)
+
+
+def senders(sdk: str) -> Callable[[Any], list[Any]]:
+    def find(client: Any) -> list[Any]:
+        classes = type(client).__mro__
+        if not any(each.__module__ == f"{sdk}._base_client" for each in classes):
+            return []
+        for each in classes:  # the cloud clients redefine both names, and one is a class-level alias of the other
+            for name in ("copy", "with_options"):
+                if name in vars(each) and not isinstance(vars(each)[name], wrapt.FunctionWrapper):
+                    wrapt.wrap_function_wrapper(each, name, bindings.carry)
+        return [client]
+
+    return find
+
+
+_CLOUDS = {
+    "Azure": "azure.ai.openai",
+    "Foundry": "azure.ai.inference",
+    "Bedrock": "aws.bedrock",
+    "Vertex": "gcp.vertex_ai",
+}
+
+
+@functools.lru_cache(maxsize=64)
+def _provider(sdk: str, client_type: type) -> str:
+    lineage = " ".join(each.__name__ for each in client_type.__mro__)
+    return next((provider for word, provider in _CLOUDS.items() if word in lineage), sdk)

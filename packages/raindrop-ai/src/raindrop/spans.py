@@ -1,0 +1,158 @@
+"""Spans and scopes that the user opens by hand: decorators, `with` blocks and manual spans."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Self, TypeVar
+
+import wrapt
+
+from raindrop.capture import attributes as names
+from raindrop.capture import frames, overrides
+from raindrop.capture.activation import Activation
+from raindrop.capture.frames import Frame, Kind
+from raindrop.capture.overrides import Declarations, Override, Rank
+from raindrop.capture.scopes import Scope, association
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def prompt_tools(tools: Declarations | None, *, source: str | None = None) -> AbstractContextManager[None]:
+    """Record `tools` on the model calls in this block, in place of what they send. `None` changes nothing."""
+    return _Block(overrides.on_request(tools, Rank.SCOPE, source=source))
+
+
+class _Block(AbstractContextManager[None]):
+    def __init__(self, override: Override | None) -> None:
+        self._override = override
+
+    def __enter__(self) -> None:
+        self._activation = Activation(Frame("scope", frames.current(), override=self._override))
+        self._activation.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        self._activation.__exit__()
+
+
+def set_span_properties(properties: Mapping[str, Any]) -> None:
+    """Add association properties to the current span of ours and to those that start inside it from now on."""
+    added = association(**{str(key): value for key, value in properties.items()})
+    frame = frames.current()
+    for outer in frame.chain() if frame else ():
+        outer.identity = {**outer.identity, **added}
+        if isinstance(outer, Scope):
+            return
+
+
+def set_llm_span_io(input: object = None, output: object = None) -> None:
+    """Put a prompt and an answer on the current span of ours, for a model call that no seam sees."""
+    frame = frames.current()
+    scope = next((outer for outer in frame.chain() if isinstance(outer, Scope)), None) if frame else None
+    for prefix, role, value in (("gen_ai.prompt.0", "user", input), ("gen_ai.completion.0", "assistant", output)):
+        if scope and value is not None and scope.privacy.messages:
+            scope.attributes[f"{prefix}.role"] = role
+            scope.record(f"{prefix}.content", value, text_as_is=True)
+
+
+class ManualSpan:
+    """A task or tool span. As a `with` or `async with` block it is current inside, and ends by itself."""
+
+    def __init__(self, kind: str, name: str, version: int | None = None, **scope: Any) -> None:
+        self._scope = _open("tool" if kind == "tool" else "task", name, version, **scope)
+        span = self._scope.own_span
+        self.trace_id = f"{span.trace_id:032x}" if span else None
+        self.span_id = f"{span.span_id:016x}" if span else None
+        self.event_id: str | None = self._scope.identity.get(names.EVENT_ID)
+
+    def record_input(self, value: object) -> None:
+        self._scope.record(names.ENTITY_INPUT, {"args": [value]})
+
+    def record_output(self, value: object) -> None:
+        self._scope.record(names.ENTITY_OUTPUT, value)
+
+    def set_properties(self, properties: Mapping[str, Any]) -> None:
+        with self._scope.active():
+            set_span_properties(properties)
+
+    def end(self, error: BaseException | str | None = None) -> None:
+        self._scope.end(error=error)
+
+    def __enter__(self) -> Self:
+        self._activation = self._scope.active()
+        self._activation.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._activation.__exit__()
+        self.end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def interaction(
+    name: str | None = None,
+    version: int | None = None,
+    method_name: str | None = None,
+    tools: Declarations | None = None,
+) -> Callable[[F], F]:
+    """Make each call of a function one trace. `tools` overrides the lists recorded inside it."""
+    return _decorator("workflow", name, version, method_name, overrides.at_setup(tools, Rank.SCOPE))
+
+
+def task(
+    name: str | None = None, version: int | None = None, method_name: str | None = None, tlp_span_kind: object = None
+) -> Callable[[F], F]:
+    """Give each call of a function a span, with its arguments and its result."""
+    return _decorator("task", name, version, method_name)
+
+
+def tool(name: str | None = None, version: int | None = None, method_name: str | None = None) -> Callable[[F], F]:
+    """Give each call of a tool a span. An agent's own override does not reach the model calls inside."""
+    return _decorator("tool", name, version, method_name)
+
+
+def _decorator(
+    kind: Kind, name: Any, version: int | None, method_name: str | None, override: Override | None = None
+) -> Any:
+    if callable(name):  # used without parentheses
+        return _decorator(kind, None, None, None)(name)
+
+    def decorate(target: Any) -> Any:
+        label = name or getattr(target, "__name__", type(target).__name__)
+
+        def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            def call() -> Any:
+                scope = _open(kind, label, version, override=override, input={"args": args, "kwargs": kwargs})
+                return scope.run(wrapped, args, kwargs)
+
+            return _when_awaited(call) if inspect.iscoroutinefunction(wrapped) else call()
+
+        if method_name:
+            wrapt.wrap_function_wrapper(target, method_name, traced)
+            return target
+        return _Traced(target, traced)
+
+    return decorate
+
+
+class _Traced(wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,unused-ignore]
+    def __reduce_ex__(self, protocol: object) -> str:
+        return str(self.__qualname__)  # pickled by name, as the function was, so that process pools can call it
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+async def _when_awaited(call: Callable[[], Any]) -> Any:
+    return await call()
+
+
+def _open(kind: Kind, name: str, version: int | None, **scope: Any) -> Scope:
+    opened = Scope(kind, str(name), **scope)
+    if version is not None:
+        opened.attributes["traceloop.entity.version"] = version
+    return opened

@@ -1,0 +1,127 @@
+"""Assert on the tools that your model calls were given.
+
+with raindrop.testing.capture() as calls:
+    run_agent("Refund order 7")
+assert "refund" in calls[0].tool_names
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, overload
+
+import msgspec
+
+from raindrop import analytics, client
+from raindrop.capture import attributes as names
+from raindrop.capture import bindings, deferred, frames
+from raindrop.capture.record import SpanRecord
+from raindrop.tools.jsonio import loads
+from raindrop.tools.model import Tool, ToolChoice
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """One model call."""
+
+    record: SpanRecord
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        tools = self.record.tools
+        return {**self.record.attributes, **({} if tools is None else {names.TOOLS: tools.documents})}
+
+    @property
+    def tools(self) -> list[Tool] | None:
+        """None if the list is unknown or withheld."""
+        return None if self.record.tools is None else list(self.record.tools.tools)
+
+    @property
+    def tool_names(self) -> list[str] | None:
+        """None if the list is unknown or withheld, so that `"refund" not in call.tool_names` cannot pass by mistake."""
+        return None if self.record.tools is None else self.record.tools.names
+
+    @property
+    def called(self) -> list[str]:
+        return list(self.record.attributes.get(names.TOOLS_CALLED, ()))
+
+    @property
+    def choice(self) -> ToolChoice | None:
+        text = self.record.attributes.get(names.TOOL_CHOICE)
+        return None if text is None else msgspec.convert(loads(text), ToolChoice)
+
+    @property
+    def model(self) -> str | None:
+        return self.record.attributes.get(names.REQUEST_MODEL)
+
+    @property
+    def source(self) -> str | None:
+        return self.record.attributes.get(names.TOOLS_SOURCE)
+
+    def __repr__(self) -> str:
+        return f"Call(model={self.model!r}, tool_names={self.tool_names}, called={self.called})"
+
+
+class Calls(Sequence[Call]):
+    """The model calls that have ended so far, in that order."""
+
+    keeps_body = True
+
+    def __init__(self) -> None:
+        self._records: list[SpanRecord] = []
+
+    @property
+    def spans(self) -> list[SpanRecord]:
+        """Every span of ours: runs, tasks and tools too."""
+        deferred.drain(5)
+        return list(self._records)
+
+    def clear(self) -> None:
+        self._records.clear()
+
+    def emit(self, record: SpanRecord) -> None:
+        self._records.append(record)
+
+    def flush(self, timeout: float) -> bool:
+        return True
+
+    def _calls(self) -> list[Call]:
+        return [Call(record) for record in self.spans if record.client]
+
+    @overload
+    def __getitem__(self, index: int) -> Call: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Call]: ...
+    def __getitem__(self, index: int | slice) -> Call | list[Call]:
+        return self._calls()[index]
+
+    def __iter__(self) -> Iterator[Call]:
+        return iter(self._calls())
+
+    def __len__(self) -> int:
+        return len(self._calls())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._calls() == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self._calls())
+
+
+@contextmanager
+def capture() -> Iterator[Calls]:
+    """Collect the model calls that start in this block, in any thread. No `init` is needed."""
+    calls = Calls()
+    undo = client.listen(calls)
+    try:
+        yield calls
+    finally:
+        undo()
+
+
+def reset() -> None:
+    """Undo `init()` and every `setup()`, and end what a test left open. Wrapped objects stay wrapped."""
+    client.end_everything()
+    analytics.set_default(None)
+    bindings.everywhere.clear()
+    frames.CURRENT.set(None)

@@ -1,0 +1,186 @@
+"""One turn of a conversation: a trace and, with a write key, a Raindrop event."""
+
+import os
+import uuid
+import weakref
+from collections.abc import Mapping
+from datetime import datetime
+from time import time_ns
+from typing import TYPE_CHECKING, Any, Self
+
+from raindrop.capture import attributes as names
+from raindrop.capture import frames, overrides
+from raindrop.capture.activation import UNSET, Activation
+from raindrop.capture.frames import CURRENT
+from raindrop.capture.overrides import Declarations, Rank
+from raindrop.capture.scopes import Scope, association
+from raindrop.guard import contained, warn_once
+from raindrop.spans import ManualSpan
+
+if TYPE_CHECKING:
+    from raindrop.client import Raindrop
+
+MAX_OPEN = 10_000
+"""Past this many unfinished interactions, the oldest one's span is ended."""
+
+_EVENT_FIELDS = frozenset({"user_id", "event", "timestamp", "properties", "attachments", "model", "input", "convo_id"})
+
+_open: dict[str, "Interaction"] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to end
+
+
+class Interaction:
+    """Made by `begin()`. Model calls belong to it until `finish()`, or the end of its `with` block."""
+
+    def __init__(self, client: "Raindrop", event_id: str | None = None) -> None:
+        self.id = event_id or str(uuid.uuid4())
+        self.finished = False
+        self._client = client
+        self._scope = Scope("workflow", recorder=client.ambient, identity=association(event_id=self.id))
+        self._activation: Activation | None = None
+        self._previous: weakref.ref[Interaction] | None = None
+
+    def start(
+        self, *, user_id: str | None, event: str, convo_id: str | None, input: str | None, tools: Declarations | None
+    ) -> None:
+        outer = frames.current()
+        # Turns begun one after another are separate traces, finished or not. Only a `with` block encloses.
+        if (previous := find()) and previous._scope is outer and previous._activation is None:
+            self._previous, outer = weakref.ref(previous), previous._scope.parent
+        self._scope = Scope(
+            "workflow",
+            str(event),
+            parent=outer,
+            recorder=self._client.ambient,
+            override=overrides.on_request(tools, Rank.SCOPE),
+            identity=association(user_id=user_id, event=event, event_name=event, event_id=self.id, convo_id=convo_id),
+        ).push()
+        _open[self.id] = self
+        if len(_open) > MAX_OPEN:
+            with contained("ending the oldest interaction"):
+                _open[next(iter(_open))]._close()
+        span = self._scope.own_span
+        properties = {"trace_id": f"{span.trace_id:032x}"} if span else None
+        self.update(user_id=user_id, event=event, convo_id=convo_id, input=input, properties=properties)
+
+    def update(self, **fields: Any) -> None:
+        """Revise the event."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        self._scope.record(names.ENTITY_INPUT, given.get("input", UNSET))
+        if self._client.events and (given or self.finished):
+            with contained("sending an event"):
+                self._client.events.partial(self.id, pending=not self.finished, **given)
+
+    def set_input(self, text: str) -> None:
+        self.update(input=text)
+
+    def set_model(self, model: str) -> None:
+        self.update(model=model)
+
+    def set_property(self, key: str, value: object) -> None:
+        self.update(properties={key: value})
+
+    def set_properties(self, props: Mapping[str, Any]) -> None:
+        self.update(properties=dict(props))
+
+    def add_attachments(self, attachments: list[Any]) -> None:
+        self.update(attachments=attachments)
+
+    def set_tools(self, tools: Declarations | None) -> None:
+        """Record `tools` on this interaction's model calls from now on; `None` goes back to what they send."""
+        self._scope.override = overrides.on_request(tools, Rank.SCOPE)
+
+    def start_span(self, kind: str, name: str, version: int | None = None) -> ManualSpan:
+        return ManualSpan(kind, name, version, parent=self._innermost())
+
+    def track_tool(
+        self,
+        *,
+        name: str,
+        input: object = None,
+        output: object = None,
+        duration_ms: float | None = None,
+        start_time: datetime | float | None = None,
+        error: BaseException | str | None = None,
+        properties: Mapping[str, Any] | None = None,
+        version: int | None = None,
+    ) -> None:
+        """Record a tool call that is already over. `start_time` is a datetime, or epoch seconds or milliseconds."""
+        with contained("track_tool"):
+            length_ns = int((duration_ms or 0) * 1e6)
+            start_ns = time_ns() - length_ns if start_time is None else _nanoseconds(start_time)
+            scope = Scope(
+                "tool",
+                name,
+                parent=self._innermost(),
+                identity=association(**(properties or {})),
+                input=UNSET if input is None else {"args": [input]},
+                start_ns=start_ns,
+            )
+            extra = {"traceloop.entity.duration_ms": duration_ms, "traceloop.entity.version": version}
+            scope.attributes.update({key: value for key, value in extra.items() if value is not None})
+            scope.close(UNSET if output is None else output, error, start_ns + length_ns)
+
+    def finish(self, *, output: str | None = None, **extra: Any) -> None:
+        """End the turn. Calling this again revises the event."""
+        for name in extra.keys() - _EVENT_FIELDS:
+            warn_once(f"finish:{name}", "raindrop: finish() has no field %r; put it in properties=", name)
+        self._finish(None, output=output, **{name: extra[name] for name in extra.keys() & _EVENT_FIELDS})
+
+    def __enter__(self) -> Self:
+        self._activation = self._scope.active()
+        self._activation.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._activation:
+            self._activation.__exit__()
+        if not self.finished:
+            failed = isinstance(error, Exception)
+            self._finish(error, properties={names.ERROR_TYPE: type(error).__name__} if failed else None)
+        self._hand_back()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def _finish(self, error: BaseException | None, **fields: Any) -> None:
+        self.finished = True
+        self.update(**fields)
+        self._close(UNSET if fields.get("output") is None else fields["output"], error)
+        self._hand_back()
+
+    def _close(self, output: object = UNSET, error: BaseException | None = None) -> None:
+        if _open.get(self.id) is self:
+            _open.pop(self.id, None)
+        self._scope.close(output, error)
+
+    def _hand_back(self) -> None:
+        """The turn that was current when this one began is current again, if it is still open."""
+        if CURRENT.get() is self._scope and self._previous and (previous := self._previous()):
+            CURRENT.set(previous._scope)
+
+    def _innermost(self) -> frames.Frame:
+        frame = frames.current()
+        return frame if frame and self._scope in frame.chain() else self._scope
+
+
+def find(event_id: str | None = None) -> Interaction | None:
+    """The open interaction with this id or, without one, the current one."""
+    frame = frames.current()
+    return _open.get(event_id or (frame.identity.get(names.EVENT_ID, "") if frame else ""))
+
+
+def end_open(client: "Raindrop | None" = None) -> None:
+    """Their events stay pending: another process may finish them."""
+    for turn in _open.copy().values():
+        if client in (None, turn._client):
+            turn._close()
+
+
+def _nanoseconds(moment: datetime | float) -> int:
+    seconds = moment.timestamp() if isinstance(moment, datetime) else moment / 1000 if moment >= 1e11 else moment
+    return int(seconds * 1e9)
