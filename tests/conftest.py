@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from support import isolation
+from support.provider import Provider
 
 isolation.isolate_process()
 
@@ -25,3 +26,9 @@ def contained_errors():
     guard.observers.remove(observer)
     if seen:
         raise AssertionError(f"contained at {[site for site, _ in seen]}") from seen[0][1]
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server
