@@ -16,6 +16,7 @@ from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import Frame, current
 from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.privacy import Privacy
+from raindrop.capture.provider import release_held_spans
 from raindrop.capture.record import Sink
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import association
@@ -48,6 +49,7 @@ class Raindrop:
         if debug_logs:
             set_debug_logs(True)
         _start()
+        routing.watch(self.recorder)
         if self.options.auto_instrument:
             self._take_other_calls()
 
@@ -170,6 +172,7 @@ def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
 def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
     deadline = time.monotonic() + timeout
     deferred.drain(timeout)
+    release_held_spans()
     delivered = export.flush_all(max(deadline - time.monotonic(), 0))
     everyone = (*recorders, *process.listeners)
     for provider in {routing.global_provider(), *(each for recorder in everyone for each in recorder.providers)}:
@@ -201,6 +204,7 @@ def end_everything() -> None:
     taps.end_open_taps()
     turns.end_open()
     deferred.drain(1)
+    release_held_spans()
 
 
 @functools.cache

@@ -136,7 +136,14 @@ def check(integration: Integration) -> Health:
 
 def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
     try:
-        wrapt.wrap_function_wrapper(module, seam.name, seam.wrapper)
+        owner, name, original = wrapt.resolve_path(module, seam.name)
+        # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
+        heirs = owner.__subclasses__() if isinstance(owner, type) else []
+        for each in [
+            owner,
+            *(heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original),
+        ]:
+            wrapt.wrap_function_wrapper(each, name, seam.wrapper)
     except Exception:
         if not seam.optional:
             _warn_missing(integration, f"{seam.module}.{seam.name}")

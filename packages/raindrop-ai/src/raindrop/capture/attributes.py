@@ -7,6 +7,7 @@ TOOLS_CAPTURE = "raindrop.tools.capture"  # exact, carried, catalog, override or
 TOOLS_DIGEST = "raindrop.tools.digest"
 TOOLS_UNKNOWN = "raindrop.tools.unknown"  # why the list is absent
 TOOLS_CALLED = "raindrop.tools.called"  # the names that the model called, in order; absent if it called none
+ABOUT_TOOLS = (TOOLS_SOURCE, TOOL_CHOICE, TOOLS_CAPTURE, TOOLS_DIGEST, TOOLS_UNKNOWN)
 WITHHELD = "raindrop.content.withheld"  # tools, messages or all
 SHED = "raindrop.content.shed"  # what a span too large for its destination left out
 
@@ -20,6 +21,7 @@ REPLAY_OF = "raindrop.replay.source"  # on a replay: the span id of its source i
 ERROR_TYPE = "error.type"
 
 OPERATION = "gen_ai.operation.name"
+MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 PROVIDER = "gen_ai.provider.name"
 REQUEST_MODEL = "gen_ai.request.model"
 RESPONSE_MODEL = "gen_ai.response.model"

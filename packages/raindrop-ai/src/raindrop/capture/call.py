@@ -7,13 +7,14 @@ from raindrop.capture import attributes as names
 from raindrop.capture import deferred, frames
 from raindrop.capture.bindings import Binding, Summary, bound
 from raindrop.capture.frames import Frame
+from raindrop.capture.offer import describe_tools
 from raindrop.capture.routing import Route, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
 from raindrop.formats.model import Format, Message, Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, encodable
-from raindrop.tools.model import Offered, ToolChoice, ToolList, Unknown
+from raindrop.tools.model import ToolList, Unknown
 
 _UNREAD = Request(tools=Unknown("request.unreadable"))
 _NO_RESPONSE = Response(complete=False)
@@ -61,6 +62,8 @@ class ModelCall:
             self.attributes[names.FORMAT] = wire_format.name
         parent = frame.span if frame else None
         self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
+        for adoption in self.span.adoptions:
+            adoption.expect(self._tools)
 
     def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
         """The body of an attempt. A retry may call this again; the last one counts."""
@@ -106,7 +109,8 @@ class ModelCall:
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
         tools = body = failure = None
         with contained("recording tools"):
-            tools = self._record_tools(response)
+            about_tools, tools = self._tools(response)
+            self.attributes.update(about_tools)
         with contained("recording a call"):
             self._record_exchange(response)
             redacted = self.format.redact(self.request, self._body) if self.format and self._body else None
@@ -117,40 +121,30 @@ class ModelCall:
                 body = redacted
                 if body and route.body_everywhere:
                     self.attributes[names.BODY] = body.decode(errors="replace")
+        if self.span.route.conventions:
+            with contained("writing conventions"):
+                from raindrop.capture.conventions import conventional
+
+                self.span.attributes = {
+                    **conventional(self.span.route.conventions, self.attributes, tools),
+                    **self.attributes,
+                }
         self.span.end(tools=tools, body=body, error=failure, end_ns=end_ns)
         if self._summary:
             with contained("reporting a call"):
                 self._summarise(self._summary, response)
 
-    def _record_tools(self, response: Response) -> ToolList | None:
-        attributes, request, privacy = self.attributes, self.request, self.privacy
-        if withheld := privacy.withheld:
-            attributes[names.WITHHELD] = withheld
-        if not privacy.tools:
-            return None
-        offered: Offered
-        if self.override:
-            offered, source, capture = self.override.tools, self.override.source, "override"
-        else:
-            offered, source = (
-                (request.tools, request.source) if response.tools is None else (response.tools, response.source)
-            )
-            capture = "catalog" if source else "carried" if request.carried else "exact"
-        if request.choice and (not self.override or _names_only(request.choice, offered)):
-            attributes[names.TOOL_CHOICE] = request.choice.to_json()
-        if isinstance(offered, ToolList):
-            offered = privacy.tool_list(offered)
-        if isinstance(offered, Unknown):
-            attributes[names.TOOLS_UNKNOWN] = offered.reason
-            return None
-        attributes[names.TOOLS_CAPTURE] = capture
-        attributes[names.TOOLS_DIGEST] = offered.digest
-        if source:
-            attributes[names.TOOLS_SOURCE] = source
-        return offered
+    def _tools(self, response: Response = _NO_RESPONSE) -> tuple[Json, ToolList | None]:
+        request = self.request
+        told = request if response.tools is None else response
+        capture = "catalog" if told.source else "carried" if request.carried else "exact"
+        offered = response.tools or request.tools
+        return describe_tools(offered, capture, told.source, request.choice, self.override, self.privacy)
 
     def _record_exchange(self, response: Response) -> None:
         attributes, request, privacy = self.attributes, self.request, self.privacy
+        if withheld := privacy.withheld:
+            attributes[names.WITHHELD] = withheld
         attributes.update(request.parameters)
         attributes.update(response.usage)
         if model := request.model or response.model:
@@ -163,9 +157,9 @@ class ModelCall:
         if response.id:
             attributes[names.RESPONSE_ID] = encodable(response.id)
         if reasons := [encodable(reason) for message in response.messages if (reason := message.get("finish_reason"))]:
-            attributes[names.FINISH_REASONS] = reasons
+            attributes[names.FINISH_REASONS] = tuple(reasons)
         if (privacy.tools or privacy.messages) and (called := called_names(response.messages)):
-            attributes[names.TOOLS_CALLED] = called
+            attributes[names.TOOLS_CALLED] = tuple(called)
         if not privacy.messages:
             attributes.pop("gen_ai.request.stop_sequences", None)
             return
@@ -212,9 +206,3 @@ def called_names(messages: list[Message]) -> list[str]:
 def _text(messages: list[Message]) -> str | None:
     parts: list[Any] = [part for message in messages for part in message["parts"]]
     return "".join(part["content"] for part in parts if part["type"] == "text") or None
-
-
-def _names_only(choice: ToolChoice, tools: Offered) -> bool:
-    """Whether a choice names nothing outside `tools`. If it did, it would show part of the list that they replace."""
-    named = {*(choice.allowed or ()), *([choice.name] if choice.name else [])}
-    return named <= set(tools.names if isinstance(tools, ToolList) else ())

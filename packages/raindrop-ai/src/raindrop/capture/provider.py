@@ -1,23 +1,36 @@
 """Our spans on a tracer provider that belongs to the application."""
 
-import functools
+import threading
+from collections.abc import Mapping
+from typing import Any
 
 from opentelemetry import context, trace
 
 from raindrop.capture import attributes as names
 from raindrop.capture.record import SpanRecord
+from raindrop.guard import warn_once
+from raindrop.tools.model import ToolList
+
+_JSON = frozenset(
+    {names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.BODY, names.ENTITY_INPUT, names.ENTITY_OUTPUT}
+)
 
 
 class SharedProvider:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
         self._tracer = provider.get_tracer("raindrop")
+        self.neighbours = None
+        if hasattr(provider, "add_span_processor"):
+            from raindrop.capture.neighbours import Neighbours
+
+            self.neighbours = Neighbours(self)
+            provider.add_span_processor(self.neighbours)
 
     def start(self, name: str, parent: trace.Span | None, *, client: bool, start_ns: int) -> trace.Span:
         """`parent` is the enclosing span of ours, if any; a span that the application opened inside it is nearer."""
-        current = trace.get_current_span()
         scope = None
-        if parent is not None and not _opened_inside(current, parent):
+        if parent is not None and not _opened_inside(trace.get_current_span(), parent):
             scope = trace.set_span_in_context(parent, context.get_current())
         kind = trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL
         return self._tracer.start_span(name, scope, kind, start_time=start_ns)
@@ -25,17 +38,79 @@ class SharedProvider:
     def end(self, span: trace.Span, record: SpanRecord) -> None:
         if span.is_recording():
             span.update_name(record.name)
-            span.set_attributes(record.attributes)
-            if record.tools is not None:
-                span.set_attribute(names.TOOLS, record.tools.documents)
+            _write(span, record)
             if record.error is not None:
                 span.set_status(trace.StatusCode.ERROR, record.error)
         span.end(record.end_ns)
 
+    def emit(self, record: SpanRecord, scope: context.Context) -> None:
+        """A model span that is already over."""
+        self.end(self._tracer.start_span(record.name, scope, trace.SpanKind.CLIENT, start_time=record.start_ns), record)
 
-@functools.lru_cache(maxsize=64)
+
+_shared: dict[trace.TracerProvider, SharedProvider] = {}
+_sharing = threading.Lock()
+
+
 def share(provider: trace.TracerProvider) -> SharedProvider:
-    return SharedProvider(provider)
+    if provider not in _shared:
+        with _sharing:
+            if provider not in _shared:
+                _shared[provider] = SharedProvider(provider)
+    return _shared[provider]
+
+
+def release_held_spans() -> None:
+    for shared in list(_shared.values()):
+        if shared.neighbours:
+            shared.neighbours.release()
+
+
+def tool_attributes(attributes: Mapping[str, Any], tools: ToolList | None) -> dict[str, Any]:
+    picked = {name: attributes[name] for name in names.ABOUT_TOOLS if name in attributes}
+    return picked if tools is None else {**picked, names.TOOLS: tools.documents}
+
+
+def write_whole(span: Any, attributes: Mapping[str, Any]) -> None:
+    """Past the SDK's limits, which would cut each document into broken JSON, or evict the list."""
+    stored = span._attributes
+    if stored.max_value_len is not None and any(
+        len(each) > stored.max_value_len for each in attributes.get(names.TOOLS, ())
+    ):
+        warn_once("length", "raindrop: %s is kept whole, though it passes the attribute length limit", names.TOOLS)
+    stored._dict.update(attributes)
+
+
+def _write(span: Any, record: SpanRecord) -> None:
+    attributes = record.attributes
+    stored = getattr(span, "_attributes", None)
+    if not hasattr(stored, "_dict"):  # not the SDK's span
+        span.set_attributes({**attributes, **tool_attributes(attributes, record.tools)})
+        return
+    assert stored is not None
+    room = len(attributes) if stored.maxlen is None else stored.maxlen - len(stored) - 1
+    if stored.max_value_len is None and len(attributes) <= room:
+        stored._dict.update(attributes)  # our values are valid as they are, and checking them is half a span's cost
+        if record.tools is not None:
+            stored._dict[names.TOOLS] = record.tools.documents
+        return
+
+    about_tools = tool_attributes(attributes, record.tools)
+    rest = {name: value for name, value in attributes.items() if name not in about_tools}
+    limit = stored.max_value_len
+    shed = {name for name, value in rest.items() if limit is not None and _is_json(name) and len(value) > limit}
+    indexed = {name for name in rest if name.startswith("llm.tools.")}
+    if shed & indexed or len(attributes) > room:  # part of a list would read as the whole of a shorter one
+        shed |= indexed
+    if shed:
+        about_tools[names.SHED] = tuple(sorted({"llm.tools" if name in indexed else name for name in shed}))
+    rest = {name: value for name, value in rest.items() if name not in shed}
+    span.set_attributes(rest)
+    write_whole(span, about_tools)
+
+
+def _is_json(name: str) -> bool:
+    return name in _JSON or name.startswith(("llm.tools.", "llm.invocation_parameters", "gen_ai.tool.definitions"))
 
 
 def _opened_inside(span: trace.Span, outer: trace.Span) -> bool:

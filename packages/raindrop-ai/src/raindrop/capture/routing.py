@@ -9,7 +9,7 @@ from opentelemetry import trace
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.provider import SharedProvider, share
 from raindrop.capture.record import Sink, SpanRecord
-from raindrop.guard import warn_once
+from raindrop.guard import contained, warn_once
 
 Edit = Callable[[SpanRecord], SpanRecord]
 
@@ -61,6 +61,16 @@ def configure(*, listeners: tuple[Recorder, ...], default: Recorder | None, spar
     process.listeners, process.default, process.spare = listeners, default, spare
     process.listening = bool(listeners or spare)
     _route.cache_clear()
+    watch(*listeners, *filter(None, [spare]))
+
+
+def watch(*recorders: Recorder) -> None:
+    """Join the providers that these recorders use now: other instrumentations' spans may come before any of ours."""
+    for recorder in recorders:
+        with contained("the application's tracer provider"):
+            floating = recorder.enabled and not recorder.names_destination
+            for provider in filter(None, [global_provider()] if floating else recorder.providers):
+                share(provider)
 
 
 def route_for(integration: str, owners: tuple[Recorder, ...]) -> Route | None:

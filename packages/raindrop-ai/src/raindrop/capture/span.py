@@ -3,7 +3,7 @@
 import os
 import random
 from time import time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
@@ -14,6 +14,9 @@ from raindrop.guard import contained
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import ToolList
 
+if TYPE_CHECKING:
+    from raindrop.capture.neighbours import Adoption
+
 # Our own generator: the program may seed the global one, and drawing from it would change the program's numbers.
 _ids = random.Random()
 if hasattr(os, "register_at_fork"):
@@ -21,7 +24,18 @@ if hasattr(os, "register_at_fork"):
 
 
 class Span:
-    __slots__ = ("attributes", "client", "live", "name", "parent_id", "route", "span_id", "start_ns", "trace_id")
+    __slots__ = (
+        "adoptions",
+        "attributes",
+        "client",
+        "live",
+        "name",
+        "parent_id",
+        "route",
+        "span_id",
+        "start_ns",
+        "trace_id",
+    )
 
     def __init__(
         self,
@@ -45,8 +59,12 @@ class Span:
         self.span_id = _ids.getrandbits(64)
 
         self.live: dict[SharedProvider, trace.Span] = {}
+        self.adoptions: list[Adoption] = []
         for provider in route.providers:
             with contained("the application's tracer provider"):
+                if client and provider.neighbours and (adoption := provider.neighbours.adopt()):
+                    self.adoptions.append(adoption)
+                    continue
                 above = parent.live.get(provider) if parent else None
                 self.live[provider] = live = provider.start(name, above, client=client, start_ns=self.start_ns)
                 ids = live.get_span_context()
@@ -83,3 +101,6 @@ class Span:
         for provider, live in self.live.items():
             with contained("the application's tracer provider"):
                 provider.end(live, record)
+        for adoption in self.adoptions:
+            with contained("another instrumentation's span"):
+                adoption.finish(record)

@@ -19,8 +19,9 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         options = args[2] if len(args) > 2 else kwargs["options"]
         if exchange and stainless.format_for(options.url.partition("?")[0]) and (call := exchange.begin()):
             theirs = exchange.client.open_telemetry.get("tracer_provider") or trace.get_tracer_provider()
-            for shared, live in call.span.live.items():
+            for shared in call.span.route.providers:
                 if shared.provider is theirs:
+                    live = call.span.live.get(shared) or trace.get_current_span()  # or a third instrumentation's
                     return trace.NonRecordingSpan(live.get_span_context())
     return wrapped(*args, **kwargs)
 

@@ -1,0 +1,69 @@
+"""The tool list again, where other back ends look for it."""
+
+import functools
+
+from raindrop.capture import attributes as names
+from raindrop.tools import convert, parse_choice
+from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.model import ToolList
+
+# OpenInference keeps each tool in the provider's own shape, which its playground sends back to that provider.
+_SHAPES = {"openai-responses": "openai-responses", "anthropic": "anthropic", "bedrock-converse": "bedrock"}
+_PROVIDERS = {"aws.bedrock": "aws", "azure.ai.openai": "azure", "gcp.gemini": "google", "gcp.vertex_ai": "google"}
+
+
+def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList | None) -> Json:
+    added: Json = {}
+    if "otel" in conventions and tools is not None:
+        added["gen_ai.tool.definitions"] = _definitions(tools)
+    if "openinference" in conventions:
+        shape = _SHAPES.get(attributes.get(names.FORMAT, ""), "openai")
+        if tools is not None:
+            added.update(_schemas(tools, shape))
+        prefix = "gen_ai.request."
+        parameters = {name.removeprefix(prefix): value for name, value in attributes.items() if name.startswith(prefix)}
+        if tools is not None and names.TOOL_CHOICE in attributes:
+            parameters.update(_choice(tools, shape, attributes[names.TOOL_CHOICE]))
+        added["llm.invocation_parameters"] = dumps(parameters)
+        added["llm.provider"] = _PROVIDERS.get(attributes[names.PROVIDER], attributes[names.PROVIDER])
+        added["openinference.span.kind"] = "LLM"
+        for theirs, ours in (
+            ("llm.model_name", names.REQUEST_MODEL),
+            ("user.id", names.USER),
+            ("session.id", names.CONVERSATION),
+        ):
+            if ours in attributes:
+                added[theirs] = attributes[ours]
+    return added
+
+
+@functools.lru_cache(maxsize=16)
+def _definitions(tools: ToolList) -> str:
+    each = (
+        {
+            "type": tool.id or tool.type,
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.input_schema,
+        }
+        for tool in tools.tools
+    )
+    return dumps([{key: value for key, value in definition.items() if value is not None} for definition in each])
+
+
+@functools.lru_cache(maxsize=16)
+def _schemas(tools: ToolList, shape: str) -> Json:
+    """A tool that the shape would drop or rename keeps its canonical document."""
+    documents = []
+    for tool in tools.tools:
+        converted = convert([tool], to=shape)
+        documents.append(dumps(converted.tools[0]) if converted.tools and not converted.renamed else tool.to_json())
+    return {f"llm.tools.{index}.tool.json_schema": document for index, document in enumerate(documents)}
+
+
+@functools.lru_cache(maxsize=16)
+def _choice(tools: ToolList, shape: str, choice: str) -> Json:
+    converted = convert(tools.tools, to=shape, choice=parse_choice(loads(choice))).choice
+    if converted is None:
+        return {}
+    return {"toolConfig": {"toolChoice": converted}} if shape == "bedrock" else {"tool_choice": converted}

@@ -1,0 +1,89 @@
+"""Reading the model spans of other instrumentations: OpenInference, OpenLLMetry, OpenTelemetry GenAI, Vercel AI SDK."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from raindrop import tools
+from raindrop.capture import attributes as names
+from raindrop.tools.jsonio import Json, loads
+from raindrop.tools.model import Offered, Tool, ToolChoice, ToolList, Unknown
+
+Attributes = Mapping[str, Any]
+
+TOOL_ATTRIBUTES = (names.TOOLS, names.TOOL_CHOICE, "llm.request.functions.", "gen_ai.tool.definitions", "llm.tools.")
+
+_MODEL_MARKS = ("llm.request.type", names.REQUEST_MODEL, "llm.request.model", "llm.model_name", "ai.model.id")
+_PARAMETERS = "llm.invocation_parameters"
+
+
+def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
+    """Agent and embedding spans name a model too. A span that is `starting` may not name its own yet."""
+    get = attributes.get
+    marks = (*_MODEL_MARKS, names.OPERATION, "llm.system", "openinference.span.kind") if starting else _MODEL_MARKS
+    return (
+        any(mark in attributes for mark in marks)
+        and get(names.OPERATION, "chat") in (*names.MODEL_OPERATIONS, "completion", "response")
+        and get("llm.request.type", "chat") in ("chat", "completion", "response")
+        and get("openinference.span.kind", "LLM") == "LLM"
+        and get(names.SPAN_KIND, "llm") == "llm"
+        and str(get("ai.operationId", ".doStream")).endswith((".doGenerate", ".doStream"))
+    )
+
+
+def read_tools(attributes: Attributes) -> Offered:
+    """Few instrumentations write anything for an empty list, so finding nothing means unknown."""
+    try:
+        declarations = _declarations(attributes)
+        if declarations is None:
+            return Unknown("mirrored.not_recorded")
+        if names.TOOLS_CAPTURE in attributes:  # ours, and already canonical
+            return ToolList(msgspec.convert(declarations, list[Tool]))
+        return ToolList(tools.parse(declarations))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return Unknown("mirrored.truncated")  # as a limit on the length or the number of attributes leaves it
+
+
+def read_choice(attributes: Attributes) -> ToolChoice | None:
+    try:
+        if names.TOOL_CHOICE in attributes:
+            return tools.parse_choice(loads(attributes[names.TOOL_CHOICE]))
+        sent = loads(attributes.get(_PARAMETERS, "{}"))
+        choice = sent.get("tool_choice") or sent.get("tool_config") or sent.get("toolConfig", {}).get("toolChoice")
+        return tools.parse_choice(choice) if choice else None
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def indexed(attributes: Attributes, prefix: str) -> list[Json]:
+    """`prefix.0.a`, `prefix.1.a` as `[{"a": ...}, {"a": ...}]`; raises `KeyError` if an index is missing."""
+    entries: dict[int, Json] = {}
+    for name, value in attributes.items():
+        if name.startswith(prefix):
+            index, _, field = name[len(prefix) :].partition(".")
+            if index.isdecimal():
+                entries.setdefault(int(index), {})[field] = value
+    return [entries[index] for index in range(len(entries))]
+
+
+def _declarations(attributes: Attributes) -> list[Any] | None:
+    if (documents := attributes.get(names.TOOLS)) is not None:
+        return [_parsed(document) for document in _parsed(documents)]
+    if functions := indexed(attributes, "llm.request.functions."):
+        schemas = ("parameters", "input_schema")
+        return [{key: _parsed(value) if key in schemas else value for key, value in each.items()} for each in functions]
+    if (definitions := attributes.get("gen_ai.tool.definitions")) is not None:
+        return [_parsed(definition) for definition in _parsed(definitions)]
+    return [_parsed(entry["tool.json_schema"]) for entry in indexed(attributes, "llm.tools.")] or None
+
+
+def _parsed(value: Any) -> Any:
+    return loads(value) if isinstance(value, str) else value
+
+
+def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
+    """Any span's attributes with ours added, and its list apart. What is no model span passes through."""
+    from raindrop.capture.foreign import completed
+
+    return completed(attributes)

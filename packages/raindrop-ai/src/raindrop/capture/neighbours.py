@@ -1,0 +1,136 @@
+"""Other instrumentations' model spans, on a provider that we share.
+
+If a seam saw the request, their span gets our tool attributes and ours is not made, so that nothing counts twice.
+If none did, the list is mirrored from their own attributes.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import context, trace
+from opentelemetry.sdk.trace import SpanProcessor
+
+from raindrop.capture import attributes as names
+from raindrop.capture import frames, mirror
+from raindrop.capture.offer import describe_tools
+from raindrop.capture.provider import tool_attributes, write_whole
+from raindrop.capture.record import SpanRecord
+from raindrop.capture.routing import route_for
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import ToolList
+
+if TYPE_CHECKING:
+    from raindrop.capture.provider import SharedProvider
+
+# OpenLLMetry starts the span of a Responses call only after the call has returned.
+_LATE_MODULE, _LATE_SPAN = "opentelemetry.instrumentation.openai.v1.responses_wrappers", "openai.response"
+_LATE_SECONDS = 2.0
+
+_awaited: ContextVar["Adoption | None"] = ContextVar("raindrop.adoption", default=None)
+
+
+class Adoption:
+    """A model call of ours whose span another instrumentation has."""
+
+    def __init__(self, shared: "SharedProvider") -> None:
+        self.shared, self.scope = shared, context.get_current()
+        self.record: SpanRecord | None = None
+        self.since = 0.0
+        self.released = False
+        self._early: Callable[[], tuple[Json, ToolList | None]] | None = None
+
+    def expect(self, describe: Callable[[], tuple[Json, ToolList | None]]) -> None:
+        """Their span may end before our call does, when a stream is closed."""
+        self._early = describe
+
+    def finish(self, record: SpanRecord) -> None:
+        self.record, self._early, self.since = record, None, time.monotonic()
+
+    def release(self) -> None:
+        """Nobody has this call's span after all, so make ours."""
+        if self.record and not self.released:
+            self.released = True
+            self.shared.emit(self.record, self.scope)
+
+    def attributes(self) -> Json:
+        if self.record:
+            return tool_attributes(self.record.attributes, self.record.tools)
+        return tool_attributes(*self._early()) if self._early else {}
+
+
+class Neighbours(SpanProcessor):
+    def __init__(self, shared: "SharedProvider") -> None:
+        self._shared = shared
+        self._held: dict[Adoption, None] = {}  # waiting for a span that starts late
+
+    def adopt(self) -> Adoption | None:
+        """Called as a model call starts: is its span somebody else's?"""
+        if self._held:
+            self.release(older_than=_LATE_SECONDS)
+        span: Any = trace.get_current_span()
+        if span.is_recording() and self._is_neighbour(span) and mirror.is_model_span(span._attributes, starting=True):
+            earlier: Adoption | None = getattr(span, "_raindrop_adoption", None)
+            if earlier and not earlier.record:
+                return None  # their span is a stream's, and this call is being made between its chunks
+            if earlier:
+                earlier.release()  # their span covers an SDK's whole tool loop, and reports the last round
+            span._raindrop_adoption = adoption = Adoption(self._shared)
+            return adoption
+        if _LATE_MODULE in sys.modules and _called_from(_LATE_MODULE):
+            self._held[adoption := Adoption(self._shared)] = None
+            _awaited.set(adoption)
+            return adoption
+        return None
+
+    def release(self, older_than: float = 0) -> None:
+        for adoption in list(self._held):
+            if adoption.record and time.monotonic() - adoption.since >= older_than:
+                self._held.pop(adoption, None)
+                adoption.release()
+
+    def on_start(self, span: Any, parent_context: object = None) -> None:
+        if frame := frames.current():  # it may be closed by the time that the span ends
+            span._raindrop_scope = (frame.owners, frames.override_for(frame))
+        if self._held and span.name == _LATE_SPAN and (adoption := _awaited.get()) in self._held and adoption:
+            self._held.pop(adoption, None)
+            _awaited.set(None)
+            span._raindrop_adoption = adoption
+
+    def _on_ending(self, span: Any) -> None:
+        if span.instrumentation_scope.name != "raindrop":
+            with contained("mirroring"):
+                self._add_tools(span)
+
+    def _add_tools(self, span: Any) -> None:
+        theirs = span._attributes._dict
+        if adoption := getattr(span, "_raindrop_adoption", None):
+            ours = adoption.attributes()
+        elif mirror.is_model_span(theirs):
+            owners, override = getattr(span, "_raindrop_scope", ((), None))
+            route = route_for("", owners)
+            if route is None or self._shared not in route.providers or (names.TOOLS in theirs and not override):
+                return
+            offered, choice = mirror.read_tools(theirs), mirror.read_choice(theirs)
+            ours = tool_attributes(*describe_tools(offered, "mirrored", None, choice, override, route.privacy.now()))
+        else:
+            return
+        if ours.get(names.TOOLS_CAPTURE) == "override" or ours.get(names.TOOLS_UNKNOWN) == "override.invalid":
+            for name in [name for name in theirs if name.startswith(mirror.TOOL_ATTRIBUTES)]:
+                del theirs[name]  # the list that the override replaces
+        write_whole(span, ours)
+
+    def _is_neighbour(self, span: Any) -> bool:
+        processors = getattr(self._shared.provider, "_active_span_processor", None)
+        return getattr(span, "_span_processor", self) is processors and span.instrumentation_scope.name != "raindrop"
+
+
+def _called_from(module: str) -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return frame is not None

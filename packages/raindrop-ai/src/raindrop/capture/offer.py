@@ -1,0 +1,41 @@
+"""The attributes that say which tools a model was offered, once overrides and privacy have had their say."""
+
+from raindrop.capture import attributes as names
+from raindrop.capture.overrides import Override
+from raindrop.capture.privacy import Privacy
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import Offered, ToolChoice, ToolList, Unknown
+
+
+def describe_tools(
+    offered: Offered,
+    capture: str,
+    source: str | None,
+    choice: ToolChoice | None,
+    override: Override | None,
+    privacy: Privacy,
+) -> tuple[Json, ToolList | None]:
+    """The list for `ai.prompt.tools`, if one may be recorded, and the attributes that go beside it."""
+    attributes: Json = {}
+    if not privacy.tools:
+        return attributes, None
+    if override:
+        offered, capture, source = override.tools, "override", override.source
+    if choice and (not override or _names_only(choice, offered)):
+        attributes[names.TOOL_CHOICE] = choice.to_json()
+    if isinstance(offered, ToolList):
+        offered = privacy.tool_list(offered)
+    if isinstance(offered, Unknown):
+        attributes[names.TOOLS_UNKNOWN] = offered.reason
+        return attributes, None
+    attributes[names.TOOLS_CAPTURE] = capture
+    attributes[names.TOOLS_DIGEST] = offered.digest
+    if source:
+        attributes[names.TOOLS_SOURCE] = source
+    return attributes, offered
+
+
+def _names_only(choice: ToolChoice, tools: Offered) -> bool:
+    """Whether a choice names nothing outside `tools`. If it did, it would show part of the list that they replace."""
+    named = {*(choice.allowed or ()), *([choice.name] if choice.name else [])}
+    return named <= set(tools.names if isinstance(tools, ToolList) else ())
