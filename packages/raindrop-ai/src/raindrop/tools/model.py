@@ -31,6 +31,10 @@ class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename
     provider: str | None = None
     provider_options: Json | None = None
 
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
+
     def to_json(self) -> str:
         return dumps(self)
 
@@ -87,12 +91,14 @@ class ChoiceMode(enum.StrEnum):
 
 
 class ToolChoice(msgspec.Struct, frozen=True, omit_defaults=True, rename={"mode": "type", "name": "toolName"}):
-    """Which tools the model may or must call. Encoded, it is `ai.prompt.toolChoice`."""
+    """Which tools the model may or must call."""
 
     mode: ChoiceMode
     name: str | None = None
     allowed: tuple[str, ...] | None = None
     parallel: bool | None = None
+    native: Json | None = None  # `{provider: value}`, for a choice that says more than these modes can
 
     def to_json(self) -> str:
-        return dumps(self)
+        """The value of `ai.prompt.toolChoice`."""
+        return dumps(msgspec.structs.replace(self, native=None) if self.native else self)

@@ -1,0 +1,58 @@
+"""Take the credentials out of a provider-defined tool's settings."""
+
+import re
+from typing import Any
+
+from raindrop.tools.model import REDACTED
+
+# Keys are compared in lower case, without `_` and `-`.
+_SECRET = ("authorization", "token", "secret", "password", "apikey", "apikeystring", "accesskey", "privatekey")
+_ALL_SECRET = ("headers", "env", "cookies", "credentials")
+_SECRET_VALUE = ("authorization", "secrets")  # an object, or a list of them, with the secret under `value`
+_ADDRESS = ("url", "uri", "endpoint")
+_SCHEMA = ("schema", "parameters", "response")
+
+_URL = r"(?s)([a-zA-Z][\w+.-]*://)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)"
+_RANDOM = r"[A-Za-z0-9]{16,}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}"
+
+
+def redact(value: Any, key: str = "") -> Any:
+    """A copy of `value`, found under `key`, with each credential replaced. Schemas in it are left alone."""
+    if not value or not isinstance(value, str | dict | list):
+        return value
+    word = key.lower().replace("_", "").replace("-", "")
+    if word.endswith(_ALL_SECRET):
+        return _blank(value)
+    if isinstance(value, str):
+        return REDACTED if word.endswith(_SECRET) else redact_url(value) if word.endswith(_ADDRESS) else value
+    if isinstance(value, list):
+        return value if word == "inputexamples" else [redact(item, key) for item in value]
+    if word.endswith(_SCHEMA) and ("properties" in value or "$defs" in value):
+        return value
+    holder = word.endswith(_SECRET_VALUE)
+    return {name: _blank(item) if holder and name == "value" else redact(item, name) for name, item in value.items()}
+
+
+def redact_url(url: str) -> str:
+    """The URL less its user, its query's values and any path segment that looks like a key."""
+    if not (match := re.fullmatch(_URL, url)):
+        return url
+    scheme, user, host, path, rest = match.groups()
+    path = "/".join(REDACTED if _looks_random(segment) else segment for segment in path.split("/"))
+    rest = re.sub(r"([?&#](?:[^=&#]*=)?)[^&#]*", rf"\1{REDACTED}", rest)
+    return f"{scheme}{REDACTED + '@' if user else ''}{host}{path}{rest}"
+
+
+def _looks_random(segment: str) -> bool:
+    runs = re.findall(_RANDOM, segment)
+    # Base64 with `-` and `_` may have no long run, but mixes both cases with digits.
+    mixed = len(segment) >= 20 and all(re.search(kind, segment) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+    return mixed or any(not (run.isalpha() and run.islower()) for run in runs)
+
+
+def _blank(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _blank(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_blank(item) for item in value]
+    return None if value is None else REDACTED
