@@ -1,0 +1,317 @@
+"""Raindrop's events, signals and user traits."""
+
+import dataclasses
+import functools
+import sys
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from raindrop.capture.privacy import Privacy
+from raindrop.export.batch import Batcher, Refused, TooLarge
+from raindrop.export.http import Connection, account_headers, base_address
+from raindrop.export.spans import VERSION
+from raindrop.guard import warn_once
+from raindrop.tools.jsonio import Json, dumps, loads
+
+MAX_EVENT_BYTES = 1 << 20
+_PER_REQUEST = 10
+_PARTIAL = "events/track_partial"
+_CONTEXT = {
+    "library": {"name": "python-sdk", "version": VERSION},
+    "metadata": {"pyVersion": "v{}.{}.{}".format(*sys.version_info)},
+}
+
+Properties = Mapping[str, Any] | None
+Timestamp = str | datetime | None
+
+
+@dataclasses.dataclass(kw_only=True)
+class Attachment:
+    type: Literal["code", "text", "image", "iframe"]
+    value: str
+    name: str | None = None
+    role: Literal["input", "output", "context"] | None = None
+    language: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.type not in ("code", "text", "image", "iframe"):
+            raise ValueError(f"an attachment's type is code, text, image or iframe, not {self.type!r}")
+        if self.role not in (None, "input", "output", "context"):
+            raise ValueError(f"an attachment's role is input, output or context, not {self.role!r}")
+        if not isinstance(self.value, str) or not self.value:
+            raise ValueError("an attachment's value must be text, and not empty")
+
+
+Attachments = Iterable[Attachment | Mapping[str, Any]] | None
+
+
+class Events:
+    """Bad input is logged and dropped, never raised: these calls sit on an application's request path."""
+
+    def __init__(
+        self, api_key: str, endpoint: str | None = None, project_id: str | None = None, privacy: Privacy | None = None
+    ) -> None:
+        self._queue = _queue(api_key, endpoint, project_id)
+        # What the program hands us is scrubbed, but not gated: the gate is for what we fill in.
+        self._privacy = Privacy(scrubs=privacy.scrubs, max_chars=privacy.max_chars) if privacy else Privacy()
+
+    def track(
+        self,
+        user_id: str,
+        event: str,
+        event_id: str | None = None,
+        timestamp: Timestamp = None,
+        properties: Properties = None,
+        attachments: Attachments = None,
+    ) -> str | None:
+        """Send an event. Returns its id, or None if it is invalid."""
+        return self._event(user_id, event, event_id, timestamp, properties, attachments)
+
+    def track_ai(
+        self,
+        user_id: str,
+        event: str,
+        event_id: str | None = None,
+        model: str | None = None,
+        input: str | None = None,
+        output: str | None = None,
+        convo_id: str | None = None,
+        properties: Properties = None,
+        timestamp: Timestamp = None,
+        attachments: Attachments = None,
+    ) -> str | None:
+        """Send an event with a model's input, output or both. Returns its id, or None if it is invalid."""
+        if input is None and output is None:
+            _drop("an event", "track_ai() needs input or output")
+            return None
+        data = _ai_data(model, self._text(input), self._text(output), convo_id)
+        return self._event(user_id, event, event_id, timestamp, properties, attachments, ai_data=data)
+
+    def report(
+        self,
+        *,
+        event_id: str,
+        user_id: str,
+        event: str,
+        convo_id: str | None,
+        model: str | None,
+        input: str | None,
+        output: str | None,
+        properties: Properties,
+    ) -> None:
+        """An integration's run, whose input and output are already gated and scrubbed."""
+        data = _ai_data(model, input, output, convo_id)
+        self._event(user_id, event, event_id, None, properties, None, ai_data=data)
+
+    def partial(
+        self,
+        event_id: str,
+        *,
+        pending: bool,
+        user_id: str | None = None,
+        event: str | None = None,
+        input: str | None = None,
+        output: str | None = None,
+        model: str | None = None,
+        convo_id: str | None = None,
+        properties: Properties = None,
+        attachments: Attachments = None,
+        timestamp: Timestamp = None,
+    ) -> None:
+        """Revise an event. Revisions that are queued together go out as one."""
+        patch = _given(
+            event_id=str(event_id),
+            user_id=_name(user_id),
+            event=_name(event),
+            ai_data=_ai_data(model, self._text(input), self._text(output), convo_id) or None,
+            properties=self._properties(properties) or None,
+            attachments=self._attachments(attachments),
+            timestamp=_moment(timestamp) if timestamp else None,
+        )
+        self._send(_PARTIAL, {**patch, "is_pending": pending})
+
+    def track_signal(
+        self,
+        event_id: str,
+        name: str,
+        signal_type: str = "default",
+        timestamp: Timestamp = None,
+        properties: Properties = None,
+        attachment_id: str | None = None,
+        comment: str | None = None,
+        after: str | None = None,
+        sentiment: str | None = None,
+    ) -> None:
+        """Attach feedback to an event. A `feedback` signal needs `comment`, and an `edit` needs `after`."""
+        details = {**_mapping(properties), **_given(comment=comment, after=after)}
+        needed = {"feedback": "comment", "edit": "after"}.get(signal_type)
+        if not _name(event_id) or not _name(name):
+            _drop("a signal", "it needs an event_id and a name")
+        elif not needed and signal_type != "default":
+            _drop("a signal", "signal_type is default, feedback or edit")
+        elif needed and not details.get(needed):
+            _drop("a signal", f"the type {signal_type} needs {needed}=")
+        elif sentiment not in (None, "POSITIVE", "NEGATIVE"):
+            _drop("a signal", "sentiment is POSITIVE or NEGATIVE")
+        else:
+            signal = {"event_id": str(event_id), "signal_name": str(name), "timestamp": _moment(timestamp)}
+            kind = {"attachment_id": _name(attachment_id), "sentiment": sentiment, "signal_type": signal_type}
+            self._send("signals/track", {**signal, "properties": self._properties(details), **kind})
+
+    def identify(self, user_id: str, traits: Properties = None) -> None:
+        """Record a user's traits."""
+        if _name(user_id):
+            self._send("users/identify", {"user_id": str(user_id), "traits": self._properties(traits)})
+        else:
+            _drop("a user's traits", "identify() needs a user_id")
+
+    def flush(self, timeout: float) -> bool:
+        return self._queue.flush(timeout)
+
+    def _event(
+        self,
+        user_id: str,
+        event: str,
+        event_id: str | None,
+        timestamp: Timestamp,
+        properties: Properties,
+        attachments: Attachments,
+        **extra: Json,
+    ) -> str | None:
+        if not _name(user_id) or not _name(event):
+            _drop("an event", "it needs a user_id and an event name")
+            return None
+        identity = {"event_id": str(event_id or uuid.uuid4()), "user_id": str(user_id), "event": str(event)}
+        details = {"properties": {**self._properties(properties), "$context": _CONTEXT}, **extra}
+        body = {**identity, **details, "timestamp": _moment(timestamp), "attachments": self._attachments(attachments)}
+        return identity["event_id"] if self._send("events/track", body) else None
+
+    def _send(self, path: str, body: Json) -> bool:
+        size = len(dumps(body).encode())
+        if size > MAX_EVENT_BYTES and "ai_data" in body:
+            body["ai_data"] = Privacy(max_chars=MAX_EVENT_BYTES // 16).scrub(body["ai_data"])
+            size = len(dumps(body).encode())
+        if size > MAX_EVENT_BYTES and path == _PARTIAL:  # the event must still begin and finish
+            _drop("an interaction's properties and attachments", "they are over 1 MiB")
+            return self._send(path, {key: body[key] for key in body.keys() & _SMALL}) if body.keys() - _SMALL else False
+        if size > MAX_EVENT_BYTES:
+            _drop("an event", "it is over 1 MiB")
+            return False
+        self._queue.emit(_Message(path, body, size))
+        return True
+
+    def _data(self, value: object) -> Any:
+        """A scrubbed copy, since the caller may edit its own before we send; None if `scrub=` fails on it."""
+        if value is None or isinstance(value, str):
+            return self._privacy.scrub(value)
+        return loads(self._privacy.value_json(value) or "null")
+
+    def _text(self, value: object) -> str | None:
+        data = self._data(value)
+        return data if data is None or isinstance(data, str) else dumps(data)
+
+    def _properties(self, properties: Properties) -> Json:
+        given = _mapping(properties).items()
+        return {str(key): data for key, value in given if (data := self._data(value)) is not None or value is None}
+
+    def _attachments(self, attachments: Attachments) -> list[Json] | None:
+        kept = []
+        for each in [attachments] if isinstance(attachments, Attachment | Mapping) else attachments or ():
+            try:
+                fields = vars(each if isinstance(each, Attachment) else Attachment(**each))
+            except (TypeError, ValueError) as error:
+                _drop("an attachment", str(error))
+                continue
+            if value := self._text(fields["value"]):
+                kept.append(_given(**{**fields, "value": value, "name": self._text(fields["name"])}))
+        return kept or None
+
+
+_SMALL = frozenset({"event_id", "user_id", "event", "ai_data", "timestamp", "is_pending"})
+
+
+class _Message(msgspec.Struct):
+    path: str
+    body: Json
+    size: int
+    settled: bool = False  # a batch takes several requests, and a retry must not repeat those that are over
+    refusal: str | None = None
+
+
+@functools.cache
+def _queue(api_key: str, endpoint: str | None, project_id: str | None) -> Batcher[_Message]:
+    headers = {"content-type": "application/json", **account_headers(api_key, project_id)}
+    connection = Connection(base_address(endpoint), headers, timeout=15)
+
+    def deliver(batch: list[_Message]) -> None:
+        for group in _requests(message for message in batch if not message.settled):
+            path, bodies = group[0].path, [message.body for message in group]
+            refusal = None
+            try:
+                connection.post(dumps(functools.reduce(_merge, bodies) if path == _PARTIAL else bodies).encode(), path)
+            except TooLarge:
+                raise
+            except Refused as error:
+                refusal = str(error)
+            for message in group:
+                message.settled, message.refusal = True, refusal
+        if refusals := [message.refusal for message in batch if message.refusal]:
+            raise Refused(refusals[0], len(refusals))
+
+    return Batcher(deliver, name=connection.name, noun="events", weigh=lambda each: (each.size + 1000, None), delay=2)
+
+
+def _requests(messages: Iterable[_Message]) -> list[list[_Message]]:
+    """Up to ten messages of a kind, or the revisions of one event, in the order in which each group began."""
+    groups: list[list[_Message]] = []
+    filling: dict[tuple[str, str], tuple[list[_Message], int]] = {}
+    for message in messages:
+        revision = message.path == _PARTIAL
+        key = (message.path, message.body["event_id"] if revision else "")
+        group, size = filling.get(key, ([], 0))
+        if not group or size + message.size > MAX_EVENT_BYTES or (not revision and len(group) == _PER_REQUEST):
+            group, size = [], 0
+            groups.append(group)
+        group.append(message)
+        filling[key] = (group, size + message.size)
+    return groups
+
+
+def _merge(old: Json, new: Json) -> Json:
+    merged = {**old, **new}
+    for key in old.keys() & new.keys() & {"ai_data", "properties", "attachments"}:
+        merged[key] = old[key] + new[key] if key == "attachments" else old[key] | new[key]
+    return merged
+
+
+def _ai_data(model: str | None, input: str | None, output: str | None, convo_id: str | None) -> Json:
+    return _given(model=_name(model), input=input, output=output, convo_id=_name(convo_id))
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _name(value: object) -> str | None:
+    """An id is often a number or a UUID."""
+    return None if value is None or not str(value).strip() else str(value)
+
+
+def _mapping(properties: object) -> Mapping[str, Any]:
+    if properties is not None and not isinstance(properties, Mapping):
+        _drop("properties", f"they are a {type(properties).__name__}, not a dict")
+    return properties if isinstance(properties, Mapping) else {}
+
+
+def _moment(timestamp: Timestamp) -> str:
+    if timestamp and not isinstance(timestamp, datetime):
+        return str(timestamp)
+    return (timestamp.astimezone(UTC) if timestamp else datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _drop(what: str, why: str) -> None:
+    warn_once(f"dropped:{what}:{why}", "raindrop: dropped %s: %s", what, why)

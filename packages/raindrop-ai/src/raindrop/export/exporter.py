@@ -1,0 +1,77 @@
+"""Our spans as the OpenTelemetry SDK's, for a `SpanExporter` that the program supplies."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from raindrop.capture import attributes as names
+from raindrop.capture.record import Sink, SpanRecord
+from raindrop.export.batch import Retry, weigh_span
+from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, VERSION, SpanQueue, lighter, resource
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.export import SpanExporter
+
+_PATIENCE = 300  # an exporter does not say whether its failure will pass
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+
+
+def exporter_sink(exporter: "SpanExporter", *, resource_attributes: Mapping[str, Any] | None = None) -> Sink:
+    from opentelemetry.sdk.trace.export import SpanExportResult
+
+    if not callable(getattr(exporter, "export", None)) or isinstance(exporter, type):
+        raise TypeError(f"exporter= takes an instance of a SpanExporter, not {type(exporter).__name__}")
+    origin = resource(resource_attributes)
+
+    def deliver(batch: list[SpanRecord]) -> None:
+        spans = [readable(_fitted(record) if len(batch) == 1 else record, origin) for record in batch]
+        try:
+            failed = exporter.export(spans) is SpanExportResult.FAILURE
+        except OSError as error:  # older OTLP exporters let connection errors out
+            raise Retry(type(error).__name__, patience=_PATIENCE) from error
+        if failed:
+            raise Retry("the export failed", patience=_PATIENCE)
+
+    return SpanQueue(deliver, name=type(exporter).__name__)
+
+
+def readable(record: SpanRecord, origin: "Resource | None" = None) -> "ReadableSpan":
+    """A copy that its receiver may edit through `_attributes`."""
+    from opentelemetry.sdk.trace import ReadableSpan
+
+    attributes = {name: tuple(value) if type(value) is list else value for name, value in record.attributes.items()}
+    if record.tools is not None:
+        attributes[names.TOOLS] = record.tools.documents
+    default_origin, scope = _defaults()
+    return ReadableSpan(
+        name=record.name,
+        context=SpanContext(record.trace_id, record.span_id, False, _SAMPLED),
+        parent=SpanContext(record.trace_id, record.parent_id, False, _SAMPLED) if record.parent_id else None,
+        resource=origin or default_origin,
+        attributes=attributes,
+        kind=SpanKind.CLIENT if record.client else SpanKind.INTERNAL,
+        status=Status() if record.error is None else Status(StatusCode.ERROR, record.error),
+        start_time=record.start_ns,
+        end_time=record.end_ns,
+        instrumentation_scope=scope,
+    )
+
+
+@functools.cache
+def _defaults() -> tuple["Resource", Any]:
+    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+    return resource(None), InstrumentationScope(SCOPE, VERSION)
+
+
+def _fitted(record: SpanRecord) -> SpanRecord:
+    """A span larger than a batch comes alone."""
+    room = MAX_REQUEST_BYTES - (record.tools.size if record.tools else 0)
+    for candidate in lighter(record):
+        if weigh_span(candidate)[0] <= room or len(str(candidate.attributes).encode(errors="replace")) <= room:
+            break
+    return candidate

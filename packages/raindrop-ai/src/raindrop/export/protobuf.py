@@ -1,0 +1,108 @@
+"""Spans as an OTLP request. Joined protobuf messages merge, so each tool list is encoded once and then copied in."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
+
+from raindrop.capture import attributes as names
+from raindrop.capture.record import SpanRecord
+from raindrop.export.spans import SCOPE, VERSION
+from raindrop.tools.jsonio import encodable
+
+# The tag bytes of the three fields that enclose a span.
+_RESOURCE_SPANS, _SCOPE_SPANS, _SPANS = b"\x0a", b"\x12", b"\x12"
+_SAMPLED_LOCAL = 0x101
+
+
+class Encoder:
+    def __init__(self, resource: Mapping[str, Any], stamp: Mapping[str, Any]) -> None:
+        """`stamp` holds attributes for every span."""
+        holder = ResourceSpans()
+        _fill(holder.resource, resource)
+        self._resource = holder.SerializeToString()
+        self._scope = ScopeSpans(scope=InstrumentationScope(name=SCOPE, version=VERSION)).SerializeToString()
+        self._stamp = stamp
+
+    def request(self, records: Iterable[SpanRecord]) -> bytes:
+        parts = [self._scope]
+        for record in records:
+            span, tools = self._span(record), _tools(record)
+            parts += (_SPANS, _varint(len(span) + len(tools)), span, tools)
+        size = sum(map(len, parts))
+        head = self._resource + _SCOPE_SPANS + _varint(size)
+        return b"".join([_RESOURCE_SPANS, _varint(len(head) + size), head, *parts])
+
+    def _span(self, record: SpanRecord) -> bytes:
+        span = Span(
+            trace_id=record.trace_id.to_bytes(16),
+            span_id=record.span_id.to_bytes(8),
+            parent_span_id=record.parent_id.to_bytes(8) if record.parent_id else None,
+            flags=_SAMPLED_LOCAL,
+            name=record.name,
+            kind=Span.SPAN_KIND_CLIENT if record.client else Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=record.start_ns,
+            end_time_unix_nano=record.end_ns,
+        )
+        if record.error is not None:
+            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, encodable(record.error)
+        _fill(span, {**record.attributes, **self._stamp} if self._stamp else record.attributes)
+        return span.SerializeToString()
+
+
+def rejected_spans(answer: bytes) -> int:
+    """How many spans a successful answer says that it left out."""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    try:
+        return ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans
+    except DecodeError:  # many servers answer in JSON
+        return 0
+
+
+def _tools(record: SpanRecord) -> bytes:
+    if (tools := record.tools) is None:
+        return b""
+    if tools.encoded is None:
+        _fill(span := Span(), {names.TOOLS: tools.documents})
+        tools.encoded = span.SerializeToString()
+    return tools.encoded
+
+
+def _fill(message: Any, attributes: Mapping[str, Any]) -> None:
+    add = message.attributes.add
+    for key, value in attributes.items():
+        if value is not None:
+            _set(add(key=encodable(key)).value, value)
+
+
+def _set(target: AnyValue, value: object) -> None:
+    if isinstance(value, str):
+        try:
+            target.string_value = value
+        except ValueError:
+            target.string_value = encodable(value)
+    elif isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int) and -(2**63) <= value < 2**63:
+        target.int_value = value
+    elif isinstance(value, float):
+        target.double_value = value
+    elif isinstance(value, list | tuple):
+        target.array_value.SetInParent()  # or an empty array would arrive as no value
+        add = target.array_value.values.add
+        for item in value:
+            _set(add(), item)
+    elif value is not None:
+        target.string_value = encodable(str(value))
+
+
+def _varint(number: int) -> bytes:
+    digits = bytearray()
+    while number > 0x7F:
+        digits.append(number & 0x7F | 0x80)
+        number >>= 7
+    digits.append(number)
+    return bytes(digits)

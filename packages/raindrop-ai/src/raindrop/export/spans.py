@@ -1,0 +1,98 @@
+"""What the span destinations share: their queue, their resource, and cutting a span down to size."""
+
+import functools
+import os
+import sys
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from raindrop.capture import attributes as names
+from raindrop.capture.record import SpanRecord
+from raindrop.export.batch import Batcher, loading
+from raindrop.tools.jsonio import dumps, loads
+from raindrop.tools.model import ToolList
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.resources import Resource
+
+SCOPE, VERSION = "raindrop", "1.0.0+oss"
+MAX_REQUEST_BYTES = 4_000_000
+
+_MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
+_TEXTS = (*_MESSAGES, names.ENTITY_INPUT, names.ENTITY_OUTPUT, "llm.input_messages.", "llm.output_messages.")
+_OTHER_TOOLS = ("gen_ai.tool.definitions", "llm.tools.")
+
+_lists: "weakref.WeakValueDictionary[str, ToolList]" = weakref.WeakValueDictionary()
+
+
+class SpanQueue(Batcher[SpanRecord]):
+    """A sink in which equal tool lists are held once, even if `scrub=` or an override made each anew."""
+
+    keeps_body = False
+
+    def emit(self, record: SpanRecord) -> None:
+        tools = record.tools and _lists.setdefault(record.tools.digest, record.tools)
+        if tools is not record.tools or (record.body and not self.keeps_body):
+            record = replace(record, tools=tools, body=record.body if self.keeps_body else None)
+        super().emit(record)
+
+
+def resource(attributes: Mapping[str, Any] | None) -> "Resource":
+    """The standard resource. A service that nobody named is named after its script."""
+    with loading:
+        from opentelemetry.sdk.resources import Resource
+
+        found = Resource.create(dict(attributes or {}))
+    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    if str(found.attributes["service.name"]).startswith("unknown_service") and script.endswith(".py"):
+        return found.merge(Resource({"service.name": script}))
+    return found
+
+
+def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
+    """The span, and then less and less of it. Each says what it lacks, and all keep `ai.prompt.tools`."""
+    yield record
+    attributes, shed = record.attributes, []
+    steps = {
+        "media": _without_media,
+        "body": functools.partial(_without, (names.BODY,)),
+        "messages": functools.partial(_without, (*_TEXTS, "input.value", "output.value")),
+        "conventions": functools.partial(_without, _OTHER_TOOLS),
+    }
+    for what, step in steps.items():
+        if (less := step(attributes)) != attributes:
+            attributes = less
+            shed.append(what)
+            yield replace(record, attributes={**attributes, names.SHED: shed.copy()})
+
+
+def _without(prefixes: tuple[str, ...], attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if not name.startswith(prefixes)}
+
+
+def _without_media(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Inline media lose their bytes, and keep their place in the conversation."""
+    kept = {
+        name: value
+        for name, value in attributes.items()
+        if not (name.startswith(_TEXTS) and isinstance(value, str) and value.startswith("data:"))
+    }
+    for name in kept.keys() & _MESSAGES:
+        try:
+            messages = loads(kept[name])
+        except (ValueError, TypeError):  # span_postprocess_callback may have put anything there
+            continue
+        if (stripped := _strip(messages)) != messages:
+            kept[name] = dumps(stripped)
+    return kept
+
+
+def _strip(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_strip(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _strip(item) for key, item in value.items() if (value.get("type"), key) != ("blob", "content")}
+    return value
