@@ -11,7 +11,7 @@ _KEYS = {"tools", "functions", "toolConfig", "parallel_tool_calls", "result", "j
 class ChangedListError(ToolError):
     """A request's `tools` is not its whole list. `raindrop.formats` can read the body, in the format named."""
 
-    def __init__(self, sign: str, format: str, body: Json) -> None:  # noqa: A002
+    def __init__(self, sign: str, format: str, body: Json) -> None:
         super().__init__(f"this request also declares or changes tools in {sign!r}; pass the list that you mean")
         self.format, self.body = format, body
 

@@ -1,6 +1,7 @@
 """Read declarations and choices whose format nobody has named."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.envelopes import is_envelope, unwrap
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice, ToolError
+
+MAX_DEPTH = 200
 
 _GOOGLE_TYPES = ("google_search", "google_maps", "url_context", "code_execution", "computer_use", "mcp_server")
 _GEMINI_KEYS = {
@@ -29,6 +32,7 @@ class Parsed(list[Tool]):
     def __init__(self) -> None:
         self.origins: dict[str, str] = {}  # by qualified name
         self.choice: ToolChoice | None = None
+        self.partial = False  # read from an MCP reply that has further pages
 
 
 def parse(declarations: Any, dialect: str | None = None) -> Parsed:
@@ -63,8 +67,10 @@ def _entries(declarations: Any, parsed: Parsed, dialect: str | None) -> Iterable
         except (TypeError, ValueError, RecursionError) as error:
             raise ToolError(f"the entry at index 0 is not a tool: {_cause(error)}") from None
     if isinstance(declarations, dict) and is_envelope(declarations):
+        entries = unwrap(declarations)
         parsed.choice = parse_choice(declarations, dialect)
-        return unwrap(declarations)
+        parsed.partial = bool(declarations.get("result", declarations).get("nextCursor")) if entries else False
+        return entries
     single = isinstance(declarations, str | dict) or not isinstance(declarations, Iterable)
     return [declarations] if single else declarations  # type: ignore[no-any-return]
 
@@ -72,8 +78,21 @@ def _entries(declarations: Any, parsed: Parsed, dialect: str | None) -> Iterable
 def _plain(value: Any) -> Any:
     """A copy as plain JSON values. Text that holds JSON, as span attributes do, is parsed."""
     if isinstance(value, bytes) or (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
-        return loads(value)
-    return loads(dumps(msgspec.to_builtins(value, enc_hook=_builtin)))
+        value = loads(value)
+    text = dumps(msgspec.to_builtins(value, enc_hook=_builtin))
+    copy = loads(text)
+    if text.count("{") + text.count("[") > MAX_DEPTH:
+        level = [copy]
+        for _ in range(MAX_DEPTH):
+            inside = (item for each in level if isinstance(each, dict | list) for item in _members(each))
+            level = [item for item in inside if isinstance(item, dict | list)]
+        if level:
+            raise RecursionError
+    return copy
+
+
+def _members(value: Json | list[Any]) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value
 
 
 def _builtin(value: Any) -> Any:
@@ -88,7 +107,7 @@ def _builtin(value: Any) -> Any:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
-        return "it contains itself, or is nested too deeply"
+        return f"it contains itself, or is nested deeper than {MAX_DEPTH} levels"
     if isinstance(error, KeyError):
         return f"it has no {error}"
     return "a field that should be an object is not one" if isinstance(error, AttributeError) else str(error)
@@ -167,9 +186,8 @@ def parse_choice(value: Any, dialect: str | None = None) -> ToolChoice | None:
     try:
         return _find_choice(_plain(value), dialect)
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-        raise ToolError(
-            'not a tool choice; use auto, none, required, a provider\'s own value, or {"type": "tool", "toolName": NAME}'
-        ) from None
+        forms = 'auto, none, required, {"type": "tool", "toolName": NAME} or a provider\'s own value'
+        raise ToolError(f"not a tool choice: {reprlib.repr(value)}; use {forms}") from None
 
 
 def _find_choice(value: Any, dialect: str | None) -> ToolChoice | None:

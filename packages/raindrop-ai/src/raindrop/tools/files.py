@@ -1,0 +1,73 @@
+"""Read tools from a file."""
+
+import json
+import os
+import re
+from typing import Any, BinaryIO, NoReturn
+
+from raindrop.tools.envelopes import is_envelope, unwrap
+from raindrop.tools.model import ToolError
+from raindrop.tools.parsing import MAX_DEPTH, Parsed, parse
+
+MAX_BYTES = 128 * 2**20
+
+_NEXT_VALUE = re.compile(r"\S")
+
+
+def load(source: str | os.PathLike[str] | bytes | BinaryIO, dialect: str | None = None) -> Parsed:
+    """The tools in a JSON or JSON Lines file: a list, one tool, MCP `tools/list` replies, or one request body."""
+    values = _values(_read(source))
+    if len(values) == 1 and not isinstance(values[0], str):
+        return parse(values[0], dialect)
+    entries: list[Any] = []
+    for number, value in enumerate(values, 1):
+        if isinstance(value, dict) and is_envelope(value):
+            if not value.keys() <= {"jsonrpc", "id", "result", "tools", "nextCursor", "_meta"}:
+                raise ToolError(
+                    f"the file holds {len(values)} values and number {number} is a request; give one request"
+                )
+            value = unwrap(value)
+        entries += value if isinstance(value, list) else [value]
+    return parse(entries, dialect)
+
+
+def _read(source: str | os.PathLike[str] | bytes | BinaryIO) -> bytes:
+    too_large = ToolError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
+    if isinstance(source, str | os.PathLike):
+        try:
+            if os.path.getsize(source) > MAX_BYTES:
+                raise too_large
+            with open(source, "rb") as file:
+                return _read(file)
+        except OSError as error:
+            raise ToolError(f"cannot read {os.fspath(source)}: {error.strerror}") from None
+    data = source if isinstance(source, bytes) else source.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise too_large
+    return data
+
+
+def _values(data: bytes) -> list[Any]:
+    decode = json.JSONDecoder(parse_constant=_refuse).raw_decode
+    values, end = [], 0
+    try:
+        text = data.decode(json.detect_encoding(data))
+        while start := _NEXT_VALUE.search(text, end):
+            value, end = decode(text, start.start())
+            values.append(value)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ToolError(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise ToolError(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except ValueError as error:
+        raise ToolError(f"invalid JSON: {error}") from None
+    except RecursionError:
+        raise ToolError(f"the JSON is nested deeper than {MAX_DEPTH} levels") from None
+    if not values:
+        raise ToolError("the file is empty; write [] for no tools")
+    return values
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON number")
