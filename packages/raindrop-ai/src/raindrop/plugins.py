@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 hookspec = pluggy.HookspecMarker("raindrop")
 hookimpl = pluggy.HookimplMarker("raindrop")
 
-_BUILT_IN = ("openai", "anthropic")
+_BUILT_IN = ("openai", "anthropic", "cohere", "ollama", "litellm")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Seam:
     name: str
     wrapper: Callable[..., Any]
     optional: bool = False  # only some of the supported versions have this name
+    since: str = ""  # the name is expected from this version on, and not missed before it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -129,7 +130,7 @@ def check(integration: Integration) -> Health:
         try:
             functools.reduce(getattr, seam.name.split("."), importlib.import_module(seam.module))
         except Exception:
-            if not seam.optional:
+            if _expected(integration, seam):
                 health.problems.append(f"{seam.module}.{seam.name} is missing")
     return health
 
@@ -145,7 +146,7 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
         ]:
             wrapt.wrap_function_wrapper(each, name, seam.wrapper)
     except Exception:
-        if not seam.optional:
+        if _expected(integration, seam):
             _warn_missing(integration, f"{seam.module}.{seam.name}")
 
 
@@ -153,10 +154,16 @@ def _find_modules(integration: Integration, package: ModuleType) -> None:
     """A module that has moved is never imported, so its seam would be silently absent."""
     for seam in integration.seams:
         inside = seam.module.startswith(package.__name__ + ".")
-        if inside and not seam.optional and seam.module not in sys.modules and hasattr(package, "__path__"):
+        if inside and seam.module not in sys.modules and hasattr(package, "__path__"):
             *folders, last = seam.module[len(package.__name__) + 1 :].split(".")
-            if not any(next(Path(root, *folders).glob(f"{last}*"), None) for root in package.__path__):
+            if not any(next(Path(root, *folders).glob(f"{last}*"), None) for root in package.__path__) and _expected(
+                integration, seam
+            ):
                 _warn_missing(integration, seam.module)
+
+
+def _expected(integration: Integration, seam: Seam) -> bool:
+    return not seam.optional and _release(_version(integration) or "") >= _release(seam.since)
 
 
 def _warn_missing(integration: Integration, name: str) -> None:

@@ -8,7 +8,7 @@ from raindrop.capture import deferred, frames
 from raindrop.capture.bindings import Binding, Summary, bound
 from raindrop.capture.frames import Frame
 from raindrop.capture.offer import describe_tools
-from raindrop.capture.routing import Route, route_for
+from raindrop.capture.routing import Route, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
 from raindrop.formats.model import Format, Message, Request, Response
@@ -18,6 +18,11 @@ from raindrop.tools.model import ToolList, Unknown
 
 _UNREAD = Request(tools=Unknown("request.unreadable"))
 _NO_RESPONSE = Response(complete=False)
+
+
+def may_capture(client: object) -> bool:
+    """The quick test that an idle seam makes before it looks at a request."""
+    return process.listening or id(client) in bound or frames.CURRENT.get() is not None
 
 
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":

@@ -1,0 +1,46 @@
+"""Ollama's native client. It drops schema keywords before sending, so only the body tells the truth."""
+
+from typing import Any
+
+import wrapt
+
+from raindrop.capture.call import ModelCall, may_capture
+from raindrop.guard import contained
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.sdks import posts
+
+
+def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """A stream is sent from inside a generator, so we listen at the HTTP client, which is this object's own."""
+    with contained("ollama's HTTP client"):
+        http = instance._client
+        if may_capture(http) and "send" not in vars(http):
+            make = posts.async_wrapper if hasattr(http, "aclose") else posts.wrapper
+            http.send = wrapt.FunctionWrapper(http.send, make(_begin))
+    return wrapped(*args, **kwargs)
+
+
+def _begin(http: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    request = args[0] if args else kwargs["request"]
+    if request.method != "POST" or not hasattr(request, "_content"):  # an upload's content is a stream
+        return None
+    return posts.begin_post("ollama", http, request.url, request.content)
+
+
+def _senders(client: Any) -> list[Any]:
+    return [client._client] if any(each.__module__ == "ollama._client" for each in type(client).__mro__) else []
+
+
+INTEGRATION = Integration(
+    name="ollama",
+    distribution="ollama",
+    module="ollama",
+    requires="0.4",
+    seams=[Seam("ollama._client", f"{client}._request", _on_request) for client in ("Client", "AsyncClient")],
+    senders=_senders,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

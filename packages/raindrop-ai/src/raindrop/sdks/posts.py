@@ -1,0 +1,83 @@
+"""What seams share where one method of the SDK is one POST and its answer."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from raindrop.capture.call import ModelCall, begin_call, may_capture
+from raindrop.capture.taps import tap_response
+from raindrop.formats import format_for
+from raindrop.guard import contained
+from raindrop.tools.jsonio import dumps
+
+Begin = Callable[[Any, Any, Any], ModelCall | None]
+"""Starts the call, if there is one to capture, from a wrapper's `instance`, `args` and `kwargs`."""
+Answer = Callable[[ModelCall, Any], None]
+
+_PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
+
+
+def begin_post(integration: str, client: object, url: object, body: Any, provider: str = "") -> ModelCall | None:
+    """Start a call if `url` is a model's. `body` is bytes, text, or the data that the SDK will serialise."""
+    if not may_capture(client):
+        return None
+    address = urlsplit(str(url))
+    if not (wire_format := format_for(address.path)):
+        return None
+    family = wire_format.name.partition("-")[0]
+    if call := begin_call(integration, client, wire_format, provider or _PROVIDERS.get(family, family)):
+        with contained("reading a request"):
+            call.sending(as_bytes(body), address.path, address.hostname, address.port)
+    return call
+
+
+def as_bytes(body: Any) -> bytes:
+    return body if isinstance(body, bytes) else (body if isinstance(body, str) else dumps(body)).encode()
+
+
+def wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:
+    """A wrapt wrapper for a method that sends a request and returns its response."""
+
+    def on_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if (call := _begin(begin, instance, args, kwargs)) is None:
+            return wrapped(*args, **kwargs)
+        try:
+            result = wrapped(*args, **kwargs)
+        except BaseException as error:
+            fail(call, error)
+            raise
+        with contained("reading a response"):
+            answer(call, result)
+        return result
+
+    return on_send
+
+
+def async_wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:
+    async def on_send(wrapped: Callable[..., Awaitable[Any]], instance: Any, args: Any, kwargs: Any) -> Any:
+        if (call := _begin(begin, instance, args, kwargs)) is None:
+            return await wrapped(*args, **kwargs)
+        try:
+            result = await wrapped(*args, **kwargs)
+        except BaseException as error:
+            fail(call, error)
+            raise
+        with contained("reading a response"):
+            answer(call, result)
+        return result
+
+    return on_send
+
+
+def fail(call: ModelCall, error: BaseException) -> None:
+    with contained("reading an error"):
+        response = getattr(error, "response", None)
+        if hasattr(response, "is_closed"):  # httpx's
+            tap_response(call, response, error)
+    call.finish(error=error)
+
+
+def _begin(begin: Begin, instance: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    with contained("starting a call"):
+        return begin(instance, args, kwargs)
+    return None
