@@ -32,3 +32,11 @@ def contained_errors():
 def provider():
     with Provider() as server:
         yield server
+
+
+@pytest.fixture
+def collector():
+    from support.collector import Collector
+
+    with Collector() as server:
+        yield server

@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from raindrop import export, plugins, turns
 from raindrop.capture import bindings, deferred, overrides, routing, taps
@@ -20,18 +20,28 @@ from raindrop.capture.provider import release_held_spans
 from raindrop.capture.record import Sink
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import association
+from raindrop.export.events import Events
 from raindrop.guard import contained, log, warn_once
 from raindrop.options import Options
 from raindrop.spans import ManualSpan, prompt_tools, set_span_properties
 from raindrop.turns import Interaction
 
-if TYPE_CHECKING:
-    from raindrop.export.events import Events
-
+P = ParamSpec("P")
 T = TypeVar("T")
 
 FLUSH_SECONDS = 30.0
 SHUTDOWN_SECONDS = 10.0
+
+
+def _on_events(method: Callable[Concatenate[Events, P], T]) -> Callable[Concatenate["Raindrop", P], T | None]:
+    @functools.wraps(method)
+    def send(self: "Raindrop", /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+        if self.events is None:
+            warn_once("no key", "raindrop: %s() sends nothing without a write key (api_key=)", method.__name__)
+            return None
+        return method(self.events, *args, **kwargs)
+
+    return send
 
 
 class Raindrop:
@@ -45,7 +55,9 @@ class Raindrop:
         self.recorder = self.options.recorder()  # for what was wrapped by name
         self.ambient = dataclasses.replace(self.recorder, hears=self.options.hears())  # for any other call
         self.write_key, self.project_id = self.options.api_key, self.options.project_id
-        self.events = _events(api_key, self.options.endpoint, self.project_id) if api_key else None
+        self.events = (
+            Events(api_key, self.options.endpoint, self.project_id, self.recorder.privacy) if api_key else None
+        )
         if debug_logs:
             set_debug_logs(True)
         _start()
@@ -111,27 +123,10 @@ class Raindrop:
     prompt_tools = staticmethod(prompt_tools)
     set_span_properties = staticmethod(set_span_properties)
 
-    def track(self, *args: Any, **kwargs: Any) -> str | None:
-        """Send an event: `user_id, event, event_id, timestamp, properties, attachments`. Returns its id."""
-        return self.send("track", *args, **kwargs)
-
-    def track_ai(self, *args: Any, **kwargs: Any) -> str | None:
-        """Send an AI event: `user_id, event, event_id, model, input, output, convo_id, ...`. Returns its id."""
-        return self.send("track_ai", *args, **kwargs)
-
-    def track_signal(self, *args: Any, **kwargs: Any) -> None:
-        """Attach feedback to an event: `event_id, name, signal_type, ...`."""
-        self.send("track_signal", *args, **kwargs)
-
-    def identify(self, user_id: str, traits: dict[str, Any] | None = None) -> None:
-        self.send("identify", user_id, traits or {})
-
-    def send(self, method: str, *args: Any, **kwargs: Any) -> str | None:
-        if self.events is None:
-            warn_once("no key", "raindrop: %s() sends nothing without a write key (api_key=)", method)
-            return None
-        sent: str | None = getattr(self.events, method)(*args, **kwargs)
-        return sent
+    track = _on_events(Events.track)
+    track_ai = _on_events(Events.track_ai)
+    track_signal = _on_events(Events.track_signal)
+    identify = _on_events(Events.identify)
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Wait until all that has ended is delivered. False, with a warning, if some of it was not."""
@@ -205,13 +200,6 @@ def end_everything() -> None:
     turns.end_open()
     deferred.drain(1)
     release_held_spans()
-
-
-@functools.cache
-def _events(api_key: str, endpoint: str | None, project_id: str | None) -> "Events":
-    from raindrop.export.events import Events
-
-    return Events(api_key, endpoint, project_id)
 
 
 def _start() -> None:

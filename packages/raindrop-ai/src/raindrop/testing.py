@@ -16,6 +16,7 @@ from raindrop import analytics, client
 from raindrop.capture import attributes as names
 from raindrop.capture import bindings, deferred, frames
 from raindrop.capture.record import SpanRecord
+from raindrop.export import batch
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolChoice
 
@@ -122,6 +123,7 @@ def capture() -> Iterator[Calls]:
 def reset() -> None:
     """Undo `init()` and every `setup()`, and end what a test left open. Wrapped objects stay wrapped."""
     client.end_everything()
+    batch.discard_all()  # or a later flush would wait for a collector that is gone
     analytics.set_default(None)
     bindings.everywhere.clear()
     frames.CURRENT.set(None)

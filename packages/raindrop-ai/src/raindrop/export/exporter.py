@@ -41,31 +41,31 @@ def exporter_sink(exporter: "SpanExporter", *, resource_attributes: Mapping[str,
 
 def readable(record: SpanRecord, origin: "Resource | None" = None) -> "ReadableSpan":
     """A copy that its receiver may edit through `_attributes`."""
+    from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import ReadableSpan
 
     attributes = {name: tuple(value) if type(value) is list else value for name, value in record.attributes.items()}
     if record.tools is not None:
         attributes[names.TOOLS] = record.tools.documents
-    default_origin, scope = _defaults()
     return ReadableSpan(
         name=record.name,
         context=SpanContext(record.trace_id, record.span_id, False, _SAMPLED),
         parent=SpanContext(record.trace_id, record.parent_id, False, _SAMPLED) if record.parent_id else None,
-        resource=origin or default_origin,
+        resource=origin or Resource.get_empty(),
         attributes=attributes,
         kind=SpanKind.CLIENT if record.client else SpanKind.INTERNAL,
         status=Status() if record.error is None else Status(StatusCode.ERROR, record.error),
         start_time=record.start_ns,
         end_time=record.end_ns,
-        instrumentation_scope=scope,
+        instrumentation_scope=_scope(),
     )
 
 
 @functools.cache
-def _defaults() -> tuple["Resource", Any]:
+def _scope() -> Any:
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-    return resource(None), InstrumentationScope(SCOPE, VERSION)
+    return InstrumentationScope(SCOPE, VERSION)
 
 
 def _fitted(record: SpanRecord) -> SpanRecord:

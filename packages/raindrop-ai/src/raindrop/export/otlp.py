@@ -54,12 +54,14 @@ def otlp_sink(
     sent = {**sent, **(headers or {}), **account_headers(api_key, project_id)}
     connection = Connection(url, sent, timeout=_seconds(setting("TIMEOUT")), **files)
 
+    origin = resource(resource_attributes)
+
     @functools.cache
     def encoder() -> "Encoder":
         with loading:
             from raindrop.export.protobuf import Encoder
         stamp = {"raindrop.project_id": project_id} if project_id else {}
-        return Encoder(resource(resource_attributes).attributes, stamp)
+        return Encoder(origin.attributes, stamp)
 
     def post(records: list[SpanRecord], limit: float = MAX_REQUEST_BYTES) -> None:
         body = encoder().request(records)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from raindrop.capture import attributes as names
 from raindrop.capture.record import SpanRecord
-from raindrop.export.batch import Batcher, loading
+from raindrop.export.batch import Batcher
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SCOPE, VERSION = "raindrop", "1.0.0+oss"
 MAX_REQUEST_BYTES = 4_000_000
 
+_INSTANCE = "service.instance.id"
 _MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 _TEXTS = (*_MESSAGES, names.ENTITY_INPUT, names.ENTITY_OUTPUT, "llm.input_messages.", "llm.output_messages.")
 _OTHER_TOOLS = ("gen_ai.tool.definitions", "llm.tools.")
@@ -41,15 +42,19 @@ class SpanQueue(Batcher[SpanRecord]):
 
 
 def resource(attributes: Mapping[str, Any] | None) -> "Resource":
-    """The standard resource. A service that nobody named is named after its script."""
-    with loading:
-        from opentelemetry.sdk.resources import Resource
+    """The standard resource. A service that nobody named is named after its script.
 
-        found = Resource.create(dict(attributes or {}))
+    Call this at set-up: the SDK detects in a thread pool, which refuses work at exit.
+    """
+    from opentelemetry.sdk.resources import Resource
+
+    found = dict(Resource.create(dict(attributes or {})).attributes)
     script = os.path.basename(sys.argv[0]) if sys.argv else ""
-    if str(found.attributes["service.name"]).startswith("unknown_service") and script.endswith(".py"):
-        return found.merge(Resource({"service.name": script}))
-    return found
+    if str(found["service.name"]).startswith("unknown_service") and script.endswith(".py"):
+        found["service.name"] = script
+    if _INSTANCE not in (attributes or {}) and _INSTANCE not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
+        found.pop(_INSTANCE, None)  # the SDK's random id, which forked workers would wrongly share
+    return Resource(found)
 
 
 def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
