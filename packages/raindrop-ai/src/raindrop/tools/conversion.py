@@ -75,7 +75,11 @@ class _Fitter:
             tool = replace(tool, defer_loading=None)
         if dropped := self._foreign_options(tool):
             self.lose(tool, "options", f"{self.name} has no place for {', '.join(dropped)}")
-        return self._fit_function(tool, origin) if tool.type == "function" and origin != self.name else tool
+        if tool.type != "function":
+            return tool
+        if self.name == "bedrock" and tool.description == "":
+            tool = replace(tool, description=None)
+        return tool if origin == self.name else self._fit_function(tool, origin)
 
     def _foreign_options(self, tool: Tool) -> list[str]:
         return [
@@ -94,13 +98,15 @@ class _Fitter:
             schema = {} if schema is None else schema
         if not schema and (self.target.needs_schema or (schema is not None and origin not in _KEEP_UNSET)):
             schema = {"type": "object", "properties": {}}
-        elif schema and "type" not in schema and self.target.needs_schema | self.target.plain_root:
+        elif schema and "type" not in schema and (self.target.needs_schema or origin not in _KEEP_UNSET):
             schema = {"type": "object", **schema}  # arguments are always an object, so this narrows nothing
-        if strict and (fault := strict_fault(tool, self.target)):
+        # A canonical document may have come from this very target, so its `strict` stands wherever there is one.
+        foreign = origin != "canonical" or self.target.strict is None
+        if strict and foreign and (fault := strict_fault(tool, self.target)):
             self.lose(tool, "strict", f"strict is off at {self.name}: {fault}")
             strict = False if self.name == "openai-responses" else None
-        if self.target.needs_description or self.name == "bedrock":
-            description = description or ("" if self.target.needs_description else None)
+        if self.target.needs_description:
+            description = description or ""
         return replace(
             tool, input_schema=schema, strict=strict if self.target.strict else None, description=description
         )

@@ -10,9 +10,10 @@ _SECRET = ("authorization", "token", "secret", "password", "apikey", "apikeystri
 _ALL_SECRET = ("headers", "env", "cookies", "credentials")
 _SECRET_VALUE = ("authorization", "secrets")  # an object, or a list of them, with the secret under `value`
 _ADDRESS = ("url", "uri", "endpoint")
-_SCHEMA = ("schema", "parameters", "response")
+# `parameters` is a schema in most tools, and settings in OpenRouter's.
+_KEYWORDS = frozenset(("type", "properties", "$ref", "$defs", "anyOf", "oneOf", "allOf"))
 
-_URL = r"(?s)([a-zA-Z][\w+.-]*://)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)"
+_URL = r"(?s)([a-zA-Z][\w+.-]*://|)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)"
 _RANDOM = r"[A-Za-z0-9]{16,}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}"
 
 
@@ -27,7 +28,7 @@ def redact(value: Any, key: str = "") -> Any:
         return REDACTED if word.endswith(_SECRET) else redact_url(value) if word.endswith(_ADDRESS) else value
     if isinstance(value, list):
         return value if word == "inputexamples" else [redact(item, key) for item in value]
-    if word.endswith(_SCHEMA) and ("properties" in value or "$defs" in value):
+    if word.endswith("schema") or (word in ("parameters", "response") and not _KEYWORDS.isdisjoint(value)):
         return value
     holder = word.endswith(_SECRET_VALUE)
     return {name: _blank(item) if holder and name == "value" else redact(item, name) for name, item in value.items()}
@@ -35,7 +36,7 @@ def redact(value: Any, key: str = "") -> Any:
 
 def redact_url(url: str) -> str:
     """The URL less its user, its query's values and any path segment that looks like a key."""
-    if not (match := re.fullmatch(_URL, url)):
+    if url.startswith("data:") or not (match := re.fullmatch(_URL, url)):
         return url
     scheme, user, host, path, rest = match.groups()
     path = "/".join(REDACTED if _looks_random(segment) else segment for segment in path.split("/"))

@@ -19,7 +19,7 @@ class ChangedListError(ToolError):
 def is_envelope(value: Json) -> bool:
     if "type" in value or "name" in value or "mode" in value:
         return False
-    return not _KEYS.isdisjoint(value) or not {"model", "modelId", "input", "prompt"}.isdisjoint(value)
+    return not _KEYS.isdisjoint(value) or not {"model", "modelId", "input", "inputText", "prompt"}.isdisjoint(value)
 
 
 def unwrap(body: Json) -> list[Any]:

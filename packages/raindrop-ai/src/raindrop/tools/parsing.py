@@ -155,6 +155,8 @@ def detect(entry: Json) -> str:
     if isinstance(kind, str):
         if kind in ("object", "array", "string"):
             raise ValueError("it is a JSON Schema; put it under 'parameters', beside a 'name'")
+        if "name" in keys and "parameters" in keys and kind.lower().startswith("fu"):
+            raise ValueError(f"its type is {kind!r}; did you mean 'function'?")
         return dialect_of_type(kind)
     if "name" not in keys:
         if _GEMINI_KEYS.isdisjoint(map(camel, keys)):

@@ -31,9 +31,10 @@ def json_schema(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     result: Json = {}
+    dumped = schema.get("nullable", False) is None  # pydantic's dump has a null for each field that is not set
     for spelled, value in schema.items():
         key = camel(spelled)
-        if value is None and key not in ("default", "const"):
+        if value is None and (dumped or key not in ("default", "const")):
             continue
         if key == "type" and isinstance(value, str | int):
             value = value.lower() if isinstance(value, str) else _TYPES.get(value, value)

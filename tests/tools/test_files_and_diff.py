@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from support.data import catalog, needs_data
+
+from raindrop.tools import ToolError, convert, diff, load, parse
+from raindrop.tools.comparison import Change, Changed
+from raindrop.tools.files import MAX_BYTES
+
+F, G = ({"name": name, "description": "é\u2028", "inputSchema": {"type": "object"}} for name in "fg")
+
+
+def text(value, indent=None):
+    return json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+
+
+def reply(*tools, **more):
+    return {"jsonrpc": "2.0", "id": 1, "result": {"tools": tools, **more}}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        text([F, G], 2),
+        text({"tools": [F, G]}, 2),
+        text(reply(F, G)),
+        text(F) + "\n" + text(G),
+        text(reply(F, nextCursor="2")) + text(reply(G)),
+        text([text(F), text(G)]),
+        text({"model": "m", "messages": [], **convert([F, G], "openai").body}),
+        text({"modelId": "m", **convert([F, G], "bedrock").body}),
+        text({"contents": [], **convert([F, G], "gemini", "auto").body}),
+    ],
+    ids=range(9),
+)
+def test_every_kind_of_file_reads_alike(content, newline, encoding):
+    assert load(content.replace("\n", newline).encode(encoding)) == parse([F, G])
+
+
+def test_one_tool_no_tools_and_a_first_page(tmp_path):
+    (path := tmp_path / "f.json").write_text(json.dumps(F))
+    assert load(path) == load(str(path)) == parse([F])
+    assert load(b"[]") == load(b'{"model": "m", "messages": []}') == []
+    assert load(text(reply(F, nextCursor="2")).encode()).partial
+    assert not load(text(reply(F)).encode()).partial
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'[\r\n  {"name": "f"},\r\n  {"name" "g"}\r\n]', "line 3, column 11"),
+        (b'{"name": "f"}\n{"name": \n', "line 3, column 1"),
+        (b'[{"name": "f"}, 7]', "index 1"),
+        (b'[\n{"name": "caf\xe9"}]', "line 2 is not valid UTF-8"),
+        (b'[{"name": "f", "parameters": {"maximum": NaN}}]', "NaN"),
+        (b" \n", "empty"),
+        (b"null", "expected an object"),
+        (b"[" * 100_000, "deeper than 200"),
+        (b'{"name": "f", "parameters": ' + b'{"not":' * 200 + b"{}" + b"}" * 201, "deeper than 200"),
+        (b'{"jsonrpc": "2.0", "id": 1, "error": {}}', "not a reply that lists tools"),
+        (b'{"model": "m"}\n{"model": "m"}', "give one request"),
+        (b'{"contents": [], "cachedContent": "c"}', "holds this request's tools"),
+        (b'{"messages": [], "thread": {"type": "continue"}}', "holds this request's tools"),
+        (b'{"prompt": {"id": "p"}}', "holds this request's tools"),
+        (b'{"input": "hi", "previous_response_id": "r"}', "holds this request's tools"),
+        (b'{"input": [{"type": "additional_tools", "tools": [{}]}]}', "additional_tools"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(content, message):
+    with pytest.raises(ToolError, match=message):
+        load(content)
+
+
+def test_a_huge_or_missing_file_is_refused(tmp_path):
+    with pytest.raises(ToolError, match=r"cannot read .*No such file"):
+        load(tmp_path / "huge.json")
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    with pytest.raises(ToolError, match="larger than 128 MiB"):
+        load(tmp_path / "huge.json")
+
+
+@needs_data
+def test_two_releases_of_the_github_server():
+    result = diff(catalog("github-v0.27.0"), catalog("github-v1.10.1"))
+    assert (len(result.added), len(result.removed), len(result.changed)) == (41, 22, 30)
+
+
+def test_changes_are_found_by_path():
+    def tool(**properties):
+        return [{"name": "f", "parameters": {"properties": properties, "required": list(properties)}}]
+
+    result = diff(tool(a={"default": 1}, b={}), tool(a={"default": True}, **{"c/d": {}}))
+    changes = [
+        Change("/inputSchema/properties/a/default", "changed", 1, True),
+        Change("/inputSchema/properties/b", "removed", before={}),
+        Change("/inputSchema/properties/c~1d", "added", after={}),
+        Change("/inputSchema/required", "changed", ["a", "b"], ["a", "c/d"]),
+    ]
+    assert result.changed == [Changed("f", changes)]
+
+
+def test_shape_key_order_and_cache_markers_are_no_change():
+    entry = {"type": "custom", "input_schema": {"b": 1, "a": 2}, "name": "f", "cache_control": {}}
+    assert not diff([{"function": {"name": "f", "parameters": {"a": 2, "b": 1}}}], [entry])
+
+
+def test_only_the_tool_that_moved_is_reordered():
+    result = diff([{"name": name} for name in "abcde"], [{"name": name} for name in "exabd"])
+    assert (result.added, result.removed, result.reordered) == (["x"], ["c"], ["e"])
+
+
+def test_repeated_names_and_mcp_metadata_are_not_lost():
+    servers = [{"type": "mcp", "server_label": label} for label in "ab"]
+    assert diff([*servers, F, F], [servers[1], F]).removed == ["mcp:a", "f#2"]
+    result = diff([F], [F | {"title": "T"}])
+    assert (result.changed, result.metadata) == (
+        [],
+        [Changed("f", [Change("/providerOptions/mcp/title", "added", after="T")])],
+    )
