@@ -11,7 +11,7 @@ Message = Json
 """A message in the OpenTelemetry GenAI shape, `{"role": ..., "parts": [...]}`. It never holds a tool declaration.
 
 Roles are `system`, `user`, `assistant` and `tool`; a `tool` message holds one result. Output messages add
-`finish_reason`. The parts, by `type`:
+`finish_reason`, the provider's own word, empty if none came. The parts, by `type`:
 
     text                        content
     reasoning                   content?
@@ -25,6 +25,8 @@ Any part may hold `state`, `{format name: fields}`: signatures and the like, whi
 A part of another kind keeps its wire `type`.
 """
 
+UNTYPED_ERROR = "_OTHER"  # OpenTelemetry's `error.type` for an error that names none
+
 
 class Request(msgspec.Struct, kw_only=True):
     tools: Offered
@@ -36,6 +38,8 @@ class Request(msgspec.Struct, kw_only=True):
     messages: list[Message] = []
     parameters: Json = {}  # ready-made `gen_ai.request.*` attributes, from an allow-list
     stream: bool = False
+    clean: bool = False  # the body is known to hold no credential
+    family: str | None = None  # for `bedrock-invoke`, the format that the body is written in
     memo: Any = None  # the format's own note, from reading the request to reading its response
 
 
@@ -63,4 +67,4 @@ class Format(Protocol):
         """Fold a whole or cut-off payload (JSON, SSE, JSON lines, AWS frames), or events that an SDK has parsed."""
 
     def redact(self, request: Request, body: bytes) -> bytes:
-        """The body less its credentials; the same object if it holds none."""
+        """The body less its credentials; the same object if it holds none; empty if it cannot be read."""

@@ -1,0 +1,199 @@
+"""Anthropic Messages, also as Bedrock and Vertex serve it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from raindrop.formats import parts
+from raindrop.formats.changes import SERVER, Change, Held, History, apply, key_of
+from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.reader import Reader
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
+
+NAME = "anthropic"
+
+_UNSEEN_THREAD = Unknown("anthropic.thread")
+_CLOUD_PATH = re.compile(r"/models?/(.+)[/:](invoke(?:-with-response-stream)?|rawPredict|streamRawPredict)$").search
+_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_CHANGES = ("tool_addition", "tool_removal")
+
+
+class _Turn(msgspec.Struct):
+    previous: str | None
+    tools: Offered
+    changes: list[Change]
+    servers: list[Tool]
+
+
+class Anthropic(Reader):
+    name = NAME
+    dialect_name = "anthropic"
+    history = History()
+
+    def read_route(self, request: Request, fields: Json, path: str) -> None:
+        super().read_route(request, fields, path)
+        if request.model is None and (match := _CLOUD_PATH(unquote(path))):
+            request.model, request.stream = match[1], request.stream or "stream" in match[2]
+
+    def read_other_tools(self, request: Request, fields: Json) -> None:
+        thread, changes = fields.get("thread"), list(self._read_changes(fields.get("messages")))
+        servers = self.read_tools(_as_tools(fields["mcp_servers"])) if fields.get("mcp_servers") else []
+        if changes or servers:
+            request.clean = False
+        elif thread is None:
+            return
+        previous = str(thread.get("previous_message_id")) if thread and thread["type"] != "create" else None
+        turn = _Turn(previous, request.tools, changes, servers)
+        self._offer(request, turn)
+        request.memo = turn if thread else None
+
+    def _offer(self, request: Request, turn: _Turn) -> Held:
+        """A thread's later turns send no tools: the server still has those of its first."""
+        before = self.history.before(turn.previous)
+        tools = _UNSEEN_THREAD if not before.whole else before.tools if turn.tools is NO_TOOLS else turn.tools
+        changes = [*before.changes, *turn.changes]
+        if turn.servers and isinstance(tools, ToolList):
+            # A server with a toolset is already in the list; one without offers all its tools.
+            listed = {key_of(tool) for source in (tools, *changes) for tool in source.tools}
+            tools = apply(tools, [Change("define", [tool for tool in turn.servers if key_of(tool) not in listed])])
+        request.tools, request.carried = apply(tools, changes), turn.previous is not None
+        return before
+
+    def _read_changes(self, messages: Any) -> Iterator[Change]:
+        for block in _change_blocks(messages):
+            if block["type"] == "compaction":
+                yield Change("reset")
+                continue
+            tool, adding = block["tool"], block["type"] == "tool_addition"
+            if "definition" in tool:
+                yield Change("define", self.read_tools([tool["definition"]]))
+            elif change := read_reference(tool.get("name"), tool.get("server_name"), adding=adding):
+                yield change
+
+    def redact_others(self, fields: Json) -> None:
+        if servers := fields.get("mcp_servers"):
+            redacted = self.dialect.redact(_as_tools(servers))
+            fields["mcp_servers"] = [
+                {key: value if key == "type" else safe[key] for key, value in server.items()}
+                for server, safe in zip(servers, redacted, strict=True)
+            ]
+        for block in _change_blocks(fields.get("messages")):
+            if "definition" in block.get("tool", ()):
+                [block["tool"]["definition"]] = self.dialect.redact([block["tool"]["definition"]])
+
+    def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
+        messages: list[Message] = []
+        for message in fields["messages"]:
+            parts.add_turn(messages, message["role"], _read_content(message.get("content")))
+        return _read_content(fields.get("system")), messages
+
+    def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
+        blocks: dict[int, Json] = reply.setdefault("streamed", {})
+        for event in events:
+            kind = event.get("type")
+            if kind == "content_block_delta":
+                delta = event["delta"]
+                if key := _DELTAS.get(delta["type"]):
+                    grow(blocks[event["index"]], key, delta[key])
+                elif delta["type"] in ("signature_delta", "compaction_delta"):
+                    blocks[event["index"]].update({key: value for key, value in delta.items() if key != "type"})
+            elif kind == "content_block_start":
+                block = blocks[event["index"]] = {**event["content_block"]}
+                if block["type"] == "fallback":
+                    reply["model"] = block["to"]["model"]
+            elif kind == "content_block_stop" and event.get("incomplete"):
+                del blocks[event["index"]]
+            elif kind == "message_start":
+                reply.update(event["message"], streamed=blocks)
+                blocks.update(enumerate(objects(reply.get("content"))))
+            elif kind == "message_delta":
+                # The counts are running totals: the later one wins.
+                counts = {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
+                reply["usage"] = {**(reply.get("usage") or {}), **counts}
+                reply["stop_reason"] = event["delta"].get("stop_reason")
+            elif kind == "message_stop":
+                response.complete = True
+        if blocks:
+            reply["content"] = list(blocks.values())
+
+    def read_summary(self, request: Request, response: Response, reply: Json) -> None:
+        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        if usage := reply.get("usage"):
+            cached, stored = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+            sent = parts.total(usage.get("input_tokens"), cached, stored)
+            reasoned = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
+            response.usage = parts.usage(sent, usage.get("output_tokens"), cached, stored, reasoned)
+
+    def read_output(self, request: Request, response: Response, reply: Json) -> None:
+        if "content" in reply:
+            response.messages = [parts.answer(_read_content(reply["content"]), reply.get("stop_reason"))]
+
+    def remember(self, request: Request, response: Response, reply: Json) -> None:
+        if (turn := request.memo) is not None:
+            before = self._offer(request, turn)  # again: the previous turn's stream may have been open till now
+            if response.id and isinstance(request.tools, ToolList):
+                self.history.keep(response.id, before, turn.changes, None if turn.tools is NO_TOOLS else turn.tools)
+
+
+def read_reference(name: str | None, server: str | None, *, adding: bool) -> Change | None:
+    """A change by reference. An MCP server stays in the list when only one of its tools is withdrawn."""
+    if server and name and not adding:
+        return None
+    if not (server or name):
+        raise ValueError("a tool reference names nothing")
+    return Change("enable" if adding else "disable", key=(SERVER, server) if server else (None, name))
+
+
+def _as_tools(servers: list[Json]) -> list[Json]:
+    return [{**server, "type": "mcp_server"} for server in servers]
+
+
+def _change_blocks(messages: Any) -> Iterator[Json]:
+    """The blocks that change the tools. A compaction's own changes start again from the request's `tools`."""
+    for message in objects(messages):
+        for block in objects(message.get("content")):
+            if (kind := block.get("type")) in _CHANGES:
+                yield block
+            elif kind == "compaction" and block.get("tool_changes") is not None:
+                yield block
+                yield from block["tool_changes"]
+
+
+def _read_content(content: Any) -> list[Json]:
+    if type(content) is not list:
+        return parts.text(content)
+    found = []
+    for block in content:
+        kind = block["type"]
+        if kind == "text":
+            found += parts.text(block.get("text"))
+        elif kind == "tool_use":
+            found.append(parts.tool_call(block.get("id"), block.get("name"), _input(block)))
+        elif kind == "tool_result":
+            result = parts.outcome(_read_content(block.get("content")))
+            found.append(parts.tool_result(block.get("tool_use_id"), result, failed=block.get("is_error")))
+        elif kind in ("thinking", "redacted_thinking"):
+            found += parts.reasoning(block.get("thinking"), parts.state(NAME, block, "signature", "data"))
+        elif kind.endswith("_tool_use"):
+            wire = {**parts.other(block, "partial_json"), "input": parts.arguments(_input(block))}
+            found.append(parts.server_call(block.get("id"), block.get("name"), wire))
+        elif kind.endswith("_tool_result"):
+            found.append(parts.server_result(block.get("tool_use_id"), parts.other(block)))
+        elif kind in ("image", "document") and (source := block["source"])["type"] in ("base64", "url", "file"):
+            where = {"data": source.get("data"), "uri": source.get("url"), "file": source.get("file_id")}
+            found.append(parts.media(kind, source.get("media_type"), **where))
+        elif kind not in _CHANGES:
+            found.append(parts.other(block, "tool_changes"))
+    return found
+
+
+def _input(block: Json) -> Any:
+    return string(block.get("partial_json")) or block.get("input")
+
+
+FORMAT = Anthropic()

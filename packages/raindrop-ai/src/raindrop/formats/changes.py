@@ -1,0 +1,118 @@
+"""Tools that a conversation adds and removes as it goes, and the part of it that the server holds."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from raindrop.formats.memory import Memory
+from raindrop.formats.model import Request
+from raindrop.tools.jsonio import dumps
+from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
+
+Key = tuple[str | None, str | None]
+"""What a change refers to: (namespace, name); (namespace, None) for all its members; (SERVER, an MCP server)."""
+
+SERVER = "\0mcp"
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True):
+    """`define` adds tools or replaces their namesakes; `reveal` adds only those that are not yet declared.
+
+    `enable` and `disable` act on a key, `clear` disables everything, and `reset` undoes all earlier changes.
+    """
+
+    action: Literal["define", "reveal", "enable", "disable", "clear", "reset"]
+    tools: Sequence[Tool] = ()
+    key: Key = (None, None)
+
+
+class Held(msgspec.Struct, frozen=True):
+    """What the server knows after a turn."""
+
+    tools: ToolList = NO_TOOLS  # where later turns do not send the list again
+    changes: tuple[Change, ...] = ()
+    whole: bool = True  # false if the conversation began out of our sight
+
+
+_NOTHING, _UNSEEN = Held(), Held(whole=False)
+_changed: Memory[ToolList] = Memory(256, 8 << 20)
+
+
+def key_of(tool: Tool) -> Key:
+    if tool.id in ("mcp", "mcp_toolset", "mcp_server"):
+        args = tool.args or {}
+        return SERVER, args.get("server_label") or args.get("mcp_server_name") or tool.name
+    return tool.namespace, tool.name
+
+
+def apply(tools: Offered, changes: Sequence[Change]) -> Offered:
+    """The list after the changes. The same inputs give the same object, whose encoding is then reused."""
+    if not changes or isinstance(tools, Unknown):
+        return tools
+    key = tools.digest + hashlib.sha256(dumps(changes).encode()).hexdigest()
+    if (found := _changed.get(key)) is None:
+        found = ToolList(_fold(tools, changes))
+        _changed.put(key, found, found.size)
+    return found
+
+
+def _fold(base: ToolList, changes: Sequence[Change]) -> Iterable[Tool]:
+    start = max((index for index, change in enumerate(changes) if change.action == "reset"), default=0)
+    declared: dict[Key, list[Tool]] = {}
+    for tool in base.tools:
+        declared.setdefault(key_of(tool), []).append(tool)
+    active = set(declared)
+    for change in changes[start:]:
+        for tool in change.tools:
+            key = key_of(tool)
+            # Tool search shows a plain function inside a namespace of its own name.
+            known = key in declared or (tool.namespace == tool.name and (None, tool.name) in declared)
+            if change.action == "define" or not known:
+                declared[key] = [tool]
+                active.add(key)
+        if change.action == "clear":
+            active = set()
+        elif change.action in ("enable", "disable"):
+            namespace, name = change.key
+            keys = [change.key] if name else [key for key in declared if namespace and key[0] == namespace]
+            (active.update if change.action == "enable" else active.difference_update)(keys)
+    return (tool for key, tools in declared.items() if key in active for tool in tools)
+
+
+class History:
+    """Conversations that a server holds, by the id under which the next request will name them."""
+
+    def __init__(self) -> None:
+        self._held: Memory[Held] = Memory(8192, 32 << 20)
+
+    def before(self, previous: str | None) -> Held:
+        return _NOTHING if previous is None else self._held.get(previous) or _UNSEEN
+
+    def keep(self, key: str, before: Held, changes: Sequence[Change], tools: ToolList | None = None) -> None:
+        held = before
+        if changes or (tools and tools != before.tools):
+            held = Held(tools or before.tools, (*before.changes, *changes), before.whole)
+        self._held.put(key, held, held.tools.size + (len(dumps(held.changes)) if held.changes else 0))
+
+
+class Turn(msgspec.Struct):
+    """One request in a conversation that the server may hold, and which sends its `tools` every time."""
+
+    history: History
+    previous: str | None
+    tools: Offered
+    changes: list[Change]
+    doubt: str  # the source to name if the earlier turns were not seen
+    hidden: bool = False  # the request itself points at history that we cannot see
+
+    def offer(self, request: Request) -> Held:
+        """Set the request's list. Done again with the response: the previous stream may have been open till now."""
+        before = self.history.before(self.previous)
+        if self.hidden:
+            before = msgspec.structs.replace(before, whole=False)
+        request.tools = apply(self.tools, (*before.changes, *self.changes))
+        request.carried = bool(before.changes)
+        request.source = None if before.whole else self.doubt
+        return before

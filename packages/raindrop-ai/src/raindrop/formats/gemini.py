@@ -1,0 +1,192 @@
+"""Gemini generateContent, on the Gemini API and on Vertex. Any field may be in camel case or in snake case."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from raindrop.formats import parts
+from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.reader import Reader, read_parameters
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import Tool, Unknown
+
+NAME = "gemini"
+
+_PATH = re.compile(r"([^/]+):(streamG|g)enerateContent$").search
+_PATH_STEPS = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[['\"](.*?)['\"]\]").findall
+_SNAKE = re.compile(r"_([a-z])").sub
+# With `enum-encoding=int`, which the older Vertex client asks for.
+_FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER"), 1))
+# Hosted tools leave no part, only metadata on the candidate.
+_GROUNDS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
+_HOSTED = {
+    "GOOGLE_SEARCH_WEB": "google_search",
+    "GOOGLE_SEARCH_IMAGE": "google_search",
+}
+
+
+class Gemini(Reader):
+    name = NAME
+    operation = "generate_content"
+    dialect_name = "gemini"
+    marks = ("contents",)
+
+    def read_route(self, request: Request, fields: Json, path: str) -> None:
+        if match := _PATH(unquote(path)):
+            request.model, request.stream = match[1], match[2] != "g"
+
+    def read_settings(self, fields: Json) -> Json:
+        return read_parameters(fields.get("generationConfig") or fields.get("generation_config"))
+
+    def read_tools(self, entries: Any) -> list[Tool]:
+        return super().read_tools(_listed(entries))
+
+    def read_other_tools(self, request: Request, fields: Json) -> None:
+        if fields.get("cachedContent") or fields.get("cached_content"):
+            request.tools = Unknown("gemini.cached_content")
+
+    def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
+        messages: list[Message] = []
+        for content in _listed(fields["contents"]):
+            parts.add_turn(messages, content.get("role") or "user", _read_parts(content))
+        return _read_parts(fields.get("systemInstruction") or fields.get("system_instruction") or {}), messages
+
+    def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
+        candidates: dict[int, Json] = reply.setdefault("streamed", {})
+        for event in events:
+            reply.update(event, streamed=candidates)
+            for piece in event.get("candidates") or ():
+                candidate = candidates.setdefault(piece.get("index", 0), {"content": {"parts": []}})
+                candidate.update({key: value for key, value in piece.items() if value and key != "content"})
+                for part in (piece.get("content") or {}).get("parts") or ():
+                    _add_part(candidate["content"]["parts"], part)
+        reply["candidates"] = list(candidates.values())
+        finished = bool(candidates) and all("finishReason" in candidate for candidate in candidates.values())
+        response.complete = finished or bool(_block_reason(reply))
+
+    def read_summary(self, request: Request, response: Response, reply: Json) -> None:
+        response.id, response.model = string(reply.get("responseId")), string(reply.get("modelVersion"))
+        if usage := reply.get("usageMetadata"):
+            reasoned = usage.get("thoughtsTokenCount")
+            response.usage = parts.usage(
+                parts.total(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")),
+                parts.total(usage.get("candidatesTokenCount"), reasoned),
+                usage.get("cachedContentTokenCount"),
+                reasoned=reasoned,
+            )
+
+    def read_output(self, request: Request, response: Response, reply: Json) -> None:
+        for candidate in reply.get("candidates") or ():
+            found, reason = _read_parts(candidate.get("content") or {}), candidate.get("finishReason")
+            called = {part["name"] for part in found if part["type"] == "server_tool_call"}
+            hosted = [call for call in _hosted_calls(candidate) if call["name"] not in called]
+            response.messages.append(parts.answer(hosted + found, _FINISH_REASONS.get(reason, reason)))
+        if not response.messages and (reason := _block_reason(reply)):
+            response.messages = [parts.answer([], reason)]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+def _camel(fields: Json) -> Json:
+    return {
+        _SNAKE(lambda match: match[1].upper(), key) if "_" in key else key: value
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def _block_reason(reply: Json) -> Any:
+    feedback = reply.get("promptFeedback")
+    return feedback.get("blockReason") if isinstance(feedback, dict) else None
+
+
+def _add_part(held: list[Json], part: Json) -> None:
+    """Events may be the SDK's own objects, so whatever will grow is copied first."""
+    last = held[-1] if held else {}
+    if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
+        if "thoughtSignature" not in last:
+            grow(last, "text", part["text"])
+            last.update({key: value for key, value in part.items() if key != "text"})
+            return
+    elif (piece := part.get("functionCall")) is not None:  # Vertex can stream a call's arguments, value by value
+        if not last.get("functionCall", {}).get("willContinue"):
+            held.append(last := {**part, "functionCall": {**piece, "partialArgs": []}})
+        last["functionCall"]["willContinue"] = piece.get("willContinue")
+        last["functionCall"]["partialArgs"].extend(piece.get("partialArgs") or ())
+        return
+    held.append({**part})
+
+
+def _assemble(pieces: list[Json]) -> Json:
+    """Arguments from their values, each at a JSON path; a string may come in several pieces."""
+    values: Json = {}
+    for piece in pieces:
+        if "stringValue" in piece:
+            grow(values, piece["jsonPath"], piece["stringValue"])
+        elif piece.keys() & {"numberValue", "boolValue", "nullValue"}:
+            values[piece["jsonPath"]] = piece.get("numberValue", piece.get("boolValue"))
+    root: Json = {}
+    for path, value in values.items():
+        holder: Any = root
+        steps = [int(index) if index else name or quoted for name, index, quoted in _PATH_STEPS(path)]
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            written = string(value)
+            fresh = (
+                (value if written is None else written) if following is None else [] if type(following) is int else {}
+            )
+            if type(holder) is list and step == len(holder):
+                holder.append(fresh)
+            holder = holder[step] if type(holder) is list else holder.setdefault(step, fresh)
+    return root
+
+
+def _hosted_calls(candidate: Json) -> Iterator[Json]:
+    grounding = candidate.get("groundingMetadata") or {}
+    names = {_GROUNDS.get(kind): None for chunk in objects(grounding.get("groundingChunks")) for kind in chunk}
+    if candidate.get("urlContextMetadata"):
+        yield parts.server_call(None, "url_context", {"type": "url_context", **candidate["urlContextMetadata"]})
+        names.pop("google_search", None)  # fetched pages are cited as web results too
+    if queries := grounding.get("webSearchQueries"):
+        names["google_search"] = None
+    for name in filter(None, names):
+        yield parts.server_call(None, name, parts.part(name, queries=queries if name == "google_search" else None))
+
+
+def _read_parts(content: Json) -> list[Json]:
+    found = []
+    for part in map(_camel, _listed(content.get("parts")) or ()):
+        state = parts.state(NAME, part, "thoughtSignature")
+        read = _read_part(part)
+        if state:  # a signature may come on an empty text, and must still go back
+            read = [{**(read[0] if read else {"type": "text", "content": ""}), "state": state}]
+        found += read
+    return found
+
+
+def _read_part(part: Json) -> list[Json]:
+    if "text" in part:
+        return parts.reasoning(part["text"]) if part.get("thought") else parts.text(part["text"])
+    if call := part.get("functionCall"):
+        given = _assemble(call["partialArgs"]) if call.get("partialArgs") else call.get("args")
+        return [parts.tool_call(call.get("id"), call.get("name"), given)]
+    if result := part.get("functionResponse"):
+        return [parts.tool_result(result.get("id"), result.get("response"), result.get("name"))]
+    if data := _camel(part.get("inlineData") or part.get("fileData") or {}):
+        return [parts.media(None, data.get("mimeType"), data=data.get("data"), uri=data.get("fileUri"))]
+    kind = next((key for key in part if key not in ("thought", "thoughtSignature")), None)
+    if kind is None:
+        return []
+    wire = {"type": kind, kind: part[kind]}
+    if kind in ("executableCode", "toolCall"):
+        hosted = _camel(part[kind]).get("toolType", "code_execution")
+        return [parts.server_call(part[kind].get("id"), _HOSTED.get(hosted) or hosted.lower(), wire)]
+    if kind in ("codeExecutionResult", "toolResponse"):
+        return [parts.server_result(part[kind].get("id"), wire)]
+    return [parts.other(wire)]
+
+
+FORMAT = Gemini()

@@ -1,0 +1,217 @@
+"""OpenAI Chat Completions, and the many services that copy it."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import msgspec
+
+from raindrop.formats import parts, payloads
+from raindrop.formats.changes import Change, apply
+from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.parts import Pieces, grow, string
+from raindrop.formats.reader import Reader
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import REDACTED, Tool
+
+NAME = "openai-chat"
+
+
+class _Choice(TypedDict, total=False):
+    index: Any
+    delta: Any
+    finish_reason: Any
+    error: Any
+
+
+class _Chunk(TypedDict, total=False):
+    """Most of a chunk repeats the one before it; what is not named here is skipped unparsed."""
+
+    id: Any
+    model: Any
+    choices: list[_Choice]
+    usage: Any
+    x_groq: Any
+    error: Any
+    message: Any
+
+
+class OpenAIChat(Reader):
+    name = NAME
+    dialect_name = "openai"
+    parse_events = staticmethod(msgspec.json.Decoder(list[_Chunk]).decode)  # type: ignore[assignment]
+
+    def read_route(self, request: Request, fields: Json, path: str) -> None:
+        super().read_route(request, fields, path)
+        if request.model is None:
+            request.model = path.partition("/deployments/")[2].partition("/")[0] or None
+
+    def read_other_tools(self, request: Request, fields: Json) -> None:
+        more: list[Tool] = []
+        if (functions := fields.get("functions")) is not None:
+            more += self.read_tools([{"type": "function", "function": {**function}} for function in functions])
+        if (options := fields.get("web_search_options")) is not None:
+            more += self.read_tools([{**options, "type": "web_search_options"}])
+        if more:
+            request.tools = apply(request.tools, [Change("define", more)])
+        if "data_sources" in fields:
+            request.clean = False
+
+    def redact_others(self, fields: Json) -> None:
+        for source in fields.get("data_sources") or ():  # Azure's "on your data"
+            settings = source.get("parameters") or {}
+            for holder in (settings, settings.get("embedding_dependency") or {}):
+                holder.update(
+                    {key: REDACTED for key in ("authentication", "key", "connection_string") if key in holder}
+                )
+
+    def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
+        messages: list[Message] = []
+        for message in fields["messages"]:
+            role = message["role"]
+            if role in ("tool", "function"):
+                result = parts.outcome(read_content(message.get("content")))
+                found = [parts.tool_result(message.get("tool_call_id"), result, message.get("name"))]
+            else:
+                found = read_message(message)
+            parts.add_turn(messages, role, found)
+        return [], messages
+
+    def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
+        choices: dict[int, Json] = reply.setdefault("streamed", {})
+        for event in events:
+            if not reply.get("model"):  # Azure opens with a chunk in which both are empty
+                reply["id"], reply["model"] = event.get("id") or reply.get("id"), event.get("model")
+            for piece in event.get("choices") or ():
+                choice = choices.get(index := piece.get("index") or 0)
+                if choice is None:
+                    choice = choices[index] = {"message": {"content": Pieces()}, "calls": {}}
+                if delta := piece.get("delta"):
+                    if len(delta) == 1 and type(content := delta.get("content")) is str:
+                        choice["message"]["content"].append(content)
+                    else:
+                        _add_delta(choice, delta)
+                if piece.get("finish_reason"):
+                    choice["finish_reason"], choice["error"] = piece["finish_reason"], piece.get("error")
+            if event.get("usage"):
+                reply["usage"] = event["usage"]
+            elif "x_groq" in event:
+                reply["usage"] = event["x_groq"].get("usage") or reply.get("usage")
+            elif event is payloads.DONE:
+                response.complete = True
+        reply["choices"] = list(choices.values())
+        if choices and all("finish_reason" in choice for choice in choices.values()):
+            response.complete = True  # not every service sends `[DONE]`
+
+    def read_summary(self, request: Request, response: Response, reply: Json) -> None:
+        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        if usage := reply.get("usage"):
+            sent, received = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
+            response.usage = parts.usage(
+                usage.get("prompt_tokens"),
+                usage.get("completion_tokens"),
+                sent.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
+                sent.get("cache_write_tokens"),
+                received.get("reasoning_tokens"),
+            )
+
+    def read_output(self, request: Request, response: Response, reply: Json) -> None:
+        for choice in reply.get("choices") or ():
+            if choice.get("error"):
+                response.error = payloads.error_in(choice)
+            response.messages.append(parts.answer(read_message(choice["message"]), choice.get("finish_reason")))
+
+
+def _add_delta(choice: Json, delta: Json) -> None:
+    message = choice["message"]
+    for key, value in delta.items():
+        if not value:
+            continue
+        if key == "tool_calls":
+            for fragment in value:
+                _add_call(choice, fragment)
+        elif key == "function_call":
+            for field in ("name", "arguments"):
+                grow(message.setdefault(key, {}), field, value.get(field))
+        elif key == "reasoning_details":
+            message.setdefault(key, []).extend(value)
+        elif key == "audio":
+            grow(message, "content", value.get("transcript"))
+        elif key == "content" and type(value) is list:  # Mistral streams typed blocks
+            for block in read_content(value):
+                grow(message, "reasoning" if block["type"] == "reasoning" else key, block.get("content"))
+        elif key in ("content", "refusal", "reasoning", "reasoning_content"):
+            grow(message, key, value)
+
+
+def _add_call(choice: Json, fragment: Json) -> None:
+    """Services omit `index`, repeat it for different calls, or repeat the id and name in every fragment."""
+    known, index, call_id = choice["calls"], fragment.get("index"), fragment.get("id")
+    kind = "custom" if fragment.get("custom") else "function"
+    given = fragment.get(kind) or {}
+    call = known.get((index, call_id or None))
+    if call is None and call_id and not given.get("name"):
+        call = known.get((index, None))  # a fresh id on a mere continuation
+    if call is None or (given.get("name") and not call_id and index is None):
+        call = {"id": call_id, kind: {}}
+        choice["message"].setdefault("tool_calls", []).append(call)
+    known[index, call_id or None] = known[index, None] = known[None, None] = call
+    if fragment.get("extra_content"):
+        call["extra_content"] = fragment["extra_content"]
+    function = call.setdefault(kind, {})
+    if given.get("name") and given["name"] != string(function.get("name")):
+        grow(function, "name", given["name"])
+    key = "input" if kind == "custom" else "arguments"
+    if isinstance(given.get(key), dict):
+        function[key] = given[key]
+    else:
+        grow(function, key, given.get(key))
+
+
+def read_message(message: Json) -> list[Json]:
+    """The parts of a message that is no tool result. Cohere and Ollama write theirs nearly the same way."""
+    found = read_content(message.get("content"))
+    if len(message) == 2 and "content" in message and "role" in message:
+        return found
+    get = message.get
+    thought = get("reasoning_content") or get("reasoning") or get("thinking") or get("tool_plan")
+    if thought or get("reasoning_details"):
+        found = parts.reasoning(thought, parts.state(NAME, message, "reasoning_details")) + found
+    if refusal := get("refusal"):
+        found += parts.text(refusal)
+    if audio := get("audio"):
+        found += parts.text(audio.get("transcript"))
+    for call in get("tool_calls") or ():
+        if custom := call.get("custom"):
+            free_text = parts.tool_call(call.get("id"), custom.get("name"), None, state={NAME: {"type": "custom"}})
+            found.append({**free_text, "arguments": string(custom.get("input")) or ""})
+        else:
+            function, state = call.get("function") or {}, parts.state(NAME, call, "extra_content")
+            found.append(parts.tool_call(call.get("id"), function.get("name"), function.get("arguments"), state=state))
+    if function := get("function_call"):
+        found.append(parts.tool_call(None, function.get("name"), function.get("arguments")))
+    return found
+
+
+def read_content(content: Any) -> list[Json]:
+    if type(content) is not list:
+        return parts.text(content)
+    found = []
+    for block in content:
+        kind = "text" if type(block) is str else block.get("type", "text")
+        value = block if type(block) is str else block.get(kind)
+        if kind in ("text", "refusal"):
+            found += parts.text(value)
+        elif kind == "thinking":
+            found += parts.reasoning("".join(each.get("content", "") for each in read_content(value)))
+        elif kind in ("image_url", "video_url", "audio_url"):
+            found.append(parts.media(kind[:5], uri=value if type(value) is str else value["url"]))
+        elif kind == "input_audio":
+            found.append(parts.media("audio", f"audio/{value.get('format')}", data=value.get("data")))
+        elif kind == "file":
+            found.append(parts.media("document", data=value.get("file_data"), file=value.get("file_id")))
+        else:
+            found.append(parts.other(block))
+    return found
+
+
+FORMAT = OpenAIChat()

@@ -1,0 +1,224 @@
+"""The OpenAI Responses API."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from raindrop.formats import parts, payloads
+from raindrop.formats.changes import SERVER, Change, History, Key, Turn, apply
+from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.reader import Reader
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import ToolList, Unknown
+
+NAME = "openai-responses"
+
+_STORED_PROMPT = Unknown("openai.stored_prompt")
+_DECLARING = ("additional_tools", "tool_search_output", "configuration_update")
+_PLAIN_ITEM_IDS = ("msg_", "rs_", "fc_", "fco_", "ws_", "fs_", "ci_", "ig_", "ctc_")  # these declare no tool
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_DELTAS = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "content",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+    "response.reasoning_summary_text.delta": "summary",
+    "response.reasoning_text.delta": "content",
+}
+
+
+class OpenAIResponses(Reader):
+    name = NAME
+    dialect_name = "openai-responses"
+    marks = ("input", "prompt", "previous_response_id", "conversation", "instructions")
+    history = History()
+
+    def read_other_tools(self, request: Request, fields: Json) -> None:
+        items = objects(fields.get("input"))
+        changes = self._read_changes(items)
+        if changes:
+            request.clean = False
+        conversation = fields.get("conversation")
+        conversation = conversation["id"] if isinstance(conversation, dict) else conversation
+        previous = fields.get("previous_response_id") or conversation
+        tools = _STORED_PROMPT if fields.get("prompt") else request.tools
+        turn = Turn(self.history, previous or None, tools, changes, "openai.request.tools", any(map(_hides, items)))
+        turn.offer(request)
+        request.memo = turn, conversation
+
+    def _read_changes(self, items: list[Json]) -> list[Change]:
+        changes = []
+        for item in items:
+            if (kind := item.get("type")) not in _DECLARING or (tools := item.get("tools")) is None:
+                continue
+            if kind != "configuration_update":
+                changes.append(Change("define" if kind == "additional_tools" else "reveal", self.read_tools(tools)))
+                continue
+            if tools.get("replace") is not None:
+                changes.append(Change("clear"))
+            for reference in tools.get("remove") or ():
+                if not (reference["type"] == "mcp" and reference.get("name")):  # the server stays, less one method
+                    changes.append(Change("disable", key=_key(reference)))
+            for entry in _entries(tools):
+                if "reference" in entry:
+                    changes.append(Change("enable", key=_key(entry["reference"])))
+                else:
+                    changes.append(Change("define", self.read_tools([entry["definition"]])))
+        return changes
+
+    def redact_others(self, fields: Json) -> None:
+        for item in objects(fields.get("input")):
+            if item.get("type") == "configuration_update":
+                for entry in _entries(item.get("tools") or {}):
+                    if "reference" not in entry:
+                        [entry["definition"]] = self.dialect.redact([entry["definition"]])
+            elif item.get("type") in _DECLARING:
+                self.redact_tools(item)
+
+    def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
+        given = fields.get("input") or []
+        messages: list[Message] = []
+        for item in [{"role": "user", "content": given}] if type(given) is str else given:
+            kind = item.get("type") or ""
+            role = item.get("role") or ("user" if kind.endswith(("_output", "_response")) else "assistant")
+            if item.get("execution") == "server":
+                role = "assistant"
+            parts.add_turn(messages, role, _read_item(item), merge=role == "assistant")
+        return _read_content(fields.get("instructions")), messages
+
+    def decode(self, payload: bytes | list[Json]) -> Json | list[Json]:
+        """A whole stream's last event repeats everything, so the others need no parsing."""
+        if isinstance(payload, bytes) and payload[:1] != b"{" and (start := payload.rfind(b"\ndata:")) > 0:
+            last = payloads.decode(payload[start:])
+            if isinstance(last, list) and last and last[0].get("type") in _ENDINGS:
+                reply = last[0].get("response")
+                if isinstance(reply, dict) and reply.get("output"):
+                    return last
+        return payloads.decode(payload)
+
+    def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
+        items: dict[int, Json] = reply.setdefault("streamed", {})
+        for event in events:
+            kind = event.get("type")
+            if kind in _DELTAS:
+                grow(items[event["output_index"]], _DELTAS[kind], event["delta"])
+            elif kind in ("response.output_item.added", "response.output_item.done"):
+                items[event["output_index"]] = {**event["item"]}
+            elif "response" in event:
+                reply.update(event["response"], streamed=items)
+                response.complete = kind in _ENDINGS
+        reply["output"] = reply.get("output") or list(items.values())
+        response.error = payloads.error_in(reply)
+
+    def read_summary(self, request: Request, response: Response, reply: Json) -> None:
+        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        if reply.get("status") in ("queued", "in_progress"):
+            response.complete = False
+        if usage := reply.get("usage"):
+            sent, received = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
+            response.usage = parts.usage(
+                usage.get("input_tokens"),
+                usage.get("output_tokens"),
+                sent.get("cached_tokens"),
+                sent.get("cache_write_tokens"),
+                received.get("reasoning_tokens"),
+            )
+
+    def read_output(self, request: Request, response: Response, reply: Json) -> None:
+        # A compaction's output repeats the user's messages, which the model did not write.
+        items = [item for item in reply.get("output") or () if item.get("role", "assistant") == "assistant"]
+        found = [part for item in items for part in _read_item(item)]
+        for part in found:
+            if part["type"] == "server_tool_call" and part["server_tool_call"]["type"] != "mcp_call":
+                part["name"] = _as_declared(part["name"], request)
+        reason = (reply.get("incomplete_details") or {}).get("reason")
+        if not reason and response.complete and not response.error:
+            reason = "tool_calls" if any(part["type"] == "tool_call" for part in found) else "stop"
+        if found or reason:
+            response.messages = [parts.answer(found, reason)]
+
+    def remember(self, request: Request, response: Response, reply: Json) -> None:
+        if request.memo is None:
+            return
+        turn, conversation = request.memo
+        before = turn.offer(request)
+        if not response.id:
+            return
+        changes = turn.changes + self._read_changes(objects(reply.get("output")))
+        for key in filter(None, (response.id, conversation)):
+            self.history.keep(key, before, changes)
+        if turn.tools is _STORED_PROMPT and reply.get("tools") is not None:
+            response.tools = apply(ToolList(self.read_tools(reply["tools"])), (*before.changes, *turn.changes))
+            response.source = "openai.response.tools"
+
+
+def _entries(update: Json) -> list[Json]:
+    return [*(update.get("replace") or ()), *(update.get("add") or ())]
+
+
+def _key(reference: Json) -> Key:
+    kind = reference["type"]
+    if kind == "namespace":
+        return reference["name"], None
+    if kind == "mcp":
+        return SERVER, reference["server_label"]
+    return reference.get("namespace"), reference.get("name") or kind
+
+
+def _hides(item: Json) -> bool:
+    """Whether an item is a reference to a stored one that may declare tools."""
+    is_reference = item.get("type") == "item_reference" or (
+        "id" in item and not item.get("type") and "role" not in item
+    )
+    return is_reference and not str(item.get("id")).startswith(_PLAIN_ITEM_IDS)
+
+
+def _as_declared(name: str, request: Request) -> str:
+    """A `web_search_call` answers to `web_search_preview` too."""
+    tools = request.tools.tools if isinstance(request.tools, ToolList) else ()
+    return next((tool.name for tool in tools if tool.id and tool.id.startswith(name)), name)
+
+
+def _read_item(item: Json) -> list[Json]:
+    kind, call_id = item.get("type") or "message", item.get("call_id") or item.get("id")
+    if kind == "message":
+        return _read_content(item.get("content"))
+    if kind == "function_call":
+        state, namespace = parts.state(NAME, item, "id"), string(item.get("namespace"))
+        return [parts.tool_call(call_id, item.get("name"), item.get("arguments"), namespace=namespace, state=state)]
+    if kind == "custom_tool_call":
+        state, namespace = parts.state(NAME, item, "id", "type"), string(item.get("namespace"))
+        call = parts.tool_call(call_id, item.get("name"), None, namespace=namespace, state=state)
+        return [{**call, "arguments": string(item.get("input")) or ""}]
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return [parts.tool_result(call_id, parts.outcome(_read_content(item.get("output"))))]
+    if kind == "reasoning":
+        thoughts = _read_content(item.get("summary")) or _read_content(item.get("content"))
+        state = parts.state(NAME, item, "id", "encrypted_content")
+        return parts.reasoning("\n\n".join(thought.get("content", "") for thought in thoughts), state)
+    if kind in ("additional_tools", "configuration_update"):
+        return []
+    if kind.endswith("_call"):
+        return [parts.server_call(call_id, item.get("name") or kind.removesuffix("_call"), parts.other(item))]
+    if kind.endswith("_output"):
+        return [parts.server_result(call_id, parts.other(item))]
+    return [parts.other(item)]
+
+
+def _read_content(content: Any) -> list[Json]:
+    if type(content) is not list:
+        return parts.text(content)
+    found = []
+    for block in content:
+        kind = block.get("type")
+        if "text" in block or kind == "refusal":
+            found += parts.text(block.get("text") or block.get("refusal"))
+        elif kind in ("input_image", "input_file"):
+            modality, uri = "image" if kind == "input_image" else None, block.get("image_url") or block.get("file_url")
+            found.append(parts.media(modality, data=block.get("file_data"), uri=uri, file=block.get("file_id")))
+        else:
+            found.append(parts.other(block))
+    return found
+
+
+FORMAT = OpenAIResponses()
