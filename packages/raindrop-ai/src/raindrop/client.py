@@ -207,3 +207,4 @@ def _start() -> None:
     # Exit hooks run last first. Ours must end what is open before any destination that exists by now flushes.
     atexit.unregister(end_everything)
     atexit.register(end_everything)
+    export.batch.before_exit.add(end_everything)

@@ -62,7 +62,7 @@ class Interaction:
                 _open[next(iter(_open))]._close()
         span = self._scope.own_span
         properties = {"trace_id": f"{span.trace_id:032x}"} if span else None
-        self.update(user_id=user_id, event=event, convo_id=convo_id, input=input, properties=properties)
+        self.update(user_id=user_id or "unknown", event=event, convo_id=convo_id, input=input, properties=properties)
 
     def update(self, **fields: Any) -> None:
         """Revise the event."""

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 from opentelemetry import context
 
 from raindrop.capture.record import SpanRecord
-from raindrop.guard import log, report, warn_once
+from raindrop.guard import contained, log, report, warn_once
 from raindrop.tools.model import ToolList
 
 T = TypeVar("T")
@@ -27,6 +27,9 @@ _LIST_COPIES = 6  # a list in memory, as parsed tools, documents and protobuf, o
 
 loading = threading.RLock()
 """Held around imports on a queue's thread: a child forked in the middle of one would inherit half a module."""
+
+before_exit: set[Callable[[], None]] = set()
+"""Called before the last flush, also in a child of multiprocessing, which skips `atexit`."""
 
 
 class Retry(Exception):
@@ -286,7 +289,7 @@ def discard_all() -> None:
 
 
 def _watch_process() -> bool:
-    """A child of multiprocessing skips `atexit`, so ask for its own hook. True in a Pool, which kills its workers."""
+    """Ask multiprocessing, in a child of it, for an exit hook. True in a Pool, which kills its workers instead."""
     global _watched
     if "multiprocessing.util" not in sys.modules:
         return False
@@ -302,6 +305,9 @@ def _exit() -> None:
     global _exiting
     if _exiting:
         return
+    for hook in before_exit:
+        with contained("exit"):
+            hook()
     _exiting = True
     flush_all(EXIT_SECONDS)
     for batcher in _batchers():
