@@ -60,7 +60,7 @@ class _Fitter:
         self.renamed: dict[str, str] = {}
 
     def lose(self, tool: Tool | None, rule: str, message: str) -> None:
-        self.losses.append(Finding(tool and tool.qualified_name, rule, message))
+        self.losses.append(Finding(tool.qualified_name if tool else None, rule, message))
 
     def fit(self, tool: Tool, origin: str | None) -> Tool | None:
         tool = with_owner(tool)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from raindrop.tools import dialects
-from raindrop.tools.dialects.base import mode_of
+from raindrop.tools.dialects.base import MODES
 from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.envelopes import is_envelope, unwrap
 from raindrop.tools.jsonio import Json, dumps, loads
@@ -72,7 +72,7 @@ def _entries(declarations: Any, parsed: Parsed, dialect: str | None) -> Iterable
         parsed.partial = bool(declarations.get("result", declarations).get("nextCursor")) if entries else False
         return entries
     single = isinstance(declarations, str | dict) or not isinstance(declarations, Iterable)
-    return [declarations] if single else declarations  # type: ignore[no-any-return]
+    return [declarations] if single else declarations
 
 
 def _plain(value: Any) -> Any:
@@ -223,6 +223,6 @@ def _detect_choice(value: Any, dialect: str | None) -> str:
         return "gemini" if {"mode", "allowedFunctionNames"} & set(map(camel, value)) else "bedrock"
     if value.keys() & {"toolName", "allowed", "parallel", "native"}:
         return "canonical"
-    if value["type"] == "tool" or mode_of(value["type"]):
+    if value["type"] == "tool" or value["type"] in MODES:
         return "anthropic"
     return dialect if dialect and dialect != "canonical" else "openai-responses"

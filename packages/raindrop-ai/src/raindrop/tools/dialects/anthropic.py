@@ -20,7 +20,7 @@ class Anthropic(Dialect):
         parallel = None if serial is None else not serial
         if value["type"] == "tool":
             return ToolChoice(ChoiceMode.SPECIFIC_FUNCTION, str(value["name"]), parallel=parallel)
-        return (mode := mode_of(value["type"])) and ToolChoice(mode, parallel=parallel)
+        return ToolChoice(mode_of(value["type"]), parallel=parallel)
 
     def write_function(self, tool: Tool) -> Json:
         return self.spec(tool, self.options(tool))

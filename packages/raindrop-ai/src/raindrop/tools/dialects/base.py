@@ -17,8 +17,8 @@ MODES = {
 CACHE_MARKERS = ("cache_control", "cacheControl")
 
 
-def mode_of(word: Any) -> ChoiceMode | None:
-    return MODES.get(word.lower()) if isinstance(word, str) else None
+def mode_of(word: str) -> ChoiceMode:
+    return MODES[word.lower()]
 
 
 def present(**fields: Any) -> Json:
@@ -58,8 +58,10 @@ class Dialect:
         name, description, schema = spec["name"], spec.get("description"), spec.get(self.schema_key)
         if not isinstance(name, str):
             raise TypeError("its name is not a string")
-        if len(spec) - len(skip) == 3 and schema is not None and isinstance(description, str):
-            return Tool(type="function", name=name, description=description, input_schema=schema)
+        strict = spec.get("strict")
+        size = 4 if strict is True or strict is False else 3
+        if len(spec) - len(skip) == size and schema is not None and isinstance(description, str):  # nearly every tool
+            return Tool(type="function", name=name, description=description, input_schema=schema, strict=strict)
         rest = spec.copy()
         for key in ("name", *skip, *CACHE_MARKERS):
             rest.pop(key, None)

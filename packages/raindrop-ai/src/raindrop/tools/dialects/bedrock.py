@@ -24,7 +24,7 @@ class Bedrock(Dialect):
     def read_choice_value(self, value: Any, body: Json) -> ToolChoice | None:
         if "tool" in value:
             return ToolChoice(ChoiceMode.SPECIFIC_FUNCTION, str(value["tool"]["name"]))
-        return (mode := mode_of(next(iter(value), None))) and ToolChoice(mode)
+        return ToolChoice(mode_of(*value))
 
     def write_function(self, tool: Tool) -> Json:
         return {"toolSpec": self.spec(tool, self.options(tool)) | {"inputSchema": {"json": tool.input_schema}}}

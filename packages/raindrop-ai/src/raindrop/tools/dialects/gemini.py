@@ -65,12 +65,12 @@ def _or_null(schema: Json) -> Json:
     return schema
 
 
-def _read_mode(word: Any, names: Any) -> ToolChoice | None:
+def _read_mode(word: Any, names: Any) -> ToolChoice:
     allowed = tuple(map(str, names)) if names else None
     if (mode := mode_of(word or "auto")) is ChoiceMode.ONE_OR_MORE and allowed and len(allowed) == 1:
         return ToolChoice(ChoiceMode.SPECIFIC_FUNCTION, allowed[0])
     native = {"google": "VALIDATED"} if str(word).upper() == "VALIDATED" else None
-    return mode and ToolChoice(mode, allowed=allowed, native=native)
+    return ToolChoice(mode, allowed=allowed, native=native)
 
 
 def _write_mode(choice: ToolChoice) -> tuple[str, list[str] | None]:

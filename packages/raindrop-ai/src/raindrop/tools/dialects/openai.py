@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from raindrop.tools.credentials import redact
-from raindrop.tools.dialects.base import CACHE_MARKERS, Dialect, mode_of, present, without
+from raindrop.tools.dialects.base import CACHE_MARKERS, MODES, Dialect, mode_of, present, without
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
@@ -21,15 +21,15 @@ class _OpenAI(Dialect):
         flag = body.get("parallel_tool_calls")
         parallel = flag if isinstance(flag, bool) else None
         if isinstance(value, str):
-            return (mode := mode_of(value)) and ToolChoice(mode, parallel=parallel)
+            return ToolChoice(mode_of(value), parallel=parallel)
         kind, fields = _unnest(value)
         if kind in ("function", "custom", "tool"):
             return ToolChoice(ChoiceMode.SPECIFIC_FUNCTION, str(fields["name"]), parallel=parallel)
         if kind == "allowed_tools":
             allowed = tuple(str(inner.get("name") or kind) for kind, inner in map(_unnest, fields["tools"]))
-            return (mode := mode_of(fields["mode"])) and ToolChoice(mode, allowed=allowed, parallel=parallel)
-        if mode := mode_of(kind):
-            return ToolChoice(mode, parallel=parallel)
+            return ToolChoice(mode_of(fields["mode"]), allowed=allowed, parallel=parallel)
+        if kind in MODES:
+            return ToolChoice(MODES[kind], parallel=parallel)
         return ToolChoice(ChoiceMode.ONE_OR_MORE, parallel=parallel, native={self.provider: redact(value)})
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
@@ -82,7 +82,7 @@ class Responses(_OpenAI):
         return without(super().write_function(tool), "namespace")
 
     def write_tools(self, tools: list[Tool]) -> list[Json]:
-        entries = []
+        entries: list[Json] = []
         for name, group in groupby(tools, lambda tool: tool.namespace):
             members = list(group)
             written = super().write_tools(members)
