@@ -11,7 +11,7 @@ from raindrop.capture.offer import describe_tools
 from raindrop.capture.routing import Route, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
-from raindrop.formats.model import Format, Message, Request, Response
+from raindrop.formats.model import UNTYPED_ERROR, Format, Message, Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, encodable
 from raindrop.tools.model import ToolList, Unknown
@@ -99,8 +99,9 @@ class ModelCall:
                 response = self.format.read_response(self.request, payload, content_type)
         if status is not None and status >= 300:
             self.attributes["http.response.status_code"] = status
-            if error is None and response.error is None:
-                response = Response(error=(str(status), ""))
+            kind, message = response.error or (UNTYPED_ERROR, "")
+            if error is None and kind == UNTYPED_ERROR:
+                response = Response(error=(str(status), message))
         self.end(response, error=error, end_ns=end_ns)
 
     def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:

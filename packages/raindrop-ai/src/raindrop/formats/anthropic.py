@@ -42,7 +42,7 @@ class Anthropic(Reader):
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         thread, changes = fields.get("thread"), list(self._read_changes(fields.get("messages")))
-        servers = self.read_tools(_as_tools(fields["mcp_servers"])) if fields.get("mcp_servers") else []
+        servers = self.read_tools([{**server, "type": "mcp_server"} for server in fields.get("mcp_servers") or ()])
         if changes or servers:
             request.clean = False
         elif thread is None:
@@ -76,12 +76,7 @@ class Anthropic(Reader):
                 yield change
 
     def redact_others(self, fields: Json) -> None:
-        if servers := fields.get("mcp_servers"):
-            redacted = self.dialect.redact(_as_tools(servers))
-            fields["mcp_servers"] = [
-                {key: value if key == "type" else safe[key] for key, value in server.items()}
-                for server, safe in zip(servers, redacted, strict=True)
-            ]
+        self.redact_tools(fields, "mcp_servers")
         for block in _change_blocks(fields.get("messages")):
             if "definition" in block.get("tool", ()):
                 [block["tool"]["definition"]] = self.dialect.redact([block["tool"]["definition"]])
@@ -147,10 +142,6 @@ def read_reference(name: str | None, server: str | None, *, adding: bool) -> Cha
     if not (server or name):
         raise ValueError("a tool reference names nothing")
     return Change("enable" if adding else "disable", key=(SERVER, server) if server else (None, name))
-
-
-def _as_tools(servers: list[Json]) -> list[Json]:
-    return [{**server, "type": "mcp_server"} for server in servers]
 
 
 def _change_blocks(messages: Any) -> Iterator[Json]:

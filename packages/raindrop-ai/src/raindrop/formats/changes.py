@@ -54,7 +54,7 @@ def apply(tools: Offered, changes: Sequence[Change]) -> Offered:
     key = tools.digest + hashlib.sha256(dumps(changes).encode()).hexdigest()
     if (found := _changed.get(key)) is None:
         found = ToolList(_fold(tools, changes))
-        _changed.put(key, found, found.size)
+        _changed.put(key, found, found, found.size)
     return found
 
 
@@ -94,7 +94,10 @@ class History:
         held = before
         if changes or (tools and tools != before.tools):
             held = Held(tools or before.tools, (*before.changes, *changes), before.whole)
-        self._held.put(key, held, held.tools.size + (len(dumps(held.changes)) if held.changes else 0))
+        if held.changes:
+            self._held.put(key, held, held, held.tools.size + len(dumps(held.changes)))
+        else:
+            self._held.put(key, held, held.tools, held.tools.size)
 
 
 class Turn(msgspec.Struct):

@@ -9,7 +9,6 @@ from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import REDACTED, Tool
 
 
 class CohereV1(Reader):
@@ -20,11 +19,10 @@ class CohereV1(Reader):
     def read_other_tools(self, request: Request, fields: Json) -> None:
         if connectors := fields.get("connectors"):
             request.clean = False
-            request.tools = apply(request.tools, [Change("define", list(map(_read_connector, connectors)))])
+            request.tools = apply(request.tools, [Change("define", self.read_tools(connectors))])
 
     def redact_others(self, fields: Json) -> None:
-        if fields.get("connectors"):
-            fields["connectors"] = list(map(_redacted, fields["connectors"]))
+        self.redact_tools(fields, "connectors")
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
         messages: list[Message] = []
@@ -54,15 +52,6 @@ class CohereV1(Reader):
         if "text" in reply or "tool_calls" in reply:
             found = parts.text(reply.get("text")) + _read_calls(reply)
             response.messages = [parts.answer(found, reply.get("finish_reason"))]
-
-
-def _redacted(connector: Json) -> Json:
-    return {**connector, "user_access_token": REDACTED} if connector.get("user_access_token") else connector
-
-
-def _read_connector(connector: Json) -> Tool:
-    args = {key: value for key, value in _redacted(connector).items() if key != "id"}
-    return Tool(type="provider-defined", id="connector", name=str(connector["id"]), args=args, provider="cohere")
 
 
 def _read_calls(turn: Json) -> list[Json]:

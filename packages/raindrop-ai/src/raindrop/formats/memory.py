@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from typing import Generic, TypeVar
 
 V = TypeVar("V")
@@ -20,34 +20,33 @@ if hasattr(os, "register_at_fork"):
 
 
 class Memory(Generic[V]):
-    """Thread-safe, and bounded by count and by bytes. A value that several keys share is weighed once."""
+    """Thread-safe, and bounded by count and by bytes."""
 
     def __init__(self, max_entries: int, max_bytes: int) -> None:
         self._max_entries, self._max_bytes = max_entries, max_bytes
-        self._entries: OrderedDict[str, tuple[V, int]] = OrderedDict()
-        self._sharers: Counter[int] = Counter()
+        self._entries: OrderedDict[str, tuple[V, object]] = OrderedDict()
+        self._shares: dict[int, list[int]] = {}  # by the id of a bulk: how many entries hold it, and its size
         self._bytes = 0
 
     def get(self, key: str) -> V | None:
         entry = self._entries.get(key)
         return entry[0] if entry else None
 
-    def put(self, key: str, value: V, size: int) -> None:
-        if len(key) + size > self._max_bytes:
-            return
+    def put(self, key: str, value: V, bulk: object, size: int) -> None:
+        """`bulk` is the part of the value that takes `size` bytes. Entries that share it are weighed once."""
         with _lock:
             self._forget(key)
-            self._entries[key] = value, size
-            self._sharers[id(value)] += 1
-            self._bytes += len(key) + (size if self._sharers[id(value)] == 1 else 0)
+            if len(key) + size > self._max_bytes:
+                return
+            share = self._shares.setdefault(id(bulk), [0, size])
+            self._bytes += len(key) + (0 if share[0] else size)
+            share[0] += 1
+            self._entries[key] = value, bulk
             while self._entries and (len(self._entries) > self._max_entries or self._bytes > self._max_bytes):
                 self._forget(next(iter(self._entries)))
 
     def _forget(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
-            value, size = entry
-            self._bytes -= len(key)
-            self._sharers[id(value)] -= 1
-            if not self._sharers[id(value)]:
-                self._sharers.pop(id(value))
-                self._bytes -= size
+            share = self._shares[id(entry[1])]
+            share[0] -= 1
+            self._bytes -= len(key) + (0 if share[0] else self._shares.pop(id(entry[1]))[1])

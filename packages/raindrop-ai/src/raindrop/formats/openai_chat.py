@@ -48,9 +48,9 @@ class OpenAIChat(Reader):
     def read_other_tools(self, request: Request, fields: Json) -> None:
         more: list[Tool] = []
         if (functions := fields.get("functions")) is not None:
-            more += self.read_tools([{"type": "function", "function": {**function}} for function in functions])
+            more += self.read_tools(functions)
         if (options := fields.get("web_search_options")) is not None:
-            more += self.read_tools([{**options, "type": "web_search_options"}])
+            more.append(self.dialect.read_builtin("web_search_options", options))
         if more:
             request.tools = apply(request.tools, [Change("define", more)])
         if "data_sources" in fields:

@@ -145,7 +145,7 @@ class Reader:
     def _fold(self, response: Response, events: list[Json]) -> Json:
         reply: Json = {}
         rest = iter(events)
-        while True:
+        for _ in range(len(events) + 1):
             try:
                 self.fold(response, reply, rest)
                 break
@@ -183,7 +183,7 @@ class Reader:
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         """Build in `reply` what the unstreamed response would be, and set `response.complete` at the last event.
 
-        If an event makes this raise, it is called again with the rest; it must raise for no other reason.
+        If an event makes this raise, it is called again with the rest.
         """
         raise NotImplementedError
 
