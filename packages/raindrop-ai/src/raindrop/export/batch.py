@@ -81,8 +81,8 @@ class Batcher(Generic[T]):
         batch_bytes: int = MAX_BATCH_BYTES,
     ) -> None:
         self._deliver, self._weigh, self._name, self._noun = deliver, weigh, name, noun
-        self._delay, self._max_bytes = delay, max_bytes
-        self._ceiling = self._window = batch_bytes  # what the destination takes, and what we try next
+        self._delay, self._max_bytes, self._batch_bytes = delay, max_bytes, batch_bytes
+        self._ceiling = self._window = batch_bytes  # what the destination seems to take, and what we try next
         self._reset()
         _live.add(self)
 
@@ -133,9 +133,8 @@ class Batcher(Generic[T]):
 
     def discard(self) -> None:
         """Forget what is queued, and what was lost."""
-        with self._lock:
-            self._settle(len(self._queue))
-            self._lost_at_flush, self._overflow = self._lost, 0
+        self._settle(self._accepted)
+        self._lost_at_flush, self._overflow = self._lost, 0
 
     def _start(self) -> None:
         self._running = True
@@ -191,23 +190,24 @@ class Batcher(Generic[T]):
                     break
                 batch.append(item)
                 total += size
+        # No lock is held while we deliver or log, as either may run the program's code.
         failure = self._send(batch) if batch else None
-        with self._lock:
-            if first != self._settled:  # discarded meanwhile
-                return
-            if isinstance(failure, Retry) and self._back_off(failure):
-                self._window = max(total // 2, min(self._window, 64 << 10))  # a slow link may manage less in time
-            elif isinstance(failure, TooLarge) and len(batch) > 1:
-                self._ceiling = self._window = total // 2
-            elif failure and not isinstance(failure, Retry | Refused) and len(batch) > 1:
-                self._window = total // 2  # close in on the item at fault, and deliver the others
-            else:
-                if failure:
-                    self._lose(getattr(failure, "count", None) or len(batch), failure)
-                self._window = min(self._window * 2 + 1, self._ceiling)
-                self._settle(len(batch))
-                if not self._queue:
-                    self._report_overflow()
+        if first != self._settled:  # discarded meanwhile
+            return
+        if isinstance(failure, Retry) and self._back_off(failure):
+            self._window = max(total // 2, min(self._window, 64 << 10))  # a slow link may manage less in time
+        elif isinstance(failure, TooLarge) and len(batch) > 1:
+            self._ceiling = self._window = total // 2
+        elif failure and not isinstance(failure, Retry | Refused) and len(batch) > 1:
+            self._window = total // 2  # close in on the item at fault, and deliver the others
+        else:
+            if failure:
+                self._lose(getattr(failure, "count", None) or len(batch), failure)
+            self._ceiling = min(self._ceiling + self._ceiling // 64 + 1, self._batch_bytes)
+            self._window = min(self._window * 2 + 1, self._ceiling)
+            if len(batch) == len(self._queue):
+                self._report_overflow()
+            self._settle(first + len(batch))
 
     def _send(self, batch: list[T]) -> BaseException | None:
         token = context.attach(context.Context({context._SUPPRESS_INSTRUMENTATION_KEY: True}))
@@ -235,22 +235,25 @@ class Batcher(Generic[T]):
         return now - self._failing_since < retry.patience
 
     def _settle(self, count: int) -> None:
-        for _ in range(count):
-            _, size, tools = self._queue.popleft()
-            self._memory -= size
-            self._unsent -= size + (tools.size if tools else 0)
-            if tools:
-                self._lists[id(tools)] -= 1
-                if not self._lists[id(tools)]:
-                    del self._lists[id(tools)]
-                    self._memory -= tools.size * _LIST_COPIES
-        self._settled += count
-        self._failures, self._reason, self._not_before, self._stalled = 0, "", 0, False
-        self._due = monotonic() + self._delay
-        self._changed.notify_all()
+        """Let go of the first `count` items ever accepted."""
+        with self._lock:
+            while self._settled < count:
+                _, size, tools = self._queue.popleft()
+                self._settled += 1
+                self._memory -= size
+                self._unsent -= size + (tools.size if tools else 0)
+                if tools:
+                    self._lists[id(tools)] -= 1
+                    if not self._lists[id(tools)]:
+                        del self._lists[id(tools)]
+                        self._memory -= tools.size * _LIST_COPIES
+            self._failures, self._reason, self._not_before, self._stalled = 0, "", 0, False
+            self._due = monotonic() + self._delay
+            self._changed.notify_all()
 
     def _lose(self, count: int, failure: BaseException) -> None:
-        self._lost += count
+        with self._lock:
+            self._lost += count
         if isinstance(failure, Retry | Refused):
             message = "raindrop: %s did not accept %d %s: %s"
             warn_once(f"refused:{self._name}:{failure}", message, self._name, count, self._noun, failure)

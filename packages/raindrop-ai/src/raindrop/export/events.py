@@ -266,7 +266,7 @@ def _queue(api_key: str, endpoint: str | None, project_id: str | None) -> Batche
 
 
 def _requests(messages: Iterable[_Message]) -> list[list[_Message]]:
-    """Up to ten messages of a kind, or the revisions of one event, in the order in which each group began."""
+    """Up to ten messages of a kind, or the revisions of one event, in order. Signals follow their events."""
     groups: list[list[_Message]] = []
     filling: dict[tuple[str, str], tuple[list[_Message], int]] = {}
     for message in messages:
@@ -278,7 +278,7 @@ def _requests(messages: Iterable[_Message]) -> list[list[_Message]]:
             groups.append(group)
         group.append(message)
         filling[key] = (group, size + message.size)
-    return groups
+    return sorted(groups, key=lambda group: group[0].path == "signals/track")
 
 
 def _merge(old: Json, new: Json) -> Json:

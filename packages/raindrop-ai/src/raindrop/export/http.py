@@ -125,6 +125,7 @@ class Connection:
         return response, answer
 
     def _connect(self) -> "HTTPConnection":
+        import encodings.idna  # noqa: F401 (or the first look-up of a host would import it, outside `loading`)
         import ssl
         from http.client import HTTPConnection, HTTPSConnection
         from urllib.request import getproxies, proxy_bypass

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 SCOPE, VERSION = "raindrop", "1.0.0+oss"
 MAX_REQUEST_BYTES = 4_000_000
 
-_INSTANCE = "service.instance.id"
 _MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 _TEXTS = (*_MESSAGES, names.ENTITY_INPUT, names.ENTITY_OUTPUT, "llm.input_messages.", "llm.output_messages.")
 _OTHER_TOOLS = ("gen_ai.tool.definitions", "llm.tools.")
@@ -42,19 +41,16 @@ class SpanQueue(Batcher[SpanRecord]):
 
 
 def resource(attributes: Mapping[str, Any] | None) -> "Resource":
-    """The standard resource. A service that nobody named is named after its script.
+    """The standard resource. A service that nobody named is named after its script."""
+    from opentelemetry.sdk import resources
 
-    Call this at set-up: the SDK detects in a thread pool, which refuses work at exit.
-    """
-    from opentelemetry.sdk.resources import Resource
-
-    found = dict(Resource.create(dict(attributes or {})).attributes)
+    # `create` runs its detectors in a thread pool, which is slow to start and refuses work at exit.
+    if os.environ.get("OTEL_EXPERIMENTAL_RESOURCE_DETECTORS"):
+        return resources.Resource.create(dict(attributes or {}))
     script = os.path.basename(sys.argv[0]) if sys.argv else ""
-    if str(found["service.name"]).startswith("unknown_service") and script.endswith(".py"):
-        found["service.name"] = script
-    if _INSTANCE not in (attributes or {}) and _INSTANCE not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
-        found.pop(_INSTANCE, None)  # the SDK's random id, which forked workers would wrongly share
-    return Resource(found)
+    named = resources.Resource({"service.name": script if script.endswith(".py") else "unknown_service"})
+    found = resources._DEFAULT_RESOURCE.merge(named).merge(resources.OTELResourceDetector().detect())
+    return found.merge(resources.Resource(dict(attributes or {})))
 
 
 def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
