@@ -102,6 +102,8 @@ class Calls(Sequence[Call]):
     def __len__(self) -> int:
         return len(self._calls())
 
+    __hash__ = object.__hash__  # as a destination, each is its own
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and self._calls() == list(other)
 
