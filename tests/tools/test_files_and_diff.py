@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from support.data import catalog, needs_data
 
 from raindrop.tools import ToolError, convert, diff, load, parse
 from raindrop.tools.comparison import Change, Changed
 from raindrop.tools.files import MAX_BYTES
+from support.data import catalog, needs_data
 
 F, G = ({"name": name, "description": "é\u2028", "inputSchema": {"type": "object"}} for name in "fg")
 
@@ -32,8 +32,10 @@ def reply(*tools, **more):
         text({"model": "m", "messages": [], **convert([F, G], "openai").body}),
         text({"modelId": "m", **convert([F, G], "bedrock").body}),
         text({"contents": [], **convert([F, G], "gemini", "auto").body}),
+        text({"model": "m", "contents": [], "config": convert([F, G], "gemini").body}),
+        text({"type": "response.create", "model": "m", **convert([F, G], "canonical").body}),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_every_kind_of_file_reads_alike(content, newline, encoding):
     assert load(content.replace("\n", newline).encode(encoding)) == parse([F, G])
@@ -56,6 +58,7 @@ def test_one_tool_no_tools_and_a_first_page(tmp_path):
         (b'[\n{"name": "caf\xe9"}]', "line 2 is not valid UTF-8"),
         (b'[{"name": "f", "parameters": {"maximum": NaN}}]', "NaN"),
         (b" \n", "empty"),
+        (b'{"mcpServers": {"git": {"command": "git-mcp"}}}', "configures MCP servers"),
         (b"null", "expected an object"),
         (b"[" * 100_000, "deeper than 200"),
         (b'{"name": "f", "parameters": ' + b'{"not":' * 200 + b"{}" + b"}" * 201, "deeper than 200"),

@@ -87,7 +87,9 @@ class _Fitter:
             for owner, options in (tool.provider_options or {}).items()
             if owner != self.dialect.provider
             for outer, fields in options.items()
-            for key, value in (fields.items() if outer == "function" else [(outer, fields)])
+            for key, value in (
+                fields.items() if outer == "function" and isinstance(fields, dict) else [(outer, fields)]
+            )
             if value is not None and key not in ("type", "namespace")  # spelling; namespaces are reported by `rename`
         ]
 

@@ -14,11 +14,12 @@ class ChangedListError(ToolError):
     def __init__(self, sign: str, format: str, body: Json) -> None:
         super().__init__(f"this request also declares or changes tools in {sign!r}; pass the list that you mean")
         self.format, self.body = format, body
+        self.dialect = format.removesuffix("-chat").removesuffix("-converse")
 
 
 def is_envelope(value: Json) -> bool:
     if "type" in value or "name" in value or "mode" in value:
-        return False
+        return "tools" in value and "model" in value  # a namespace has tools, and an advisor a model
     return not _KEYS.isdisjoint(value) or not {"model", "modelId", "input", "inputText", "prompt"}.isdisjoint(value)
 
 
@@ -28,6 +29,8 @@ def unwrap(body: Json) -> list[Any]:
         if not isinstance(result, dict) or not isinstance(result.get("tools"), list):
             raise ToolError("this MCP message is not a reply that lists tools")
         return list(result["tools"])
+    for key in ("config", "extra_body"):  # an SDK call's arguments, saved as they were passed
+        body = body | body[key] if isinstance(body.get(key), dict) else body
     entries: list[Any] = []
     for found in (body.get("tools"), body.get("functions"), _field(body, "toolConfig", "tools")):
         entries += found if isinstance(found, list) else [] if found is None else [found]

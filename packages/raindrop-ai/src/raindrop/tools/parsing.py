@@ -119,7 +119,9 @@ def _validated(tool: Tool) -> Tool:
     if tool.type != "function":
         if tool.id is None:
             raise KeyError("id")
-        if not isinstance(tool.args, dict | None) and tool.id != "mcp_servers":
+        if tool.id == "mcp_servers" and not isinstance(tool.args, list):
+            raise TypeError("it configures MCP servers; save a server's tools/list reply instead")
+        if tool.id != "mcp_servers" and not isinstance(tool.args, dict | None):
             raise TypeError(f"the settings of {tool.name!r} are not an object")
         return tool
     for options in (tool.provider_options or {}).values():

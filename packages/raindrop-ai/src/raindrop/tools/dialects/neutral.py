@@ -6,7 +6,7 @@ import msgspec
 
 from raindrop.tools.credentials import redact
 from raindrop.tools.dialects.base import CACHE_MARKERS, Dialect, without
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice
 
 _KEYS = Tool.__struct_encode_fields__
@@ -39,13 +39,13 @@ class Canonical(Dialect):
         return [msgspec.to_builtins(tool) for tool in tools]
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
-        return msgspec.json.decode(msgspec.json.encode(choice))
+        return loads(dumps(choice))
 
 
 def _typed(value: Any, kind: type[Any]) -> Any:
     try:
         return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise TypeError(str(error)) from None
 
 
