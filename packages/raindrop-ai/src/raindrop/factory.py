@@ -109,9 +109,10 @@ class RaindropIntegration:
                 user_id=identity.get(names.USER, "unknown"),
                 event=identity[names.EVENT],
                 convo_id=identity.get(names.CONVERSATION),
-                model=summary.model,
-                input=privacy.scrub(summary.input) if privacy.messages else None,
-                output=privacy.scrub(summary.output) if privacy.messages else None,
+                model=summary.stated.get("model", summary.model),
+                input=privacy.scrub(summary.stated.get("input", summary.input)) if privacy.messages else None,
+                output=privacy.scrub(summary.stated.get("output", summary.output)) if privacy.messages else None,
+                attachments=summary.attachments or None,
                 properties={key: value for key, value in properties.items() if value is not None},
             )
 

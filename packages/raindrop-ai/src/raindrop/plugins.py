@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 hookspec = pluggy.HookspecMarker("raindrop")
 hookimpl = pluggy.HookimplMarker("raindrop")
 
-_BUILT_IN = ("openai", "anthropic", "cohere", "ollama", "litellm")
+_BUILT_IN = ("openai", "anthropic", "bedrock.boto", "bedrock.aioboto", "google_genai", "cohere", "ollama", "litellm")
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,17 @@ def install() -> None:
             wrapt.register_post_import_hook(functools.partial(_patch, integration, seam), seam.module)
         if new:
             wrapt.register_post_import_hook(functools.partial(_find_modules, integration), integration.module)
+
+
+def wrap_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., Any]) -> None:
+    """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
+    heirs = base.__subclasses__()
+    for heir in heirs:
+        heirs += heir.__subclasses__()
+        for name in methods:
+            with _lock:
+                if name in vars(heir) and getattr(vars(heir)[name], "_self_wrapper", None) is not wrapper:
+                    wrapt.wrap_function_wrapper(heir, name, wrapper)
 
 
 def check(integration: Integration) -> Health:

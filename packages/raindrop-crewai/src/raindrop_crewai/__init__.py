@@ -1,0 +1,146 @@
+"""Tool capture for CrewAI."""
+
+import sys
+from typing import Any, Self
+
+from raindrop.capture import bindings
+from raindrop.capture.overrides import read_tools
+from raindrop.capture.scopes import Scope, open_run, wanted
+from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.factory import FrameworkIntegration
+from raindrop.formats.model import Request, Response
+from raindrop.plugins import Integration, Seam, hookimpl, wrap_overrides
+from raindrop.tools.model import ToolList
+
+__all__ = ["RaindropCrewAI", "create_raindrop_crewai", "setup_crewai"]
+
+_NAME = "crewai"
+
+
+class RaindropCrewAI(FrameworkIntegration):
+    """`wrap(crew)` captures one crew or agent, and `setup()` all."""
+
+    integration = _NAME
+
+    @property
+    def handler(self) -> Self:
+        return self
+
+
+create_raindrop_crewai = RaindropCrewAI
+
+
+def setup_crewai(*args: Any, **kwargs: Any) -> RaindropCrewAI:
+    """Create the integration, and capture every crew with it."""
+    integration = RaindropCrewAI(*args, **kwargs)
+    integration.setup()
+    return integration
+
+
+def _open_run(call: Invocation) -> Scope | None:
+    target = call.instance
+    binding = bindings.binding_for(_NAME, target)
+    # A streaming crew returns at once, and kicks itself off again as its output is read.
+    if not wanted(_NAME, binding) or (hasattr(target, "tasks") and target.stream):
+        return None
+    from crewai.llms.base_llm import BaseLLM
+
+    wrap_overrides(BaseLLM, ("call", "acall"), _on_model)
+    name = getattr(target, "name", None) or getattr(target, "role", "crew")
+    return open_run(_NAME, name, binding, input=call["inputs"] or call["messages"])
+
+
+def _open_task(call: Invocation) -> Scope | None:
+    task, agent = call.instance, call["agent"] or call.instance.agent
+    if not wanted(_NAME):
+        return None
+    # A task's name defaults to its description, which is content.
+    name = task.name if task.name and task.name != task.description else getattr(agent, "role", "task")
+    return Scope("task", name, integration=_NAME, input=task.description)
+
+
+def _raw(result: Any) -> Outcome:
+    return getattr(result, "raw", None), None
+
+
+def _open_tool(call: Invocation) -> Scope | None:
+    return tool_scope(_NAME, call.instance.name, call.kwargs or list(call.args))
+
+
+def _open_prompted_tool(call: Invocation) -> Scope | None:
+    return tool_scope(_NAME, call.instance.name, call["input"])
+
+
+def _in_prompt(call: Invocation) -> tuple[ToolList, str] | None:
+    """For a model without function calling, CrewAI describes the tools in its first message."""
+    agent, messages = call["from_agent"], call["messages"]
+    if (
+        agent is None
+        or not isinstance(messages, list)
+        or not messages
+        or "Tool Name:" not in str(messages[0]["content"])
+    ):
+        return None
+    if tools := getattr(getattr(agent, "agent_executor", None), "original_tools", None):
+        return read_tools(tools, _NAME), "crewai.prompt"
+    return read_tools(agent.tools or [], _NAME), "crewai.agent.tools"
+
+
+def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
+    messages = call["messages"]
+    body = {
+        "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
+        "tools": call["tools"],
+    }
+    answer = None
+    for result in results:
+        calls = isinstance(result, list)
+        message = {"tool_calls": result} if calls else {"content": str(result)}
+        answer = {"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}]}
+    return described("openai-chat", call.instance.model, body, answer)
+
+
+def _declare(tool: Any) -> list[Any] | None:
+    if "crewai.tools.base_tool" not in sys.modules:
+        return None
+    from crewai.tools.base_tool import BaseTool
+    from crewai.tools.structured_tool import CrewStructuredTool
+    from crewai.utilities.agent_utils import convert_tools_to_openai_schema
+
+    return list(convert_tools_to_openai_schema([tool])[0]) if isinstance(tool, BaseTool | CrewStructuredTool) else None
+
+
+_on_run = scoped(_open_run, _raw)
+_on_task = scoped(_open_task, _raw)
+_on_tool = scoped(_open_tool)
+_on_prompted_tool = scoped(_open_prompted_tool)
+_on_model = modelled(_NAME, _describe, in_prompt=_in_prompt)
+
+INTEGRATION = Integration(
+    name=_NAME,
+    distribution="crewai",
+    module="crewai",
+    requires="1.15",
+    package="raindrop-crewai",
+    seams=[
+        *(Seam("crewai.crew", f"Crew.{method}", _on_run) for method in ("kickoff", "akickoff")),
+        Seam("crewai.crew", "Crew.copy", bindings.carry),  # `kickoff_for_each` runs copies
+        *(Seam("crewai.agent.core", f"Agent.{method}", _on_run) for method in ("kickoff", "kickoff_async")),
+        *(Seam("crewai.task", f"Task.{method}", _on_task) for method in ("_execute_core", "_aexecute_core")),
+        *(
+            Seam("crewai.tools.base_tool", f"{kind}.{method}", _on_tool)
+            for kind in ("BaseTool", "Tool")
+            for method in ("run", "arun")
+        ),
+        *(
+            Seam("crewai.tools.structured_tool", f"CrewStructuredTool.{method}", _on_prompted_tool)
+            for method in ("invoke", "ainvoke")
+        ),
+    ],
+    declare=_declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

@@ -1,0 +1,125 @@
+"""Tool capture for Google's Agent Development Kit."""
+
+import sys
+from typing import Any
+
+from raindrop.capture.bindings import binding_for
+from raindrop.capture.scopes import Scope, open_run, wanted
+from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.factory import FrameworkIntegration
+from raindrop.formats.model import Request, Response
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop_google_adk.active import get_active_interaction
+
+__all__ = ["RaindropGoogleADK", "create_raindrop_google_adk", "get_active_interaction", "setup_google_adk"]
+
+_NAME = "google-adk"
+_FLOWS = "google.adk.flows.llm_flows"
+
+
+class RaindropGoogleADK(FrameworkIntegration):
+    """`wrap(runner)` captures one runner, and `setup()` all. A run's own user and session win over those given here."""
+
+    integration = _NAME
+
+
+create_raindrop_google_adk = RaindropGoogleADK
+
+
+def setup_google_adk(*args: Any, **kwargs: Any) -> RaindropGoogleADK:
+    """Create the integration, and capture every runner with it."""
+    integration = RaindropGoogleADK(*args, **kwargs)
+    integration.setup()
+    return integration
+
+
+def _open_run(call: Invocation) -> Scope | None:
+    runner, session = call.instance, call["session_id"]
+    binding = binding_for(_NAME, runner)
+    if not wanted(_NAME, binding):
+        return None
+    name = getattr(runner.agent, "name", runner.app_name)
+    run = open_run(_NAME, name, binding, input=_text(call["new_message"]), user_id=call["user_id"], convo_id=session)
+    run.note({"google_adk.session_id": session})
+    return run
+
+
+def _run_outcome(event: Any) -> Outcome:
+    return _text(event.content), event.error_code and (event.error_message or event.error_code)
+
+
+def _text(content: Any) -> str | None:
+    return (
+        "".join(part.text for part in getattr(content, "parts", None) or () if part.text and not part.thought) or None
+    )
+
+
+def _open_tool(call: Invocation) -> Scope | None:
+    return tool_scope(_NAME, call["tool"].name, call["args"], call["tool_context"].function_call_id)
+
+
+def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
+    request = call.args[0]
+    system = request.config.system_instruction
+    body = {
+        "contents": _wire(request.contents),
+        "systemInstruction": {"parts": [{"text": system}]} if isinstance(system, str) else None,
+        "tools": _wire(request.config.tools or []),
+        "toolConfig": _wire([request.config.tool_config])[0] if request.config.tool_config else None,
+    }
+    answer = None
+    if whole := [response for response in responses if not response.partial]:
+        parts = [part for response in whole if response.content for part in _wire(response.content.parts or [])]
+        last = _wire(whole)[-1]
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": last.get("finishReason", "STOP")}
+        answer = {"candidates": [candidate], "usageMetadata": last.get("usageMetadata")}
+    return described("gemini", request.model, body, answer)
+
+
+def _wire(models: list[Any]) -> list[Any]:
+    return [model.model_dump(mode="json", by_alias=True, exclude_none=True) for model in models]
+
+
+_in_model_frame = modelled(_NAME, _describe)
+
+
+def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """The flow hands this method the model's generator, not yet started, and the request after every callback."""
+    if len(args) < 3:
+        return wrapped(*args, **kwargs)
+    responses = _in_model_frame(lambda request: args[0], None, [args[2]], {})
+    return wrapped(responses, *args[1:], **kwargs)
+
+
+def _declare(tool: Any) -> list[Any] | None:
+    if "google.adk.tools.base_tool" not in sys.modules:
+        return None
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.function_tool import FunctionTool
+
+    if not isinstance(tool, BaseTool) and not callable(tool):
+        return None
+    tool = tool if isinstance(tool, BaseTool) else FunctionTool(tool)
+    if declaration := tool._get_declaration():
+        return [{"functionDeclarations": _wire([declaration])}]
+    return [{"type": "provider-defined", "id": tool.name, "name": tool.name}]
+
+
+INTEGRATION = Integration(
+    name=_NAME,
+    distribution="google-adk",
+    module="google.adk",
+    requires="2.17",
+    package="raindrop-google-adk",
+    seams=[
+        Seam("google.adk.runners", "Runner.run_async", scoped(_open_run, _run_outcome)),
+        Seam(f"{_FLOWS}.tools._caller", "_call_tool_async", scoped(_open_tool)),
+        Seam(f"{_FLOWS}.base_llm_flow", "BaseLlmFlow._run_and_handle_error", _on_responses),
+    ],
+    declare=_declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

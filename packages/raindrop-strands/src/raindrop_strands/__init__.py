@@ -1,0 +1,103 @@
+"""Tool capture for Strands Agents."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from raindrop.capture.bindings import binding_for
+from raindrop.capture.scopes import Scope, open_run, wanted
+from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.factory import FrameworkIntegration
+from raindrop.formats.model import Request, Response
+from raindrop.plugins import Integration, Seam, hookimpl
+
+__all__ = ["RaindropStrands", "create_raindrop_strands"]
+
+_NAME = "strands"
+
+
+class RaindropStrands(FrameworkIntegration):
+    """`handler.register_hooks(agent)` or `wrap(agent)` captures that agent's runs."""
+
+    integration = _NAME
+    finish_reason_property = "strands.finish_reason"
+
+    @property
+    def handler(self) -> Self:
+        return self
+
+    def register_hooks(self, agent: Any, **unused: Any) -> None:
+        """Takes an agent, or its hook registry, as `Agent(hooks=[rd.handler])` passes."""
+        self.wrap(agent)
+
+
+create_raindrop_strands = RaindropStrands
+
+
+def _open_run(call: Invocation) -> Scope | None:
+    agent = call.instance
+    binding = binding_for(_NAME, agent, agent.hooks)
+    return open_run(_NAME, agent.name, binding, input=call["prompt"]) if wanted(_NAME, binding) else None
+
+
+def _run_outcome(event: Any) -> Outcome:
+    return str(event["result"]).rstrip("\n") if "result" in event else None, None
+
+
+def _open_tool(call: Invocation) -> Scope | None:
+    use = call["tool_use"]
+    return tool_scope(_NAME, use["name"], use["input"], use["toolUseId"])
+
+
+def _tool_outcome(event: Any) -> Outcome:
+    """Strands turns a tool's exception into a result for the model. An interrupt has no result."""
+    result = event.get("tool_result") if isinstance(event, Mapping) else None
+    if result is None:
+        return None, None
+    blocks = [next(iter(block.values()), None) for block in result["content"]]
+    output = blocks[0] if len(blocks) == 1 else blocks
+    return output, (getattr(event, "exception", None) or str(output)) if result["status"] == "error" else None
+
+
+def _describe(call: Invocation, events: list[Any]) -> tuple[Request, Response]:
+    """Strands' own types are those of Bedrock's Converse."""
+    specs, system = call["tool_specs"], call["system_prompt"]
+    body = {
+        "messages": call["messages"],
+        "system": [{"text": system}] if system else None,
+        "toolConfig": {"tools": list(map(_declaration, specs)), "toolChoice": call["tool_choice"]} if specs else None,
+    }
+    answer = None
+    if events and "stop" in events[-1]:
+        reason, message, usage = events[-1]["stop"][:3]
+        answer = {"stopReason": reason, "output": {"message": message}, "usage": usage}
+    config = call.instance._model.get_config()
+    return described("bedrock-converse", config.get("model_id") if isinstance(config, Mapping) else None, body, answer)
+
+
+def _declaration(spec: Mapping[str, Any]) -> dict[str, Any]:
+    return {"toolSpec": {key: spec[key] for key in ("name", "description", "inputSchema") if key in spec}}
+
+
+def _declare(tool: Any) -> list[Any] | None:
+    spec = getattr(tool, "tool_spec", None)
+    return [_declaration(spec)] if isinstance(spec, Mapping) else None
+
+
+INTEGRATION = Integration(
+    name=_NAME,
+    distribution="strands-agents",
+    module="strands",
+    requires="1.72",
+    package="raindrop-strands",
+    seams=[
+        Seam("strands.agent.agent", "Agent.stream_async", scoped(_open_run, _run_outcome)),
+        Seam("strands.tools.executors._executor", "ToolExecutor._stream", scoped(_open_tool, _tool_outcome)),
+        Seam("strands.models._model_proxy", "ModelProxy.stream", modelled(_NAME, _describe)),
+    ],
+    declare=_declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

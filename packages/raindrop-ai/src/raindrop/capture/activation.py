@@ -23,7 +23,7 @@ class Activation:
     """
 
     def __init__(self, frame: Frame, span: Span | None = None) -> None:
-        self._frame = frame
+        self.frame = frame
         self._resume: Frame | None = frame
         live = next(iter(span.live.values()), None) if span else None
         self._context = trace.set_span_in_context(live) if live else None
@@ -38,13 +38,13 @@ class Activation:
         try:
             CURRENT.reset(self._token)
         except ValueError:  # the block is in a generator that another task is closing; detaching would log an error
-            self._frame.open = False
+            self.frame.open = False
             return
         if self._context is not None:
             self._context = context.get_current()
             context.detach(self._attached)
-        if self._frame.kind == "scope" and inner and inner.kind == "workflow" and self._frame in inner.chain():
-            self._frame.open = False  # an interaction that began in the block outlives it
+        if self.frame.kind == "scope" and inner and inner.kind == "workflow" and self.frame in inner.chain():
+            self.frame.open = False  # an interaction that began in the block outlives it
             CURRENT.set(inner)
 
 
@@ -104,6 +104,7 @@ def _iterate(activation: Activation, end: End, steps: Generator[Any, Any, Any]) 
         except BaseException as error:
             _end(end, item, error)
             raise
+        activation.frame.yielded(item)
         try:
             sent, resume = (yield item), steps.send
         except BaseException as error:
@@ -124,6 +125,7 @@ async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any,
         except BaseException as error:
             _end(end, item, error)
             raise
+        activation.frame.yielded(item)
         try:
             sent, resume = (yield item), steps.asend
         except BaseException as error:

@@ -20,6 +20,8 @@ class Summary:
     finish_reason: str | None = None
     error_type: str | None = None
     usage: dict[str, int] = field(default_factory=dict)
+    stated: Json = field(default_factory=dict)  # input, output or model, as the user set them
+    attachments: list[Any] = field(default_factory=list)
     properties: Json = field(default_factory=dict)  # a framework's own, such as `agno.run_id`
 
 
@@ -49,8 +51,8 @@ everywhere: dict[str, Binding] = {}
 """By integration: the binding of every target that has none of its own."""
 
 
-def binding_for(integration: str, target: object) -> Binding | None:
-    return bound.get(id(target)) or everywhere.get(integration)
+def binding_for(integration: str, *targets: object) -> Binding | None:
+    return next((bound[id(target)] for target in targets if id(target) in bound), everywhere.get(integration))
 
 
 def bind(target: Any, binding: Binding) -> None:

@@ -14,7 +14,7 @@ from raindrop.formats import provider_for
 from raindrop.formats.model import UNTYPED_ERROR, Format, Message, Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, encodable
-from raindrop.tools.model import ToolList, Unknown
+from raindrop.tools.model import NO_TOOLS, ToolList, Unknown
 
 _UNREAD = Request(tools=Unknown("request.unreadable"))
 _NO_RESPONSE = Response(complete=False)
@@ -55,6 +55,7 @@ class ModelCall:
         self._body: bytes | None = None
         self._unfinished = [True]  # popping it is atomic
         self._summary = frame.summary if frame else None
+        self._frame = frame
         self._reporter = None
         self._identity = frame.identity if frame else {}
         if binding and binding.reporter and names.EVENT_ID not in self._identity:
@@ -142,10 +143,11 @@ class ModelCall:
 
     def _tools(self, response: Response = _NO_RESPONSE) -> tuple[Json, ToolList | None]:
         request = self.request
-        told = request if response.tools is None else response
-        capture = "catalog" if told.source else "carried" if request.carried else "exact"
-        offered = response.tools or request.tools
-        return describe_tools(offered, capture, told.source, request.choice, self.override, self.privacy)
+        offered, source = (response.tools, response.source) if response.tools else (request.tools, request.source)
+        if self._frame and self._frame.in_prompt and offered == NO_TOOLS:
+            offered, source = self._frame.in_prompt() or (offered, source)
+        capture = "catalog" if source else "carried" if request.carried else "exact"
+        return describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
 
     def _record_exchange(self, response: Response) -> None:
         attributes, request, privacy = self.attributes, self.request, self.privacy
@@ -188,6 +190,8 @@ class ModelCall:
             return None
         self.attributes[names.OUTCOME] = "failed"
         self.attributes[names.ERROR_TYPE] = kind = encodable(kind)
+        for frame in self._frame.chain() if self._frame and not quotable else ():
+            frame.quotable = False  # the same exception may end each of them
         return (quotable and self.privacy.error_text(message)) or kind
 
     def _summarise(self, summary: Summary, response: Response) -> None:

@@ -3,7 +3,7 @@
 A framework's end hook may run in any task or thread, so a frame is closed by a flag, not by resetting the variable.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Literal
 
@@ -12,8 +12,11 @@ from raindrop.capture.overrides import Override, Rank
 from raindrop.capture.routing import Recorder
 from raindrop.capture.span import Span
 from raindrop.tools.jsonio import Json
+from raindrop.tools.model import ToolList
 
 Kind = Literal["scope", "workflow", "agent", "task", "tool", "model"]
+
+InPrompt = Callable[[], tuple[ToolList, str] | None]
 
 CURRENT: ContextVar["Frame | None"] = ContextVar("raindrop.frame", default=None)
 
@@ -30,11 +33,17 @@ class Frame:
     ) -> None:
         self.kind, self.parent, self.override = kind, parent, override
         self.open = True
+        self.quotable = True  # false once a call inside has failed with a message that may not be recorded
         self.claimed = False  # of a model frame: a seam saw its request
+        # For a framework that writes tools into the prompt text: those tools and their source, asked for if none is sent.
+        self.in_prompt: InPrompt | None = parent.in_prompt if parent and kind in ("model", "scope") else None
         self.owners: tuple[Recorder, ...] = with_owner(parent.owners if parent else (), recorder)
         self.identity: Json = {**(parent.identity if parent else {}), **(identity or {})}
         self.span: Span | None = parent.span if parent else None  # the parent of spans that start inside
         self.summary: Summary | None = parent.summary if parent else None
+
+    def yielded(self, item: object) -> None:
+        """A generator that runs in this frame has produced an item."""
 
     def chain(self) -> Iterator["Frame"]:
         """This frame and those around it that are still open, innermost first."""

@@ -27,6 +27,7 @@ def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
         and get(names.OPERATION, "chat") in (*names.MODEL_OPERATIONS, "completion", "response")
         and get("llm.request.type", "chat") in ("chat", "completion", "response")
         and get("openinference.span.kind", "LLM") == "LLM"
+        and "gcp.vertex.agent.llm_request" not in attributes  # Google ADK's wrapper around its model span
         and get(names.SPAN_KIND, "llm") == "llm"
         and str(get("ai.operationId", ".doStream")).endswith((".doGenerate", ".doStream"))
     )

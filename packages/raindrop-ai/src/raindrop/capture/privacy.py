@@ -74,7 +74,7 @@ class Privacy(msgspec.Struct, frozen=True):
         if not self.messages:
             return None
         try:
-            data = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
+            data = msgspec.to_builtins(value, enc_hook=plain, str_keys=True)
         except Exception:  # a value that refers to itself, say, is the program's right and no fault of ours
             data = _type_name(value)
         scrubbed = self.scrub(data)
@@ -112,7 +112,7 @@ class Privacy(msgspec.Struct, frozen=True):
 CLOSED = Privacy(tools=False, messages=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if hasattr(type(value), "model_dump"):
         return value.model_dump(exclude_none=True, warnings=False)
     if isinstance(value, os.PathLike | str):

@@ -78,6 +78,11 @@ class Scope(Frame):
         if value is not UNSET and self._unfinished and (text := self.privacy.value_json(value)) is not None:
             self.attributes[attribute] = encodable(loads(text)) if text_as_is and isinstance(value, str) else text
 
+    def note(self, properties: Json) -> None:
+        """Add to the properties of the event that this run sends, if it sends one."""
+        if self.reporter and self.summary:
+            self.summary.properties.update(properties)
+
     def push(self) -> Self:
         CURRENT.set(self)
         return self
@@ -102,8 +107,7 @@ class Scope(Frame):
         failure = kind = None
         if isinstance(error, Exception | str):
             self.attributes[names.ERROR_TYPE] = kind = "error" if isinstance(error, str) else type(error).__name__
-            # A provider's error may quote the list that an override replaced.
-            failure = ("" if self.override and self.kind != "tool" else self.privacy.error_text(error)) or kind
+            failure = (self.quotable and self.privacy.error_text(error)) or kind
         elif error is not None and not isinstance(error, GeneratorExit):
             self.attributes[names.OUTCOME] = "cancelled"
         if self.own_span:
@@ -182,6 +186,13 @@ class ModelFrame(Frame):
         outer = frames.current() if parent is UNSET else parent
         super().__init__("model", outer, override=overrides.on_request(tools, Rank.CALL, integration))
         self._integration, self._start_ns = integration, time_ns()
+        self.items: list[Any] = []  # of a stream that no seam saw
+        self._end_ns: int | None = None
+
+    def yielded(self, item: object) -> None:
+        if not self.claimed:
+            self.items.append(item)
+            self._end_ns = time_ns()  # a framework may run the tools before it asks for the stream's end
 
     def push(self) -> Self:
         CURRENT.set(self)
@@ -209,5 +220,5 @@ class ModelFrame(Frame):
                     call.request, response = describe()
                 if cache_hit:
                     call.attributes[names.CACHE_HIT], response.usage = True, {}
-                call.end(response, error=None if isinstance(error, GeneratorExit) else error)
+                call.end(response, error=None if isinstance(error, GeneratorExit) else error, end_ns=self._end_ns)
         self.open = False

@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import suppress
 from time import time_ns
 from typing import Any, TypeVar
 
@@ -83,6 +84,11 @@ class Tap:
             raise
         self.end()
 
+    def close(self) -> None:
+        """The caller closed the response. If that is the clean-up of a cancellation, the call was cancelled."""
+        error = sys.exception()
+        self.end(None if isinstance(error, Exception | GeneratorExit | SystemExit) else error)
+
     def __del__(self) -> None:
         self.end()
 
@@ -113,10 +119,8 @@ def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:
     """The tap sits below the client's decompression."""
     response = sys.modules[library].Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
     parts: list[bytes] = []
-    try:
+    with suppress(sys.modules[library].DecodingError):  # cut off: keep what could be read
         parts.extend(response.iter_bytes())
-    except sys.modules[library].DecodingError:
-        pass  # cut off: keep what could be read
     return b"".join(parts)
 
 
@@ -137,15 +141,19 @@ def _stream_types(library: str) -> tuple[Any, Any]:
             return self._tap.follow(self._inner)
 
         def close(self) -> None:
-            self._tap.end()
+            self._tap.close()
             self._inner.close()
 
     class AsyncTappedStream(Tapped, module.AsyncByteStream):  # type: ignore[misc]
+        _begun = False
+
         def __aiter__(self) -> AsyncIterator[bytes]:
-            return self._tap.afollow(self._inner)
+            # openai comes back to drain a finished stream, and ignores what goes wrong there. So do we.
+            begun, self._begun = self._begun, True
+            return aiter(self._inner) if begun else self._tap.afollow(self._inner)
 
         async def aclose(self) -> None:
-            self._tap.end()
+            self._tap.close()
             await self._inner.aclose()
 
     return TappedStream, AsyncTappedStream

@@ -102,10 +102,11 @@ class Events:
         input: str | None,
         output: str | None,
         properties: Properties,
+        attachments: list[Any] | None = None,
     ) -> None:
         """An integration's run, whose input and output are already gated and scrubbed."""
         data = _ai_data(model, input, output, convo_id)
-        self._event(user_id, event, event_id, None, properties, None, ai_data=data)
+        self._event(user_id, event, event_id, None, properties, attachments, ai_data=data)
 
     def partial(
         self,

@@ -1,0 +1,142 @@
+"""wrapt wrappers for a framework's methods, so that its package only says what each call means."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from raindrop.capture import frames
+from raindrop.capture.activation import UNSET, Activation, follow
+from raindrop.capture.privacy import plain
+from raindrop.capture.scopes import ModelFrame, Scope, wanted
+from raindrop.formats import get_format
+from raindrop.formats.model import Request, Response
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json, dumps
+
+Wrapper = Callable[[Any, Any, Any, Any], Any]
+Outcome = tuple[object, BaseException | str | None]
+
+
+class Invocation:
+    """One call of a framework's method: `call.instance`, and `call["name"]` for an argument or None."""
+
+    def __init__(self, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
+        self.instance, self.args, self.kwargs, self._wrapped = instance, args, kwargs, wrapped
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.kwargs or not self.args:
+            return self.kwargs.get(name)
+        function = inspect.unwrap(self._wrapped)
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount]
+        positional = parameters[1:] if parameters[:1] in (("self",), ("cls",)) else parameters
+        return dict(zip(positional, self.args, strict=False)).get(name)
+
+
+def scoped(
+    open_scope: Callable[[Invocation], Scope | None],
+    outcome: Callable[[Any], Outcome] = lambda result: (result, None),
+) -> Wrapper:
+    """Runs a method in the scope that `open_scope` gives, if it gives one, to the end of its work.
+
+    `outcome` reads the output and any failure from the result, or from a generator's last item.
+    """
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        scope = None
+        with contained("opening a scope"):
+            scope = open_scope(Invocation(wrapped, instance, args, kwargs))
+        return wrapped(*args, **kwargs) if scope is None else run_in(scope, outcome, wrapped, args, kwargs)
+
+    return wrapper
+
+
+def run_in(
+    scope: Scope,
+    outcome: Callable[[Any], Outcome],
+    function: Any,
+    args: Any = (),
+    kwargs: Any = None,
+    *,
+    unless: Callable[[Any], bool] = lambda result: False,
+) -> Any:
+    """`unless` says of a result that the work goes on, and that it will end the scope itself."""
+
+    def end(result: Any, error: BaseException | None) -> None:
+        output, failure = UNSET, None
+        with contained("reading a result"):
+            if result is not UNSET:
+                if unless(result):
+                    return
+                output, failure = outcome(result)
+        scope.end(UNSET if output is None else output, failure or error)
+
+    return follow(scope.active(), end, function, args, kwargs or {})
+
+
+def tool_scope(integration: str, name: str, arguments: object, call_id: str | None = None) -> Scope | None:
+    if not wanted(integration):
+        return None
+    scope = Scope("tool", name, integration=integration, input=arguments)
+    if call_id:
+        scope.attributes["gen_ai.tool.call.id"] = call_id
+    return scope
+
+
+def modelled(
+    integration: str,
+    describe: Callable[[Invocation, list[Any]], tuple[Request, Response]],
+    *,
+    in_prompt: Callable[[Invocation], Any] | None = None,
+    cache_hit: Callable[[Invocation], bool] = lambda call: False,
+) -> Wrapper:
+    """Runs a method that calls a model in a model frame.
+
+    If no seam sees a request, `describe` is given its results: one, a stream's items, or none after a failure.
+    """
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if not wanted(integration):
+            return wrapped(*args, **kwargs)
+        frame, call = ModelFrame(integration), Invocation(wrapped, instance, args, kwargs)
+        if in_prompt:
+            frame.in_prompt = lambda: in_prompt(call)
+
+        def end(result: Any, error: BaseException | None) -> None:
+            results = frame.items or ([] if result is UNSET else [result])
+            hit = not frame.claimed and error is None and cache_hit(call)
+            frame.close(lambda: describe(call, results), error=error, cache_hit=hit)
+
+        return frame.run(wrapped, args, kwargs, end)
+
+    return wrapper
+
+
+def described(wire_format: str, model: object, body: Json, answer: Json | None) -> tuple[Request, Response]:
+    """A call that no seam saw, from a framework's data in the shape of one of the wire formats."""
+    reader = get_format(wire_format)
+    request = reader.read_request(_encoded(body))
+    request.model = None if model is None else str(model)
+    if answer is None:
+        return request, Response(complete=False)
+    return request, reader.read_response(request, _encoded(answer), "application/json")
+
+
+def in_this_frame(function: Callable[..., Any], frame: frames.Frame | None = None) -> Callable[..., Any]:
+    """For a function that a framework will call in a thread that has none of our context."""
+    frame = frame or frames.current()
+    if frame is None:
+        return function
+
+    def inside(*args: Any, **kwargs: Any) -> Any:
+        with Activation(frame):
+            return function(*args, **kwargs)
+
+    return inside
+
+
+def _encoded(value: Json) -> bytes:
+    present = {key: item for key, item in value.items() if item is not None}
+    return dumps(msgspec.to_builtins(present, enc_hook=plain, str_keys=True)).encode()

@@ -1,0 +1,72 @@
+"""The google-genai SDK, on Vertex AI and the Gemini API."""
+
+from typing import Any
+
+from raindrop.capture.call import ModelCall
+from raindrop.capture.taps import Tap
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.sdks import posts
+
+_NAME = "google-genai"
+_MODELS = "google.genai._api_client"
+_INTERACTIONS = "google.genai._gaos.basesdk"  # a second, generated client
+
+
+def _begin(api_client: Any, method: str, url: object, body: Any) -> ModelCall | None:
+    if method.upper() != "POST":
+        return None
+    provider = "gcp.vertex_ai" if getattr(api_client, "vertexai", False) else "gcp.gemini"
+    return posts.begin_post(_NAME, api_client, url, body, provider)
+
+
+def _begin_model(api_client: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    request = args[0] if args else kwargs["http_request"]
+    return _begin(api_client, request.method, request.url, request.data)
+
+
+def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    request = args[1] if len(args) > 1 else kwargs["request"]
+    return _begin(
+        getattr(resource, "_api_client", None), request.method, request.url, getattr(request, "_content", b"")
+    )
+
+
+def _answer(call: ModelCall, response: Any) -> None:
+    if isinstance(response.response_stream, list):
+        call.finish(response.response_stream[0].encode(), "application/json")
+    else:  # any of four HTTP libraries may be beneath, so the tap goes where the SDK has parsed the chunks
+        response._raindrop_tap = Tap(call, list)
+
+
+def _on_segments(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    chunks = wrapped(*args, **kwargs)
+    if (tap := vars(instance).pop("_raindrop_tap", None)) is None:
+        return chunks
+    return tap.afollow(chunks) if hasattr(chunks, "__aiter__") else tap.follow(chunks)
+
+
+def _senders(client: Any) -> list[Any]:
+    is_genai = any(each.__module__ == "google.genai.client" for each in type(client).__mro__)
+    return [client._api_client] if is_genai else []
+
+
+INTEGRATION = Integration(
+    name=_NAME,
+    distribution="google-genai",
+    module="google.genai",
+    requires="1.30",
+    seams=[
+        Seam(_MODELS, "BaseApiClient._request", posts.wrapper(_begin_model, _answer)),
+        Seam(_MODELS, "BaseApiClient._async_request", posts.async_wrapper(_begin_model, _answer)),
+        Seam(_MODELS, "HttpResponse.segments", _on_segments),
+        Seam(_MODELS, "HttpResponse.async_segments", _on_segments),
+        Seam(_INTERACTIONS, "BaseSDK.do_request", posts.wrapper(_begin_interaction), since="3"),
+        Seam(_INTERACTIONS, "AsyncBaseSDK.do_request_async", posts.async_wrapper(_begin_interaction), since="3"),
+    ],
+    senders=_senders,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

@@ -1,0 +1,37 @@
+"""The run in progress, for a tool or a callback that wants to add to its event."""
+
+from typing import Any
+
+from raindrop.capture import attributes as names
+from raindrop.capture import frames
+from raindrop.capture.bindings import Summary
+from raindrop.capture.scopes import Scope
+from raindrop.turns import Interaction
+
+
+class ActiveRun(Interaction):
+    """An `Interaction` whose event is sent, and whose span ends, when the run does."""
+
+    def __init__(self, run: Scope, summary: Summary) -> None:
+        self.id, self.finished = run.identity[names.EVENT_ID], False
+        self._scope, self._summary = run, summary
+
+    def update(self, **fields: Any) -> None:
+        self._summary.properties.update(fields.pop("properties", None) or {})
+        self._summary.attachments += fields.pop("attachments", None) or []
+        self._summary.stated.update({name: fields[name] for name in ("input", "output", "model") if fields.get(name)})
+
+    def set_output(self, text: str) -> None:
+        self.update(output=text)
+
+    def finish(self, *, output: str | None = None, **extra: Any) -> None:
+        self.update(output=output, **extra)
+
+
+def get_active_interaction() -> ActiveRun | None:
+    """The current run of a wrapped runner, if there is one."""
+    frame = frames.current()
+    for outer in frame.chain() if frame else ():
+        if isinstance(outer, Scope) and outer.reporter and outer.summary:
+            return ActiveRun(outer, outer.summary)
+    return None
