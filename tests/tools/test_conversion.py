@@ -4,11 +4,11 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.data import catalog, catalog_names, exchanges, needs_data
 
 from raindrop.tools import TARGETS, ChoiceMode, ToolChoice, ToolError, check, convert, parse, parse_choice
 from raindrop.tools.dialects import dialect
 from raindrop.tools.dialects.gemini import camel, json_schema
+from support.data import catalog, catalog_names, exchanges, needs_data
 
 S = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "integer"}}, "required": ["a"]}
 CLOSED = S | {"additionalProperties": False}
@@ -211,6 +211,7 @@ def test_check_names_each_tool_and_rule():
         chat("union", {"type": "object", "anyOf": [S]}),
         chat("empty", {}),
         chat("python", {"type": "object", "properties": {"type": {"type": "float"}}}),
+        chat("draft3", {"type": "object", "properties": {"a": {"required": True}}}),
         chat("twice"),
         chat("twice", strict=True),
         {"type": "web_search"},
@@ -221,6 +222,7 @@ def test_check_names_each_tool_and_rule():
         ("union", "schema-root"),
         ("empty", "schema-root"),
         ("python", "schema-type"),
+        ("draft3", "schema-type"),
         ("twice", "strict"),
         ("web_search", "provider"),
         (None, "choice"),

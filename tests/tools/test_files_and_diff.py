@@ -56,7 +56,7 @@ def test_one_tool_no_tools_and_a_first_page(tmp_path):
         (b'{"name": "f"}\n{"name": \n', "line 3, column 1"),
         (b'[{"name": "f"}, 7]', "index 1"),
         (b'[\n{"name": "caf\xe9"}]', "line 2 is not valid UTF-8"),
-        (b'[{"name": "f", "parameters": {"maximum": NaN}}]', "NaN"),
+        (b'[{"name": "f", "parameters": {"maximum": NaN}}]', "line 1, column 42.*NaN"),
         (b" \n", "empty"),
         (b'{"mcpServers": {"git": {"command": "git-mcp"}}}', "configures MCP servers"),
         (b"null", "expected an object"),

@@ -48,7 +48,11 @@ def _read(source: str | os.PathLike[str] | bytes | BinaryIO) -> bytes:
 
 
 def _values(data: bytes) -> list[Any]:
-    decode = json.JSONDecoder(parse_constant=_refuse).raw_decode
+    def refuse(constant: str) -> NoReturn:
+        bare = (match for match in re.finditer(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)', text) if match[1])
+        raise json.JSONDecodeError("Not a JSON number", text, next(bare).start())
+
+    decode = json.JSONDecoder(parse_constant=refuse).raw_decode
     values, end = [], 0
     try:
         text = data.decode(json.detect_encoding(data))
@@ -59,7 +63,9 @@ def _values(data: bytes) -> list[Any]:
         line = data.count(b"\n", 0, error.start) + 1
         raise ToolError(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
     except json.JSONDecodeError as error:
-        raise ToolError(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0].rstrip()
+        cause = error.msg + (f" (found {found!r})" if found else "")
+        raise ToolError(f"invalid JSON at line {error.lineno}, column {error.colno}: {cause}") from None
     except ValueError as error:
         raise ToolError(f"invalid JSON: {error}") from None
     except RecursionError:
@@ -67,7 +73,3 @@ def _values(data: bytes) -> list[Any]:
     if not values:
         raise ToolError("the file is empty; write [] for no tools")
     return values
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON number")

@@ -79,7 +79,10 @@ def _plain(value: Any) -> Any:
     """A copy as plain JSON values. Text that holds JSON, as span attributes do, is parsed."""
     if isinstance(value, bytes) or (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
         value = loads(value)
-    text = dumps(msgspec.to_builtins(value, enc_hook=_builtin))
+    try:
+        text = dumps(value)
+    except TypeError:
+        text = dumps(msgspec.to_builtins(value, enc_hook=_builtin))
     copy = loads(text)
     if text.count("{") + text.count("[") > MAX_DEPTH:
         level = [copy]

@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Iterator
 from typing import Any
 
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, dumps
 
 _NAMED = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
 _NESTED = (
@@ -12,6 +12,12 @@ _NESTED = (
     *("contains", "propertyNames", "additionalItems", "unevaluatedItems", "unevaluatedProperties"),
 )
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_VALUES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("minimum", "maximum", "multipleOf"), (int, float)),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), (int, float)),
+    **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), list),
+    **dict.fromkeys(_NAMED, dict),
+}
 _NOT_AT_OPENAI = ("oneOf", "not", "if", "dependentRequired", "dependentSchemas")
 _NOT_AT_ANTHROPIC = (
     *("oneOf", "not", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -47,6 +53,9 @@ def _types(node: Json) -> list[Any]:
 def type_faults(schema: Json) -> Iterator[str]:
     for path, node in walk(schema):
         yield from (f"{kind!r} at {path} is not a JSON Schema type" for kind in _types(node) if kind not in _TYPES)
+        for key, value in node.items():
+            if key in _VALUES and not isinstance(value, _VALUES[key]):
+                yield f"{key} at {path} cannot be {dumps(value)[:40]}"
 
 
 def _closed_faults(schema: Json, refused: tuple[str, ...]) -> Iterator[str]:
