@@ -8,6 +8,7 @@ from support import isolation
 from support.provider import Provider
 
 isolation.isolate_process()
+pytest.register_assert_rewrite("support.contract")
 
 
 @pytest.fixture(autouse=True)

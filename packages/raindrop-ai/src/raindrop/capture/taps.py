@@ -109,10 +109,8 @@ def tap_response(call: ModelCall, response: Any, error: BaseException | None = N
         library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
         encoding = response.headers.get("content-encoding")
         payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
-        sync_type, async_type = _stream_types(library)
-        is_async = isinstance(response.stream, sys.modules[library].AsyncByteStream)
         tap = Tap(call, payload, content_type, status)
-        response.stream = (async_type if is_async else sync_type)(response.stream, tap)
+        response.stream = _tapped(library, response.stream.__class__)(response.stream, tap)
 
 
 def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:
@@ -124,9 +122,9 @@ def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:
     return b"".join(parts)
 
 
-@functools.cache
-def _stream_types(library: str) -> tuple[Any, Any]:
-    """httpx and httpx2 each accept only subclasses of their own stream types."""
+@functools.lru_cache(maxsize=64)
+def _tapped(library: str, stream_type: type) -> Any:
+    """httpx and httpx2 each accept only subclasses of their own stream types. A stream may be sync and async."""
     module: Any = sys.modules[library]
 
     class Tapped:
@@ -156,4 +154,5 @@ def _stream_types(library: str) -> tuple[Any, Any]:
             self._tap.close()
             await self._inner.aclose()
 
-    return TappedStream, AsyncTappedStream
+    kinds = ((TappedStream, module.SyncByteStream), (AsyncTappedStream, module.AsyncByteStream))
+    return type("TappedStream", tuple(tapped for tapped, kind in kinds if issubclass(stream_type, kind)), {})

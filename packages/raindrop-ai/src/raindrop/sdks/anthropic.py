@@ -4,9 +4,78 @@ from typing import Any
 
 from opentelemetry import trace
 
+from raindrop.capture.taps import tap_response
+from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import stainless
+from raindrop.sdks.stainless import Exchange
+
+
+class _Attempt(Exchange):
+    """One send by a client with middleware, which may send other bodies, several at once, or after `request` is over.
+
+    An attempt that fails leaves its call with the `request` around it. The next one takes it up if it is a retry.
+    """
+
+    __slots__ = ("error", "outer", "refusal", "sent")
+
+    def __init__(self, client: Any, wire_format: Format) -> None:
+        super().__init__("anthropic", client, wire_format)
+        self.outer = stainless.active(client)
+        self.sent: object = None
+        self.refusal: Any = None
+        self.error: BaseException | None = None
+
+    def sending(self, request: Any) -> None:
+        self.sent = request.url, request.content
+        if outer := self.outer:
+            self.call, outer.call = outer.call, None
+            if retried := next((each for each in outer.failed if each.sent == self.sent), None):
+                outer.failed.remove(retried)
+                self.call = retried.call
+        super().sending(request)
+
+    def answered(self, result: Any) -> Any:
+        with contained("reading a response"):
+            self.refusal = result[0]
+            self.received(result[0])
+        return result
+
+    def close(self, error: BaseException | None) -> None:
+        self.error = error
+        if self.call and self.outer and self.outer.open:
+            self.outer.failed.append(self)
+        else:
+            self.give_up(None)
+
+    def give_up(self, raised: BaseException | None) -> None:
+        """`raised` is what the caller got, which may be about another attempt."""
+        if self.call and self.refusal is not None:
+            tap_response(self.call, self.refusal, raised if getattr(raised, "response", None) is self.refusal else None)
+        elif self.call:
+            self.call.finish(error=self.error)
+
+
+def _attempt_for(client: Any, args: Any, kwargs: Any) -> _Attempt | None:
+    if getattr(client, "_middleware", None):
+        wire_format = stainless.model_route(client, args[0] if args else kwargs.get("options"))
+        return _Attempt(client, wire_format) if wire_format else None
+    return None
+
+
+def _on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if (attempt := _attempt_for(instance, args, kwargs)) is None:
+        return wrapped(*args, **kwargs)
+    with attempt:
+        return attempt.answered(wrapped(*args, **kwargs))
+
+
+async def _on_async_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if (attempt := _attempt_for(instance, args, kwargs)) is None:
+        return await wrapped(*args, **kwargs)
+    with attempt:
+        return attempt.answered(await wrapped(*args, **kwargs))
 
 
 def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -17,7 +86,7 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     with contained("the anthropic SDK's own span"):
         exchange = stainless.EXCHANGE.get()
         options = args[2] if len(args) > 2 else kwargs["options"]
-        if exchange and stainless.format_for(options.url.partition("?")[0]) and (call := exchange.begin()):
+        if exchange and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
             theirs = exchange.client.open_telemetry.get("tracer_provider") or trace.get_tracer_provider()
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
@@ -33,6 +102,8 @@ INTEGRATION = Integration(
     requires="0.49",
     seams=[
         *stainless.seams("anthropic"),
+        Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, optional=True),
+        Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, optional=True),
         Seam("anthropic._base_client", "start_api_call_span", _on_native_span, optional=True),
     ],
     senders=stainless.senders("anthropic"),

@@ -12,26 +12,28 @@ from typing import Any
 import wrapt
 
 from raindrop.capture import bindings
-from raindrop.capture.call import ModelCall, begin_call
-from raindrop.capture.frames import CURRENT
-from raindrop.capture.routing import process
+from raindrop.capture.attributes import FORMAT
+from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.plugins import Seam
+from raindrop.sdks import posts
 
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.exchange", default=None)
 
 
 class Exchange:
-    """One `request` to a model route. That is one call, unless middleware goes on after a successful answer."""
+    """One `request` to a model route. That is one call, unless middleware sends more than retries."""
 
-    __slots__ = ("_token", "call", "client", "format", "sdk")
+    __slots__ = ("_token", "call", "client", "failed", "format", "open", "sdk")
 
     def __init__(self, sdk: str, client: Any, wire_format: Format) -> None:
         self.sdk, self.client, self.format = sdk, client, wire_format
         self.call: ModelCall | None = None
+        self.failed: list[Any] = []  # the attempts of anthropic's middleware that may yet be retried
+        self.open = True
 
     def __enter__(self) -> None:
         self._token = EXCHANGE.set(self)
@@ -39,10 +41,17 @@ class Exchange:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with contained("ending a request"):
             EXCHANGE.reset(self._token)
-            if self.call and (response := getattr(error, "response", None)) is not None:
-                tap_response(self.call, response, error)
-        if self.call:
-            self.call.finish(error=error)
+            self.open = False
+            self.close(error)
+
+    def close(self, error: BaseException | None) -> None:
+        """End what got no successful answer."""
+        while self.failed:
+            self.failed.pop(0).give_up(error)
+        if self.call and error:
+            posts.fail(self.call, error)
+        elif self.call:
+            self.call.finish()
 
     def begin(self) -> ModelCall | None:
         if self.call is None:
@@ -52,7 +61,9 @@ class Exchange:
     def sending(self, request: Any) -> None:
         url = request.url
         path = url.raw_path.partition(b"?")[0].decode()
-        if format_for(path) and (call := self.begin()):
+        if (wire_format := format_for(path)) and (call := self.begin()):
+            if wire_format is not call.format:  # Bedrock's client turns Messages into InvokeModel
+                call.format, call.attributes[FORMAT] = wire_format, wire_format.name
             call.sending(request.content, path, url.host, url.port)
 
     def received(self, response: Any) -> None:
@@ -61,13 +72,17 @@ class Exchange:
             tap_response(call, response)
 
 
-def exchange_for(sdk: str, client: Any, options: Any) -> Exchange | None:
-    """A new exchange, if this is a model request that somebody may want."""
-    if process.listening or id(client) in bindings.bound or CURRENT.get():
+def model_route(client: Any, options: Any) -> Format | None:
+    """The format of a model request that somebody may want."""
+    if may_capture(client):
         with contained("routing a request"):
-            if options.method.lower() == "post" and (wire_format := format_for(options.url.partition("?")[0])):
-                return Exchange(sdk, client, wire_format)
+            return format_for(options.url) if options.method.lower() == "post" else None
     return None
+
+
+def exchange_for(sdk: str, client: Any, options: Any) -> Exchange | None:
+    wire_format = model_route(client, options)
+    return Exchange(sdk, client, wire_format) if wire_format else None
 
 
 def active(client: Any) -> Exchange | None:

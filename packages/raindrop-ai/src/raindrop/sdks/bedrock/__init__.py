@@ -1,0 +1,1 @@
+"""Amazon Bedrock: Converse and InvokeModel, on boto3 and aiobotocore."""

@@ -1,0 +1,96 @@
+"""The seam in aiobotocore, whose responses come from aiohttp or, if it is so configured, httpx."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from raindrop.capture.call import ModelCall
+from raindrop.capture.taps import Tap, tap_response
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.sdks.bedrock.exchange import Exchange, exchange_for, on_attempt
+
+
+def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    exchange = exchange_for(instance, args)
+    return wrapped(*args, **kwargs) if exchange is None else _within(exchange, wrapped, args, kwargs)
+
+
+async def _within(exchange: Exchange, wrapped: Any, args: Any, kwargs: Any) -> Any:
+    with exchange:
+        result = await wrapped(*args, **kwargs)
+    exchange.received(result, _follow)
+    return result
+
+
+def _follow(call: ModelCall, http: Any, events: Any) -> None:
+    raw = http.raw
+    if hasattr(raw, "aiter_raw"):
+        tap_response(call, raw)
+        return
+    tap = Tap(call, content_type=http.headers.get("content-type", ""))
+    raw.content = _TappedReader(raw.content, tap)
+    if events is not None:
+        events._event_generator = _until_error(events._event_generator, tap)
+
+
+async def _until_error(frames: AsyncIterator[Any], tap: Tap) -> AsyncIterator[Any]:
+    """The SDK raises at an error frame, and leaves the response open."""
+    async for frame in frames:
+        if frame.headers.get(":message-type") != "event":
+            tap.end()
+        yield frame
+
+
+class _TappedReader:
+    """Stands in for aiohttp's `StreamReader`, in the two ways that aiobotocore reads it."""
+
+    def __init__(self, reader: Any, tap: Tap) -> None:
+        self._reader, self._tap = reader, tap
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reader, name)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._tap.afollow(self._reader)
+
+    async def read(self, n: int = -1) -> Any:
+        try:
+            chunk = await self._reader.read(n)
+        except BaseException as error:
+            self._tap.end(error)
+            raise
+        self._tap.add(chunk)
+        if self._reader.at_eof():
+            self._tap.end()
+        return chunk
+
+    async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
+        try:
+            async for pair in self._reader.iter_chunks():
+                self._tap.add(pair[0])
+                yield pair
+        except BaseException as error:
+            self._tap.end(None if isinstance(error, GeneratorExit) else error)
+            raise
+        self._tap.end()
+
+    def set_exception(self, *args: Any) -> None:
+        """How a response tells its reader that it was closed."""
+        self._tap.close()
+        self._reader.set_exception(*args)
+
+
+INTEGRATION = Integration(
+    name="bedrock-async",
+    distribution="aiobotocore",
+    module="aiobotocore",
+    requires="2.15",
+    seams=[
+        Seam("aiobotocore.client", "AioBaseClient._make_request", _on_request),
+        Seam("aiobotocore.endpoint", "AioEndpoint._do_get_response", on_attempt),
+    ],
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

@@ -1,0 +1,89 @@
+"""The seam in botocore, whose responses come from urllib3."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from raindrop.capture.call import ModelCall
+from raindrop.capture.taps import Tap
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.sdks.bedrock.exchange import exchange_for, on_attempt, senders
+
+
+def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if (exchange := exchange_for(instance, args)) is None:
+        return wrapped(*args, **kwargs)
+    with exchange:
+        result = wrapped(*args, **kwargs)
+    exchange.received(result, _follow)
+    return result
+
+
+def _follow(call: ModelCall, http: Any, events: Any) -> None:
+    """`with body as raw` hands the raw response out, so the tap is in that object and not around it."""
+    raw = http.raw
+    raw._raindrop_tap = tap = Tap(call, content_type=http.headers.get("content-type", ""))
+    raw.__class__ = _tapped(raw.__class__)
+    if events is not None:
+        events._event_generator = _until_error(events._event_generator, tap)
+
+
+def _until_error(frames: Iterator[Any], tap: Tap) -> Iterator[Any]:
+    """The SDK raises at an error frame, and leaves the response open."""
+    for frame in frames:
+        if frame.headers.get(":message-type") != "event":
+            tap.end()
+        yield frame
+
+
+@functools.cache
+def _tapped(response_type: Any) -> Any:
+    class Tapped(response_type):  # type: ignore[misc]
+        """Its other ways to read all go through these."""
+
+        _raindrop_tap: Tap
+
+        def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> Any:
+            return self._tapped_read(super().read, amt, amt is None or amt < 0, args, kwargs)
+
+        def read1(self, amt: int | None = None, *args: Any, **kwargs: Any) -> Any:
+            return self._tapped_read(super().read1, amt, False, args, kwargs)
+
+        def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+            return self._raindrop_tap.follow(super().read_chunked(*args, **kwargs))
+
+        def close(self) -> None:
+            self._raindrop_tap.close()
+            super().close()
+
+        def _tapped_read(self, read: Any, amt: int | None, to_the_end: bool, args: Any, kwargs: Any) -> Any:
+            tap = self._raindrop_tap
+            try:
+                chunk = read(amt, *args, **kwargs)
+            except BaseException as error:
+                tap.end(error)
+                raise
+            tap.add(chunk)
+            if to_the_end or (amt != 0 and not chunk) or self.closed:
+                tap.end()
+            return chunk
+
+    return Tapped
+
+
+INTEGRATION = Integration(
+    name="bedrock",
+    distribution="botocore",
+    module="botocore",
+    requires="1.35",
+    seams=[
+        Seam("botocore.client", "BaseClient._make_request", _on_request),
+        Seam("botocore.endpoint", "Endpoint._do_get_response", on_attempt),
+    ],
+    senders=senders,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

@@ -1,0 +1,104 @@
+"""One Bedrock operation, as botocore and aiobotocore both run it.
+
+A client's `_make_request` is one logical call. Inside it, the endpoint's `_do_get_response` sends each attempt, as
+the program's event handlers and the signer have left it.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+from urllib.parse import urlsplit
+
+from raindrop.capture import attributes as names
+from raindrop.capture.call import ModelCall, begin_call, may_capture
+from raindrop.formats import format_for
+from raindrop.formats.model import Response
+from raindrop.guard import contained
+
+Follow = Callable[[ModelCall, Any, Any], None]
+"""Taps a response that is still to be read, given the call, the HTTP response and its event stream, if it is one."""
+
+_OPERATIONS = frozenset({"Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream"})
+_TOKEN_HEADERS = {
+    names.INPUT_TOKENS: "x-amzn-bedrock-input-token-count",
+    names.OUTPUT_TOKENS: "x-amzn-bedrock-output-token-count",
+}
+
+_current: ContextVar["Exchange | None"] = ContextVar("raindrop.bedrock", default=None)
+
+
+class Exchange:
+    __slots__ = ("_token", "call", "client", "operation")
+
+    def __init__(self, client: Any, operation: Any) -> None:
+        self.client, self.operation = client, operation
+        self.call: ModelCall | None = None
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contained("ending a request"):
+            _current.reset(self._token)
+        if self.call and error:
+            self.call.finish(error=error)
+
+    def sending(self, request: Any) -> None:
+        url = urlsplit(request.url)
+        if self.call is None and (wire_format := format_for(url.path)):
+            self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
+        if self.call:
+            self.call.sending(_peek(request.body), url.path, url.hostname, url.port)
+
+    def received(self, result: Any, follow: Follow) -> None:
+        if (call := self.call) is None:
+            return
+        with contained("reading a response"):
+            http, parsed = result
+            if http.status_code >= 300:  # the client raises it after we return
+                error = parsed.get("Error", {})
+                call.attributes["http.response.status_code"] = http.status_code
+                call.end(Response(error=(error.get("Code") or str(http.status_code), error.get("Message") or "")))
+            elif self.operation.has_event_stream_output:
+                follow(call, http, parsed.get("stream") or parsed["body"])
+            elif self.operation.has_streaming_output:
+                for name, header in _TOKEN_HEADERS.items():  # some families' bodies have no counts
+                    if (count := http.headers.get(header, "")).isdecimal():
+                        call.attributes[name] = int(count)
+                follow(call, http, None)
+            else:
+                call.finish(http._content, http.headers.get("content-type", ""))
+            return
+        call.finish()
+
+
+def exchange_for(client: Any, args: Any) -> Exchange | None:
+    """Every call to every AWS service comes here, so the cheapest test is first."""
+    wanted = args and getattr(args[0], "name", None) in _OPERATIONS and may_capture(client) and senders(client)
+    return Exchange(client, args[0]) if wanted else None
+
+
+def on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if exchange := _current.get():
+        with contained("reading a request"):
+            if args[1] is exchange.operation:  # and not a refresh of the credentials
+                exchange.sending(args[0])
+    return wrapped(*args, **kwargs)
+
+
+def senders(client: Any) -> list[Any]:
+    service = getattr(getattr(client, "meta", None), "service_model", None)
+    return [client] if getattr(service, "service_name", None) == "bedrock-runtime" else []
+
+
+def _peek(body: Any) -> bytes:
+    """A file is read and put back, as the signer has just done. One that cannot be put back stays unread."""
+    if hasattr(body, "read"):
+        if not (hasattr(body, "seekable") and body.seekable()):
+            return b""
+        file, position = body, body.tell()
+        try:
+            body = file.read()
+        finally:
+            file.seek(position)
+    return body.encode() if isinstance(body, str) else bytes(body or b"")
