@@ -59,7 +59,7 @@ class Anthropic(Reader):
         changes = [*before.changes, *turn.changes]
         if turn.servers and isinstance(tools, ToolList):
             # A server with a toolset is already in the list; one without offers all its tools.
-            listed = {key_of(tool) for source in (tools, *changes) for tool in source.tools}
+            listed = set(map(key_of, [*tools.tools, *(tool for change in changes for tool in change.tools)]))
             tools = apply(tools, [Change("define", [tool for tool in turn.servers if key_of(tool) not in listed])])
         request.tools, request.carried = apply(tools, changes), turn.previous is not None
         return before

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from raindrop.formats import anthropic, openai_chat, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.parts import grow, objects
 from raindrop.formats.reader import Reader
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Unknown

@@ -58,7 +58,7 @@ class BedrockInvoke(BedrockReader):
         return response
 
     def redact(self, request: Request, body: bytes) -> bytes:
-        return (get_format(request.family) if request.family else super()).redact(request, body)
+        return get_format(request.family).redact(request, body) if request.family else super().redact(request, body)
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         request.tools = _UNKNOWN_BODY

@@ -21,10 +21,7 @@ _SNAKE = re.compile(r"_([a-z])").sub
 _FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER"), 1))
 # Hosted tools leave no part, only metadata on the candidate.
 _GROUNDS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
-_HOSTED = {
-    "GOOGLE_SEARCH_WEB": "google_search",
-    "GOOGLE_SEARCH_IMAGE": "google_search",
-}
+_HOSTED = {"GOOGLE_SEARCH_WEB": "google_search", "GOOGLE_SEARCH_IMAGE": "google_search"}
 
 
 class Gemini(Reader):

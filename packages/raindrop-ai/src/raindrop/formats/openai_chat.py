@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, and the many services that copy it."""
 
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
 
@@ -16,29 +16,51 @@ from raindrop.tools.model import REDACTED, Tool
 NAME = "openai-chat"
 
 
-class _Choice(TypedDict, total=False):
-    index: Any
-    delta: Any
-    finish_reason: Any
-    error: Any
+class _Choice(msgspec.Struct, gc=False, omit_defaults=True):
+    delta: Json | None = None
+    index: int = 0
+    finish_reason: Any = None
+    error: Any = None
 
 
-class _Chunk(TypedDict, total=False):
-    """Most of a chunk repeats the one before it; what is not named here is skipped unparsed."""
+class _Chunk(msgspec.Struct, gc=False, omit_defaults=True):
+    id: Any = None
+    model: Any = None
+    choices: tuple[_Choice, ...] = ()
+    usage: Any = None
+    x_groq: Any = None
+    error: Any = None
+    code: Any = None
+    message: Any = None
 
-    id: Any
-    model: Any
-    choices: list[_Choice]
-    usage: Any
-    x_groq: Any
-    error: Any
-    message: Any
+
+_decode_chunks = msgspec.json.Decoder(list[_Chunk]).decode
+
+
+def _parse_chunks(data: bytes) -> list[Json]:
+    """A stream's events. Nearly all hold only a little more text, and each run of those becomes one."""
+    events: list[Json] = []
+    run: list[str] = []
+    for chunk in _decode_chunks(data):
+        if len(chunk.choices) == 1 and not (chunk.usage or chunk.x_groq or chunk.error):
+            choice = chunk.choices[0]
+            delta = choice.delta
+            plain = delta and len(delta) == 1 and not (choice.index or choice.finish_reason)
+            if plain and type(text := delta.get("content")) is str:  # type: ignore[union-attr]
+                if not run:
+                    run = Pieces()
+                    events.append({"id": chunk.id, "model": chunk.model, "choices": [{"delta": {"content": run}}]})
+                run.append(text)
+                continue
+        run = []
+        events.append(msgspec.to_builtins(chunk))
+    return events
 
 
 class OpenAIChat(Reader):
     name = NAME
     dialect_name = "openai"
-    parse_events = staticmethod(msgspec.json.Decoder(list[_Chunk]).decode)  # type: ignore[assignment]
+    parse_events = staticmethod(_parse_chunks)
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         super().read_route(request, fields, path)
@@ -84,12 +106,9 @@ class OpenAIChat(Reader):
             for piece in event.get("choices") or ():
                 choice = choices.get(index := piece.get("index") or 0)
                 if choice is None:
-                    choice = choices[index] = {"message": {"content": Pieces()}, "calls": {}}
+                    choice = choices[index] = {"message": {}, "calls": {}}
                 if delta := piece.get("delta"):
-                    if len(delta) == 1 and type(content := delta.get("content")) is str:
-                        choice["message"]["content"].append(content)
-                    else:
-                        _add_delta(choice, delta)
+                    _add_delta(choice, delta)
                 if piece.get("finish_reason"):
                     choice["finish_reason"], choice["error"] = piece["finish_reason"], piece.get("error")
             if event.get("usage"):
@@ -140,13 +159,13 @@ def _add_delta(choice: Json, delta: Json) -> None:
             for block in read_content(value):
                 grow(message, "reasoning" if block["type"] == "reasoning" else key, block.get("content"))
         elif key in ("content", "refusal", "reasoning", "reasoning_content"):
-            grow(message, key, value)
+            grow(message, key, string(value))
 
 
 def _add_call(choice: Json, fragment: Json) -> None:
     """Services omit `index`, repeat it for different calls, or repeat the id and name in every fragment."""
     known, index, call_id = choice["calls"], fragment.get("index"), fragment.get("id")
-    kind = "custom" if fragment.get("custom") else "function"
+    kind = "custom" if any((fragment.get("custom") or {}).values()) else "function"
     given = fragment.get(kind) or {}
     call = known.get((index, call_id or None))
     if call is None and call_id and not given.get("name"):
@@ -181,13 +200,13 @@ def read_message(message: Json) -> list[Json]:
     if audio := get("audio"):
         found += parts.text(audio.get("transcript"))
     for call in get("tool_calls") or ():
-        if custom := call.get("custom"):
+        if (custom := call.get("custom")) and custom.get("name"):  # some services fill unused fields with ""
             free_text = parts.tool_call(call.get("id"), custom.get("name"), None, state={NAME: {"type": "custom"}})
             found.append({**free_text, "arguments": string(custom.get("input")) or ""})
         else:
             function, state = call.get("function") or {}, parts.state(NAME, call, "extra_content")
             found.append(parts.tool_call(call.get("id"), function.get("name"), function.get("arguments"), state=state))
-    if function := get("function_call"):
+    if (function := get("function_call")) and function.get("name"):
         found.append(parts.tool_call(None, function.get("name"), function.get("arguments")))
     return found
 
@@ -196,13 +215,14 @@ def read_content(content: Any) -> list[Json]:
     if type(content) is not list:
         return parts.text(content)
     found = []
-    for block in content:
-        kind = "text" if type(block) is str else block.get("type", "text")
-        value = block if type(block) is str else block.get(kind)
+    for each in content:
+        block: Json = {"text": each} if type(each) is str else each
+        kind = block.get("type", "text")
+        value: Any = block.get(kind)
         if kind in ("text", "refusal"):
             found += parts.text(value)
         elif kind == "thinking":
-            found += parts.reasoning("".join(each.get("content", "") for each in read_content(value)))
+            found += parts.reasoning("".join(piece.get("content", "") for piece in read_content(value)))
         elif kind in ("image_url", "video_url", "audio_url"):
             found.append(parts.media(kind[:5], uri=value if type(value) is str else value["url"]))
         elif kind == "input_audio":

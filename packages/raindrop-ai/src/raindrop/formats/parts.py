@@ -42,7 +42,11 @@ def objects(value: Any) -> list[Json]:
 
 
 def part(kind: str, **fields: Any) -> Json:
-    return {"type": kind, **{key: value for key, value in fields.items() if value is not None}}
+    found = {"type": kind}
+    for key, value in fields.items():
+        if value is not None:
+            found[key] = value
+    return found
 
 
 def text(content: Any) -> list[Json]:

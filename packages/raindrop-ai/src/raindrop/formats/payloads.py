@@ -1,6 +1,7 @@
 """From a response's bytes to JSON: one document, or the events of a stream that may be cut at any byte."""
 
 import binascii
+import codecs
 import contextlib
 import json
 import re
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from raindrop.formats.model import UNTYPED_ERROR
+from raindrop.formats.parts import objects
 from raindrop.tools.jsonio import Json, loads
 
 DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
@@ -16,6 +18,7 @@ DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
 Parse = Callable[[bytes], Any]
 
 _DATA_LINES = re.compile(rb"\ndata: ?(\{[^\n]*)").findall
+_DONE_LINE = re.compile(rb"(?m:^)data: ?\[DONE]\s*$").search
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)", re.DOTALL).match
 _BETWEEN = re.compile(r"[\s,\[\ufeff]*").match
 _STRING_HEADER = re.compile(rb":(event-type|exception-type|error-code|error-message)\x07(..)", re.DOTALL).finditer
@@ -38,7 +41,7 @@ def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | l
             found = list(_frames(payload))
         else:
             return _server_sent(payload, parse_events)
-    events = [event for event in found if isinstance(event, dict)]
+    events = objects(found)
     return list(_unwrapped(events)) if events and "chunk" in events[0] else events
 
 
@@ -63,20 +66,25 @@ def _message(error: Any) -> str:
 
 
 def _server_sent(payload: bytes, parse_events: Parse) -> list[Json]:
-    lines = _DATA_LINES(b"\n" + payload.removeprefix(b"\xef\xbb\xbf"))
-    events: list[Json]
+    payload = payload.removeprefix(codecs.BOM_UTF8)
+    done = _DONE_LINE(payload, max(len(payload) - 24, 0))
+    if done:
+        payload = payload[: done.start()]
     try:  # nearly always each event is one whole line, and one parse reads them all
-        events = parse_events(b"[%b]" % b",".join(lines)) if lines else list(_each_event(payload))
+        if payload.startswith(b"data:"):
+            joined = payload[5:].replace(b"\ndata:", b",     ")  # fastest when both are of one length
+        else:
+            joined = b",".join(_DATA_LINES(payload))
+        events = objects(parse_events(b"[%b]" % joined))
     except ValueError:
-        events = list(_each_event(payload))
-    if b"[DONE]" in payload[-16:]:
-        events.append(DONE)
-    return events
+        events = []
+    events = events or list(_each_event(payload))
+    return [*events, DONE] if done else events
 
 
 def _each_event(payload: bytes) -> Iterator[Json]:
     data: list[bytes] = []
-    for line in [*payload.removeprefix(b"\xef\xbb\xbf").splitlines(), b""]:
+    for line in [*payload.splitlines(), b""]:
         if line.startswith(b"data:"):
             data.append(line[5:])
         elif data and not line:

@@ -59,7 +59,7 @@ class Reader:
     marks: ClassVar[tuple[str, ...]] = ("messages",)  # a body with none of these fields is not of this format
     tools_within: ClassVar[str | None] = None
     settings_within: ClassVar[str | None] = None
-    parse_events = staticmethod(loads)
+    parse_events: payloads.Parse = staticmethod(loads)
 
     def __init__(self) -> None:
         self.dialect = dialect(self.dialect_name)
