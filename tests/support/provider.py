@@ -15,7 +15,7 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
 
-from support import oracle, wire
+from support import oracle, spelling
 
 _serial = itertools.count(1)
 
@@ -97,7 +97,7 @@ class Request:
 
     @cached_property
     def format(self):
-        return wire.format_of(self.route)
+        return spelling.format_of(self.route)
 
     @property
     def tools(self):
@@ -209,10 +209,10 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, Raw):
             content_type, body = answer.content_type, answer.body
         elif isinstance(answer, Error):
-            content_type, body = "application/json", wire.error(request, answer)
-            headers |= {"retry-after-ms": "1", "x-amzn-errortype": wire.aws_error(status)}
+            content_type, body = "application/json", spelling.error(request, answer)
+            headers |= {"retry-after-ms": "1", "x-amzn-errortype": spelling.aws_error(status)}
         else:
-            content_type, body = wire.render(request, answer)
+            content_type, body = spelling.render(request, answer)
         headers |= {"content-type": content_type} | ({"content-encoding": "gzip"} if answer.gzip else {})
         send = self._send_stream if isinstance(body, list) else self._send_whole
         send(status, headers | answer.headers, body, answer)
