@@ -12,11 +12,30 @@ from raindrop.formats import FORMAT_NAMES, format_for, get_format
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import ToolList
 from support.data import exchanges, needs_data
+from support.wire import sse
 
 pytestmark = needs_data
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))  # for each recording
 JUNK = (None, True, 0, -1, 1e308, 2**70, float("nan"), "", "x", "\ud83e", [], [None], [[1]], {}, {"type": 1}, [{}])
 FILES = sorted({row["file"] for row in exchanges()})
+# No interaction was recorded.
+TOOLS = [{"type": "function", "name": "f", "parameters": {"type": "object"}}]
+STEPS = [
+    {"type": "system_input", "added_tools": [{"type": "google_search"}], "content": [{"type": "text", "text": "a"}]},
+    {"type": "thought", "signature": "s", "summary": [{"type": "text", "text": "hm"}]},
+    {"type": "function_call", "id": "1", "name": "f", "arguments": {}},
+    {"type": "function_result", "call_id": "1", "result": [{"type": "image", "uri": "u"}]},
+]
+REPLY = {"id": "i", "status": "completed", "steps": STEPS, "usage": {"total_input_tokens": 1}}
+EVENTS = [
+    {"event_type": "step.start", "index": 0, "step": {"type": "model_output"}},
+    {"event_type": "step.delta", "index": 0, "delta": {"type": "text", "text": "a"}},
+    {"event_type": "interaction.completed", "interaction": REPLY},
+]
+INTERACTIONS = [
+    {"url_path": "/v1beta/interactions", "request": {"input": STEPS, "tools": TOOLS}, "payload": payload}
+    for payload in [json.dumps(REPLY).encode(), sse(*EVENTS)] * 10
+]
 
 
 def mutated(value, rng):
@@ -83,10 +102,10 @@ def declares_tools(body):
     return not isinstance(fields, dict) or '"name"' in json.dumps(entries)
 
 
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("file", [*FILES, "gemini-interactions"])
 def test_mutations(file):
     rng = random.Random(file)
-    for row in exchanges(file):
+    for row in exchanges(file) or INTERACTIONS:
         wire_format, path = format_for(row["url_path"]), row["url_path"].partition("?")[0]
         intact = json.dumps(row["request"]).encode()
         for _ in range(ROUNDS):

@@ -156,7 +156,7 @@ def test_a_conversation_carries_changes():
 
 
 def test_the_echo_is_used_for_a_stored_prompt_only():
-    echo = {"id": fresh(), "tools": [flat("echoed"), {"type": "mcp", "server_label": "s", "authorization": SECRET}]}
+    echo = {"id": fresh(), "output": [], "tools": [flat("echoed"), MCP]}
     request, response = read(RESPONSES, {"prompt": {"id": "p"}}, echo)
     assert (offered(request), offered(response)) == ("openai.stored_prompt", ["echoed", "mcp"])
     assert response.source == "openai.response.tools"

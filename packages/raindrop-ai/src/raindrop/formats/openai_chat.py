@@ -17,7 +17,7 @@ NAME = "openai-chat"
 
 
 class _Choice(msgspec.Struct, gc=False, omit_defaults=True):
-    delta: Json | None = None
+    delta: Json = {}
     index: int = 0
     finish_reason: Any = None
     error: Any = None
@@ -42,11 +42,10 @@ def _parse_chunks(data: bytes) -> list[Json]:
     events: list[Json] = []
     run: list[str] = []
     for chunk in _decode_chunks(data):
-        if len(chunk.choices) == 1 and not (chunk.usage or chunk.x_groq or chunk.error):
-            choice = chunk.choices[0]
-            delta = choice.delta
-            plain = delta and len(delta) == 1 and not (choice.index or choice.finish_reason)
-            if plain and type(text := delta.get("content")) is str:  # type: ignore[union-attr]
+        if len(choices := chunk.choices) == 1 and not (chunk.usage or chunk.x_groq or chunk.error):
+            choice = choices[0]
+            text = choice.delta.get("content")
+            if type(text) is str and len(choice.delta) == 1 and not (choice.index or choice.finish_reason):
                 if not run:
                     run = Pieces()
                     events.append({"id": chunk.id, "model": chunk.model, "choices": [{"delta": {"content": run}}]})

@@ -1,14 +1,17 @@
 """The OpenAI Responses API."""
 
-from collections.abc import Iterator
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypedDict, cast
+
+import msgspec
 
 from raindrop.formats import parts, payloads
 from raindrop.formats.changes import SERVER, Change, History, Key, Turn, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, objects, string
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, loads
 from raindrop.tools.model import ToolList, Unknown
 
 NAME = "openai-responses"
@@ -25,6 +28,26 @@ _DELTAS = {
     "response.reasoning_summary_text.delta": "summary",
     "response.reasoning_text.delta": "content",
 }
+
+
+class _Reply(TypedDict, total=False):
+    id: Any
+    model: Any
+    status: Any
+    output: Any
+    usage: Any
+    error: Any
+    incomplete_details: Any
+    tools: msgspec.Raw  # the echo of the request's list is most of a reply, and is seldom wanted
+
+
+class _Ending(TypedDict):
+    type: str
+    response: _Reply
+
+
+_decode_reply = cast(Callable[[bytes], Json], msgspec.json.Decoder(_Reply).decode)
+_decode_ending: Callable[[memoryview], Any] = msgspec.json.Decoder(_Ending).decode
 
 
 class OpenAIResponses(Reader):
@@ -88,13 +111,16 @@ class OpenAIResponses(Reader):
 
     def decode(self, payload: bytes | list[Json]) -> Json | list[Json]:
         """A whole stream's last event repeats everything, so the others need no parsing."""
-        if isinstance(payload, bytes) and payload[:1] != b"{" and (start := payload.rfind(b"\ndata:")) > 0:
-            last = payloads.decode(payload[start:])
-            if isinstance(last, list) and last and last[0].get("type") in _ENDINGS:
-                reply = last[0].get("response")
-                if isinstance(reply, dict) and reply.get("output"):
-                    return last
-        return payloads.decode(payload)
+        if isinstance(payload, bytes):
+            with contextlib.suppress(ValueError, KeyError):
+                if payload[:1] == b"{":
+                    if "output" in (reply := _decode_reply(payload)):
+                        return reply
+                else:
+                    last = _decode_ending(memoryview(payload)[payload.rindex(b"\ndata:") + 6 :])
+                    if last["type"] in _ENDINGS and last["response"]["output"]:
+                        return [last]
+        return super().decode(payload)
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         items: dict[int, Json] = reply.setdefault("streamed", {})
@@ -147,8 +173,9 @@ class OpenAIResponses(Reader):
         changes = turn.changes + self._read_changes(objects(reply.get("output")))
         for key in filter(None, (response.id, conversation)):
             self.history.keep(key, before, changes)
-        if turn.tools is _STORED_PROMPT and reply.get("tools") is not None:
-            response.tools = apply(ToolList(self.read_tools(reply["tools"])), (*before.changes, *turn.changes))
+        if turn.tools is _STORED_PROMPT and (echo := reply.get("tools")) is not None:
+            tools = self.read_tools(loads(echo) if isinstance(echo, msgspec.Raw) else echo)
+            response.tools = apply(ToolList(tools), (*before.changes, *turn.changes))
             response.source = "openai.response.tools"
 
 
