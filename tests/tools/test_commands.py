@@ -1,0 +1,96 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from raindrop_playground.cli import toolfiles
+from support.data import DATA, needs_data
+
+app = typer.Typer()
+for command in (toolfiles.convert, toolfiles.check, toolfiles.diff):
+    app.command()(command)
+
+S = {"type": "object", "properties": {}}
+TOOLS = [
+    {"name": "a.b", "description": "é", "inputSchema": S, "title": "T"},
+    {"name": "c", "inputSchema": S, "title": "T"},
+]
+
+
+def run(*args, stdin=TOOLS):
+    return CliRunner().invoke(app, list(map(str, args)), input=json.dumps(stdin))
+
+
+def test_convert_prints_the_array_and_notes_losses_apart():
+    result = run("convert", "-", "--to", "anthropic")
+    assert result.exit_code == 0
+    assert json.loads(result.stdout) == [
+        {"name": "a_b", "description": "é", "input_schema": S},
+        {"name": "c", "input_schema": S},
+    ]
+    assert result.stderr.splitlines() == [
+        "loss: a.b, c: anthropic has no place for mcp's title [options]",
+        "loss: a.b: renamed to a_b [name]",
+    ]
+
+
+def test_a_choice_is_converted_only_when_there_is_a_place_to_print_it():
+    named = json.loads(run("convert", "-", "--to", "anthropic", "--choice", "a.b").stdout)
+    assert named["tool_choice"] == {"type": "tool", "name": "a_b"}
+    body = {"model": "m", "tools": TOOLS, "tool_choice": "none"}
+    assert len(json.loads(run("convert", "-", "--to", "bedrock", stdin=body).stdout)) == 2
+    assert json.loads(run("convert", "-", "--to", "cohere", "--body", stdin=body).stdout)["tool_choice"] == "NONE"
+
+
+def test_tools_that_a_body_adds_later_are_included():
+    added = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "late"}]}
+    body = {"model": "m", "tools": [{"type": "function", "name": "early"}], "input": [added]}
+    assert [tool["name"] for tool in json.loads(run("convert", "-", "--to", "mcp", stdin=body).stdout)] == [
+        "early",
+        "late",
+    ]
+
+
+def test_check_exits_1_only_for_a_broken_rule():
+    assert run("check", "-", "--for", "gemini").exit_code == 0
+    result = run("check", "-", "--for", "openai", "--json")
+    assert result.exit_code == 1
+    assert [(fault["tool"], fault["rule"]) for fault in json.loads(result.stdout)] == [("a.b", "name")]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["convert", "-", "--to", "opena"], "unknown target 'opena'"),
+        (["convert", "-", "--to", "openai", "--choice", "gone"], "'gone'"),
+        (["check", "missing.json", "--for", "openai"], "No such file"),
+        (["diff", "-", "missing.json"], "No such file"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(args, message):
+    result = run(*args)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_diff_shows_where_long_text_differs_and_keeps_names_as_text(tmp_path):
+    (old := tmp_path / "old.json").write_text(json.dumps([{"name": "f", "description": "x" * 200 + " old"}]))
+    new = [{"name": "f", "description": "x" * 200 + " new"}, {"name": "\x1b[2J\ud83e"}]
+    result = run("diff", old, "-", "--exit-code", stdin=new)
+    assert result.exit_code == 1
+    assert result.stdout.splitlines() == [
+        "+ \\x1b[2J\\ud83e",
+        "~ f",
+        f'    changed /description: ...{"x" * 19} old" -> ...{"x" * 19} new"',
+        "1 added, 0 removed, 1 changed, 0 reordered",
+    ]
+    assert json.loads(run("diff", old, "-", "--json", stdin=new).stdout)["added"] == ["\x1b[2J\ud83e"]
+    assert run("diff", old, old, "--exit-code").exit_code == 0
+
+
+@needs_data
+def test_diff_of_two_releases_of_the_github_server():
+    result = run("diff", DATA / "catalogs/github-v0.27.0.json", DATA / "catalogs/github-v1.10.1.json", "--json")
+    report = json.loads(result.stdout)
+    assert [len(report[kind]) for kind in ("added", "removed", "changed")] == [41, 22, 30]
