@@ -1,0 +1,3 @@
+from raindrop_playground.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""The list of commands. Each is imported only when it is asked for, so that none pays for another's libraries."""
+
+import importlib
+import importlib.util
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from raindrop_playground.cli.common import fail
+from raindrop_playground.store import StoreError
+
+COMMANDS = {
+    "run": "run:run",
+    "calls": "reading:calls",
+    "show": "reading:show",
+    "why": "reading:why",
+    "tools": "reading:tools",
+    "diff": "toolfiles:diff",
+    "convert": "toolfiles:convert",
+    "check": "toolfiles:check",
+    "replay": "replay:replay",
+    "ui": "ui:ui",
+    "proxy": "proxy:proxy",
+    "doctor": "doctor:doctor",
+    "prune": "reading:prune",
+}
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        module, _, name = f"{__package__}.{COMMANDS.get(cmd_name)}".partition(":")
+        if not name or not importlib.util.find_spec(module):
+            return None
+        function = getattr(importlib.import_module(module), name)
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cmd_name, context_settings=getattr(function, "context_settings", None))(function)
+        return typer.main.get_command(single)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # `| head`, which typer ends quietly
+            raise
+        except (StoreError, OSError) as error:
+            fail(str(error))
+        except ValueError as error:
+            from raindrop.tools.model import ToolError
+
+            if not isinstance(error, ToolError):
+                raise
+            fail(str(error))
+
+
+# Typer's own tracebacks can show local variables, which hold prompts and keys.
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from raindrop import __version__
+
+        typer.echo(f"raindrop {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def raindrop(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """See exactly which tools a model was given, and which it called."""

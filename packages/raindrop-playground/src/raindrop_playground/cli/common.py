@@ -1,0 +1,90 @@
+"""What the commands share: options, errors, and output that is safe for a terminal."""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from raindrop_playground.store import locate
+
+if TYPE_CHECKING:
+    from raindrop_playground.queries import Store
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db", metavar="STORE", help="A file or a clickhouse:// URL. Default: RAINDROP_DB, or .raindrop/traces.db."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Control characters, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def open_db(db: str | None) -> "Store":
+    """The store, for reading. One that is named but missing is more likely a slip than empty."""
+    from raindrop_playground.queries import open_store
+
+    place = locate(db)
+    if db and not isinstance(place, str) and not place.exists():
+        fail(f"no store at {place}")
+    return open_store(place)
+
+
+def safe(text: object, lines: bool = False) -> str:
+    """Recorded text, with what a terminal would obey spelled out. `lines` keeps line breaks and tabs."""
+    return _UNSAFE.sub(lambda found: found[0] if lines and found[0] in "\n\t" else ascii(found[0])[1:-1], str(text))
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    typer.secho(safe(text, lines=True).encode(encoding, "backslashreplace").decode(encoding), err=err, **style)
+
+
+def notice(text: str) -> None:
+    say(safe(text), err=True)
+
+
+def fail(text: str, status: int = 2) -> NoReturn:
+    notice(f"error: {text}")
+    raise typer.Exit(status)
+
+
+def print_json(value: Any) -> None:
+    import msgspec
+
+    try:
+        typer.echo(msgspec.json.format(msgspec.json.encode(value)))
+    except UnicodeEncodeError:  # a lone surrogate
+        import json
+
+        typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Container[int] = (), *, err: bool = False
+) -> None:
+    """Plain columns, a line to a row, so that grep and cut work. `right` holds the indexes of those that align so."""
+    cells = [[header.upper() for header in headers], *([safe(cell) for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (gap + row[index] if index in right else row[index] + gap for index, gap in enumerate(gaps))
+        return "  ".join(padded).rstrip()
+
+    say(line(cells[0]), err=err, bold=True)
+    if cells[1:]:
+        say("\n".join(map(line, cells[1:])), err=err)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)

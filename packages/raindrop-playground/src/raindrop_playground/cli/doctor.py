@@ -1,0 +1,107 @@
+"""`raindrop doctor`."""
+
+import sys
+from typing import Any
+
+import typer
+
+from raindrop_playground.cli.common import AsJson, Db, counted, print_json, safe, say, table
+from raindrop_playground.store import StoreError
+
+
+def doctor(db: Db = None, as_json: AsJson = False) -> None:
+    """Show what is captured and where spans go. Exits 1 on a problem."""
+    from raindrop import __version__, guard
+    from raindrop.capture.privacy import Privacy
+    from raindrop.client import describe_destinations
+
+    problems: list[str] = []
+    guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))
+    integrations, store, vendor = _integrations(), _store(db), _vendor_packages()
+    problems += [f"{each['name']}: {problem}" for each in integrations for problem in each["problems"]]
+    problems += [f"{name} is the vendor's package, and does not work with these: uninstall it" for name in vendor]
+    problems += filter(None, [store["problem"]])
+    report = {
+        "version": __version__,
+        "python": sys.executable,
+        "integrations": integrations,
+        "content": not Privacy().now().withheld,
+        "destinations": describe_destinations(),
+        "store": store,
+        "vendor_packages": vendor,
+        "problems": problems,
+    }
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    raise typer.Exit(1 if problems else 0)
+
+
+def _integrations() -> list[dict[str, Any]]:
+    import os
+    from contextlib import redirect_stdout
+
+    from raindrop import plugins
+
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing it would download a price list
+    found = []
+    for integration in plugins.integrations():
+        with redirect_stdout(sys.stderr):  # some frameworks print as they are imported
+            health = plugins.check(integration)
+        found.append(
+            {
+                "name": integration.name,
+                "distribution": integration.distribution,
+                "version": health.version,
+                "capture": integration.capture,
+                "seams": [f"{seam.module}.{seam.name}" for seam in integration.seams],
+                "problems": health.problems,
+            }
+        )
+    return found
+
+
+def _store(db: str | None) -> dict[str, Any]:
+    from raindrop_playground.queries import open_store
+
+    try:
+        store = open_store(db)
+        return {"location": store.location, "calls": store.count(), "problem": None}
+    except StoreError as error:
+        return {"location": None, "calls": None, "problem": str(error)}
+
+
+def _vendor_packages() -> list[str]:
+    """The vendor publishes unrelated packages under our names. A third party's plugin has our entry point."""
+    import importlib.metadata
+
+    return sorted(
+        f"{each.name} {each.version}"
+        for each in importlib.metadata.distributions()
+        if (each.name or "").lower().replace("_", "-").startswith("raindrop-")
+        and "+oss" not in each.version
+        and not each.entry_points.select(group="raindrop")
+    )
+
+
+def _print(report: dict[str, Any]) -> None:
+    def state(each: dict[str, Any]) -> str:
+        if each["version"] is None:
+            return "not installed"
+        return counted(len(each["problems"]), "problem") if each["problems"] else "live"
+
+    say(f"raindrop {report['version']} on {report['python']}\n")
+    rows = (
+        (it["name"], f"{it['distribution']} {it['version'] or ''}", state(it), len(it["seams"]), it["capture"])
+        for it in report["integrations"]
+    )
+    table(("integration", "sdk", "state", "seams", "capture"), rows, right=(3,))
+    say(f"\nContent capture is {'on' if report['content'] else 'off (TRACELOOP_TRACE_CONTENT)'}.")
+    say(f"A bare init() sends spans to {'; '.join(report['destinations'])}.")
+    if store := report["store"]["location"]:
+        say(f"The commands use {safe(store)}, which holds {counted(report['store']['calls'], 'call')}.")
+    for problem in report["problems"]:
+        say(f"problem: {safe(problem)}", fg="red")
+    if not report["problems"]:
+        say("No problems.", fg="green")

@@ -1,0 +1,129 @@
+"""`raindrop run`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from raindrop_playground.cli.common import Db, counted, fail, notice
+from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
+
+_BOOTSTRAP = str(Path(__file__).parents[1] / "bootstrap")
+_SUMMARY_ROWS = 20
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+
+
+def run(
+    command: Annotated[
+        list[str], typer.Argument(metavar="PROGRAM [ARGS]...", help="app.py, or after -- any command, or -m MODULE.")
+    ],
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print no summary.")] = False,
+    db: Db = None,
+) -> None:
+    """Run a Python program and record its model calls."""
+    path = locate(db)
+    if isinstance(path, str):
+        fail("run records into a file, and the store is a URL: name a file with --db")
+    argv = _argv(command)
+    with schema.connect(path, create=True) as connection:  # better to refuse now than to lose a whole run
+        connection.execute("BEGIN IMMEDIATE")
+    run_id = os.urandom(8).hex()
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, (_BOOTSTRAP, os.environ.get("PYTHONPATH")))),
+        "RAINDROP_RUN_STORE": str(path),  # not RAINDROP_DB, which would displace the program's own destinations
+        RUN_VARIABLE: run_id,
+    }
+    status = run_program(argv, environment)
+    if not quiet:
+        try:
+            _summarise(path, run_id, named=bool(db))
+        except StoreError as error:
+            notice(f"raindrop: {error}")
+        except OSError:  # nobody reads stderr any more, and the program's status must still get through
+            pass
+    exit_as(status)
+
+
+run.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr-defined]
+
+
+def run_program(argv: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run a child that shares our terminal and gets our signals. Negative if a signal ended it."""
+    child: subprocess.Popen[bytes] | None = None
+
+    def pass_on(number: int, frame: object) -> None:
+        # A terminal sends its keys to the child as well, which must not get them twice.
+        if child and not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):
+            child.send_signal(number)
+
+    numbers = [number for name in _PASSED_ON if (number := getattr(signal, name, None))]
+    # One that is ignored, as under nohup, is left so for the child to inherit.
+    before = {each: signal.signal(each, pass_on) for each in numbers if signal.getsignal(each) != signal.SIG_IGN}
+    try:
+        child = subprocess.Popen(argv, env=env, close_fds=False)
+        return child.wait()
+    except OSError as error:
+        fail(f"cannot run {argv[0]}: {error.strerror}", 127 if isinstance(error, FileNotFoundError) else 126)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def exit_as(status: int) -> NoReturn:
+    """End as a child did, by the same signal if it was one: a shell's loop stops only for that."""
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    raise typer.Exit(status if status >= 0 else 128 - status)
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return os.name == "nt"
+
+
+def _argv(command: list[str]) -> list[str]:
+    program = command[0]
+    if program.endswith((".py", ".pyz")) and not os.path.exists(program) and not shutil.which(program):
+        fail(f"no such file: {program}")
+    if program.startswith("-") or (program.endswith((".py", ".pyz")) and os.path.exists(program)):
+        return [sys.executable, *command]
+    # The environment that holds this command need not be activated for its pytest to be found.
+    found = shutil.which(program) or shutil.which(program, path=os.path.dirname(sys.executable))
+    return [found, *command[1:]] if found else [sys.executable, *command] if os.path.exists(program) else command
+
+
+def _summarise(path: Path, run_id: str, *, named: bool) -> None:
+    import shlex
+
+    from raindrop_playground.cli.render import print_calls
+    from raindrop_playground.queries import Filter, open_store
+
+    store = open_store(path)
+    total = store.count(Filter(run=run_id))
+    if not total:
+        notice(
+            "raindrop: no model calls were recorded. `raindrop doctor` lists the SDKs that are captured; "
+            f"the program's Python must have raindrop-playground installed, as {sys.executable} does."
+        )
+        return
+    calls = store.calls(Filter(run=run_id), _SUMMARY_ROWS).items
+    shown = f"; the last {len(calls)}:" if total > len(calls) else ""
+    notice("")
+    notice(f"raindrop: recorded {counted(total, 'model call')} in {path}{shown}")
+    print_calls(calls[::-1], err=True)
+    option = f" --db {shlex.quote(str(path))}" if named else ""
+    notice(f"Next: raindrop show last{option}, raindrop why TOOL{option}, raindrop ui{option}")

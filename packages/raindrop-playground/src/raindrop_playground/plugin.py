@@ -1,0 +1,21 @@
+"""Supplies the core's `store=` destination, and capture for `raindrop run`."""
+
+from pathlib import Path
+
+from raindrop.capture.record import Sink
+from raindrop.guard import contained
+from raindrop.plugins import hookimpl
+
+
+@hookimpl
+def raindrop_store(path: Path) -> Sink:
+    from raindrop_playground.store.sink import sink_for
+
+    return sink_for(path)
+
+
+def listen(store: str) -> None:
+    with contained("starting capture for raindrop run"):
+        from raindrop import client
+
+        client.listen(raindrop_store(Path(store)))

@@ -1,0 +1,41 @@
+"""The store as a destination: spans are written in batches, off the program's own threads."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from raindrop.capture.record import SpanRecord
+from raindrop.export import batch
+from raindrop.export.spans import SpanQueue
+from raindrop_playground.store import RUN_ID, RUN_VARIABLE, Busy, StoreError
+
+_sinks: dict[Path, "StoreSink"] = {}
+
+
+def sink_for(path: Path) -> "StoreSink":
+    """One for each file, so that `raindrop run` and the program's own `store=` are one destination."""
+    path = path.resolve()
+    return _sinks.get(path) or _sinks.setdefault(path, StoreSink(path))
+
+
+class StoreSink(SpanQueue):
+    keeps_body = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(self._write, name="the store", delay=0.2, batch_bytes=32 << 20)
+        self._path, self._run = path, os.environ.get(RUN_VARIABLE)
+
+    def _write(self, records: list[SpanRecord]) -> None:
+        if self._run:
+            records = [replace(record, attributes={**record.attributes, RUN_ID: self._run}) for record in records]
+        # A fork waits for this lock. A child that inherited an open connection would misjudge SQLite's file locks.
+        with batch.loading:
+            from raindrop_playground.store.sqlite import Sqlite
+
+            try:
+                Sqlite(self._path).write(records, patience=1)
+            except Busy as error:
+                raise batch.Retry(str(error)) from error
+            except StoreError as error:
+                raise batch.Refused(str(error)) from error
