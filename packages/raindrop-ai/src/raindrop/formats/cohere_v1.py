@@ -21,8 +21,9 @@ class CohereV1(Reader):
             request.clean = False
             request.tools = apply(request.tools, [Change("define", self.read_tools(connectors))])
 
-    def redact_others(self, fields: Json) -> None:
-        self.redact_tools(fields, "connectors")
+    def redact_tools(self, holder: Json | None, key: str = "tools") -> None:
+        """Only connectors take credentials: `tools` holds nothing but functions."""
+        super().redact_tools(holder, "connectors")
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
         messages: list[Message] = []
