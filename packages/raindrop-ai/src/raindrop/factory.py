@@ -97,7 +97,8 @@ class RaindropIntegration:
 
     def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
         if events := self._sender.events:
-            privacy = privacy or self.binding.recorder.privacy.now()
+            recorders = filter(None, (self.binding.recorder, process.default))
+            privacy = privacy or Privacy.strictest(recorder.privacy for recorder in recorders).now()
             properties = {
                 **{key: summary.usage.get(attribute) for attribute, key in _USAGE.items()},
                 self.finish_reason_property: summary.finish_reason,

@@ -1,0 +1,105 @@
+"""Tool capture for LangChain and LangGraph."""
+
+import functools
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from raindrop.capture.scopes import wanted
+from raindrop.factory import RaindropIntegration
+from raindrop.guard import contained
+from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop_langchain import runs
+
+if TYPE_CHECKING:
+    from raindrop_langchain.handler import RaindropCallbackHandler
+
+__all__ = ["RaindropCallbackHandler", "RaindropLangchain", "create_raindrop_langchain"]
+
+
+class RaindropLangchain(RaindropIntegration):
+    """Captures the runs that have `handler` among their callbacks."""
+
+    integration = runs.NAME
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        user_id: str | None = None,
+        convo_id: str | None = None,
+        project_id: str | None = None,
+        trace_chains: bool = True,
+        trace_retrievers: bool = True,
+        filter_langgraph_internals: bool = True,
+        event_name: str = "ai_generation",
+        tracing_enabled: bool = True,
+        bypass_otel_for_tools: bool = True,
+        endpoint: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            api_key, user_id, convo_id, project_id, tracing_enabled, event_name=event_name, endpoint=endpoint, **options
+        )
+        self._detail = (trace_chains, trace_retrievers, filter_langgraph_internals)
+
+    @functools.cached_property
+    def handler(self) -> "RaindropCallbackHandler":
+        from raindrop_langchain.handler import RaindropCallbackHandler
+
+        return RaindropCallbackHandler(None, None, *self._detail, factory=self)
+
+
+create_raindrop_langchain = RaindropLangchain
+
+
+def __getattr__(name: str) -> Any:
+    if name != "RaindropCallbackHandler":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from raindrop_langchain.handler import RaindropCallbackHandler
+
+    return RaindropCallbackHandler
+
+
+def _add_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    manager = wrapped(*args, **kwargs)
+    with contained("adding the LangChain handler"):
+        if wanted(runs.NAME):
+            from raindrop_langchain.handler import AMBIENT, Tracer
+
+            if not any(isinstance(handler, Tracer) for handler in manager.handlers):
+                manager.add_handler(AMBIENT)
+    return manager
+
+
+def _enter_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """LangChain prepares a context of its own for each run's body, so a frame set here never reaches the caller."""
+    with contained("entering a LangChain run"):
+        runs.enter(getattr(args[0].get("callbacks"), "parent_run_id", None))
+    return wrapped(*args, **kwargs)
+
+
+def _declare(tool: Any) -> list[Any] | None:
+    from langchain_core.tools import BaseTool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    known = isinstance(tool, BaseTool | type) or inspect.isroutine(tool)
+    return [convert_to_openai_tool(tool)] if known else None
+
+
+INTEGRATION = Integration(
+    name=runs.NAME,
+    distribution="langchain-core",
+    module="langchain_core",
+    requires="1.0",
+    package="raindrop-langchain",
+    seams=(
+        Seam("langchain_core.callbacks.manager", "_configure", _add_handler),
+        Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
+        Seam("langgraph._internal._runnable", "_set_config_context", _enter_body, optional=True),
+    ),
+    declare=_declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

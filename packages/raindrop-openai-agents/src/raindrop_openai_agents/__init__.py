@@ -1,0 +1,75 @@
+"""Tool capture for the OpenAI Agents SDK."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from raindrop.capture import bindings
+from raindrop.factory import FrameworkIntegration
+from raindrop.plugins import Integration, hookimpl
+from raindrop_openai_agents import models, seams
+
+if TYPE_CHECKING:
+    from raindrop_openai_agents.processor import RaindropTracingProcessor
+
+__all__ = ["RaindropOpenAIAgents", "RaindropTracingProcessor", "create_raindrop_openai_agents"]
+
+
+class RaindropOpenAIAgents(FrameworkIntegration):
+    """Captures every run of the Agents SDK, until it is shut down or a newer one is made."""
+
+    integration = models.NAME
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        user_id: str | None = None,
+        convo_id: str | None = None,
+        project_id: str | None = None,
+        tracing_enabled: bool = True,
+        bypass_otel_for_tools: bool = True,
+        disable_auto_instrument: bool = True,
+        endpoint: str | None = None,
+        **options: Any,
+    ) -> None:
+        options |= {"disable_auto_instrument": disable_auto_instrument, "endpoint": endpoint}
+        super().__init__(api_key, user_id, convo_id, project_id, tracing_enabled, **options)
+        bindings.everywhere[self.integration] = self.binding
+
+    @functools.cached_property
+    def processor(self) -> "RaindropTracingProcessor":
+        """For `set_trace_processors([rd.processor])`, which also stops the SDK's own upload of traces."""
+        from raindrop_openai_agents.processor import RaindropTracingProcessor
+
+        return RaindropTracingProcessor(factory=self)
+
+    def shutdown(self) -> bool:
+        if bindings.everywhere.get(self.integration) is self.binding:
+            del bindings.everywhere[self.integration]
+        return super().shutdown()
+
+
+create_raindrop_openai_agents = RaindropOpenAIAgents
+
+
+def __getattr__(name: str) -> Any:
+    if name != "RaindropTracingProcessor":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from raindrop_openai_agents.processor import RaindropTracingProcessor
+
+    return RaindropTracingProcessor
+
+
+INTEGRATION = Integration(
+    name=models.NAME,
+    distribution="openai-agents",
+    module="agents",
+    requires="0.30",
+    package="raindrop-openai-agents",
+    seams=seams.SEAMS,
+    declare=models.declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

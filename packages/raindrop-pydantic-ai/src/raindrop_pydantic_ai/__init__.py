@@ -1,0 +1,83 @@
+"""Tool capture for Pydantic AI."""
+
+import inspect
+from typing import Any, TypeVar
+
+from raindrop.capture.bindings import binding_for
+from raindrop.capture.overrides import Declarations
+from raindrop.capture.scopes import wanted
+from raindrop.factory import FrameworkIntegration
+from raindrop.guard import contained
+from raindrop.plugins import Integration, Seam, hookimpl
+
+__all__ = ["RaindropPydanticAI", "create_raindrop_pydantic_ai"]
+
+T = TypeVar("T")
+
+NAME = "pydantic-ai"
+
+
+class RaindropPydanticAI(FrameworkIntegration):
+    """`wrap(agent)` captures that agent's runs, however they are started."""
+
+    integration = NAME
+    finish_reason_property = "pydantic_ai.finish_reason"
+
+    def wrap(self, agent: T, tools: Declarations | None = None) -> T:
+        from pydantic_ai.agent import Agent, WrapperAgent
+
+        inner: object = agent
+        while isinstance(inner, WrapperAgent):
+            inner = inner.wrapped
+        if not isinstance(inner, Agent):
+            raise TypeError(f"wrap() takes a Pydantic AI agent, not {type(agent).__name__}")
+        super().wrap(inner, tools)
+        return agent
+
+
+create_raindrop_pydantic_ai = RaindropPydanticAI
+
+
+def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
+    """Every way to run an agent goes through `iter`, which takes capabilities for that run alone."""
+    with contained("starting a Pydantic AI run"):
+        binding = binding_for(NAME, agent)
+        if wanted(NAME, binding):
+            from raindrop_pydantic_ai.capability import Capture, is_durable
+
+            if not is_durable(agent):
+                capture = Capture(binding, kwargs.get("user_id"), kwargs.get("conversation_id"))
+                kwargs = {**kwargs, "capabilities": [*(kwargs.get("capabilities") or ()), capture]}
+    return wrapped(*args, **kwargs)
+
+
+def declare(tool: Any) -> list[Any] | None:
+    from pydantic_ai import FunctionToolset, Tool, ToolDefinition
+    from pydantic_ai.native_tools import AbstractNativeTool
+
+    match Tool(tool) if inspect.isroutine(tool) else tool:
+        case Tool(tool_def=definition):
+            return declare(definition)
+        case ToolDefinition(name=name, description=description, parameters_json_schema=schema, strict=strict):
+            return [{"name": name, "description": description, "parameters": schema, "strict": strict}]
+        case FunctionToolset(tools=members):
+            return [declaration for member in members.values() for declaration in declare(member) or ()]
+        case AbstractNativeTool(kind=kind):
+            return [{"type": "provider-defined", "id": kind, "name": kind}]
+    return None
+
+
+INTEGRATION = Integration(
+    name=NAME,
+    distribution="pydantic-ai-slim",
+    module="pydantic_ai",
+    requires="2.85",
+    package="raindrop-pydantic-ai",
+    seams=(Seam("pydantic_ai.agent", "Agent.iter", _iter),),
+    declare=declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

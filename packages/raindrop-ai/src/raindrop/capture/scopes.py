@@ -115,7 +115,8 @@ class Scope(Frame):
             self.own_span.end(error=failure, end_ns=end_ns)
         if self.reporter and self.summary:
             self.summary.error_type = kind
-            self.summary.output = output if isinstance(output, str) else self.summary.output
+            structured = self.attributes.get(names.ENTITY_OUTPUT)  # an answer given through a tool has no text
+            self.summary.output = output if isinstance(output, str) else self.summary.output or structured
             self.reporter.report(self.identity, self.summary, self.privacy if self.own_span else None)
 
     def active(self) -> Activation:
@@ -139,26 +140,31 @@ class Scope(Frame):
 
 def open_run(
     integration: str,
-    name: str,
+    name: str | None,
     binding: Binding | None = None,
     *,
     tools: Declarations | None = None,
     input: object = UNSET,
     user_id: str | None = None,
     convo_id: str | None = None,
+    session_id: str | None = None,
     parent: Frame | None = UNSET,
 ) -> Scope:
-    """An agent's run. `tools` is the override given for this run alone; the outermost run sends the event."""
+    """An agent's run. `tools` is the override given for this run alone; the outermost run sends the event.
+
+    Without a name it has no span, as suits a lone model call.
+    """
     outer = frames.current() if parent is UNSET else parent
     inherited = outer.identity if outer else {}
     reporter = binding.reporter if binding and names.EVENT_ID not in inherited else None
     identity = {
+        **association(convo_id=session_id),  # the framework's own notion, for want of a stated conversation
         **(reporter.identity() if reporter else {}),
         **association(user_id=user_id, convo_id=convo_id),
         **inherited,
     }
     run = Scope(
-        "agent",
+        "scope" if name is None else "agent",
         name,
         integration=integration,
         parent=outer,
@@ -167,7 +173,7 @@ def open_run(
         identity=identity,
         input=input,
     )
-    run.attributes.update({names.OPERATION: "invoke_agent", "gen_ai.agent.name": encodable(name)})
+    run.attributes.update({names.OPERATION: "invoke_agent", "gen_ai.agent.name": encodable(name or "")})
     if reporter:
         run.reporter, run.summary = reporter, Summary(input=input if isinstance(input, str) else None)
     return run

@@ -1,0 +1,65 @@
+"""Model frames, for the models whose requests no seam sees, and the SDK's tool objects."""
+
+import inspect
+import threading
+import weakref
+from typing import Any, get_args, get_origin
+
+import wrapt
+
+from raindrop.capture.scopes import wanted
+from raindrop.capture.wrappers import Invocation, described, modelled
+from raindrop.formats.model import Request, Response
+from raindrop.guard import contained
+
+NAME = "openai-agents"
+
+_framed: weakref.WeakSet[type] = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+def frame_model(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """`Model`'s methods are abstract, so each class is patched when a run first uses it."""
+    model = wrapped(*args, **kwargs)
+    with contained("an Agents SDK model"), _lock:
+        if type(model) not in _framed and wanted(NAME):
+            _framed.add(type(model))
+            for method in ("get_response", "stream_response"):
+                if hasattr(type(model), method):
+                    wrapt.wrap_function_wrapper(type(model), method, modelled(NAME, _describe))
+    return model
+
+
+def declare(tool: Any) -> list[Any] | None:
+    import agents
+
+    if inspect.isroutine(tool):
+        tool = agents.function_tool(tool)
+    if isinstance(tool, agents.Handoff):
+        return _declarations([], [tool])
+    kinds = tuple(get_origin(kind) or kind for kind in get_args(agents.Tool))
+    return _declarations([tool], []) if isinstance(tool, kinds) else None
+
+
+def _declarations(tools: list[Any], handoffs: list[Any]) -> list[Any]:
+    from agents.models.openai_responses import Converter
+
+    deferred = any(getattr(tool, "defer_loading", False) for tool in tools)
+    return Converter.convert_tools(tools, handoffs, allow_opaque_tool_search_surface=deferred).tools
+
+
+def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
+    # By position, since a subclass may name its parameters as it likes.
+    order = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
+    given = {**dict(zip(order, call.args, strict=False)), **call.kwargs}
+    tools = _declarations(given["tools"], given["handoffs"])
+    body = {"instructions": given["system_instructions"], "input": given["input"], "tools": tools}
+    last = getattr(results[-1], "response", results[-1]) if results else None
+    answer = None
+    if last is not None and hasattr(last, "output"):
+        usage = last.usage and {"input_tokens": last.usage.input_tokens, "output_tokens": last.usage.output_tokens}
+        answer = {"status": getattr(last, "status", None) or "completed", "output": last.output, "usage": usage}
+    model = getattr(call.instance, "model", None)
+    return described(
+        "openai-responses", model if isinstance(model, str) else type(call.instance).__name__, body, answer
+    )

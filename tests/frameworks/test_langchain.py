@@ -1,0 +1,248 @@
+import asyncio
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+pytest.importorskip("langchain")
+
+from langchain.agents import create_agent
+from langchain_core.caches import InMemoryCache
+from langchain_core.documents import Document
+from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+import raindrop
+from raindrop_langchain import RaindropCallbackHandler, create_raindrop_langchain, runs
+from support.collector import Collector
+from support.core import ask, chat_client, tracer_provider
+from support.framework_contract import ASSOCIATION, QUESTION, Spans, failed, lookup, lookup_that, refund, spec
+from support.langchain_contract import GraphContract, asking, chat_model
+from support.provider import Call
+
+
+@pytest.fixture(autouse=True)
+def every_run_is_forgotten():
+    yield
+    assert not runs.by_id
+
+
+@pytest.fixture
+def rd(collector):
+    return create_raindrop_langchain(api_key="key", endpoint=collector.url, user_id="u7")
+
+
+def graph_of(node, **options):
+    return StateGraph(MessagesState).add_node("work", node).add_edge(START, "work").compile(**options)
+
+
+class TestLangChain(GraphContract):
+    create = staticmethod(create_raindrop_langchain)
+    wires = ("openai", "responses", "anthropic")
+
+    def agent(self, provider, functions, wire):
+        return create_agent(chat_model(provider, wire), functions)
+
+    def test_the_trace_has_a_span_for_each_node_and_none_for_plumbing(self, provider, collector):
+        self.answer(self.attached(provider, collector))
+        names = [
+            "LangGraph.agent",
+            "model.task",
+            "chat gpt-4o",
+            "tools.task",
+            "lookup.tool",
+            "model.task",
+            "chat gpt-4o",
+        ]
+        assert [span.name for span in Spans(collector)] == names
+
+    def test_without_chains_a_run_is_still_one_trace(self, provider, collector):
+        self.answer(self.attached(provider, collector, trace_chains=False))
+        (spans := Spans(collector)).assert_one_run()
+        assert [spans.above(span) for span in spans[1:]] == [["agent"]] * 3
+
+    def test_inherited_metadata_stops_at_a_tool(self, provider, collector, rd, mode):
+        summarise = lookup_that(lambda: chat_model(provider).bind_tools([refund]).invoke("Shorter"))
+        self.answer(self.attach(rd, self.build(provider, summarise), [spec("stated")]), mode)
+        assert Spans(collector).lists == [["stated"], ["refund"], ["stated"]]
+
+    def test_metadata_needs_no_handler(self, provider, collector):
+        raindrop.init(endpoint=collector.url)
+        self.build(provider).invoke(asking(QUESTION), {"metadata": {"raindrop_tools": [refund]}})
+        assert Spans(collector).lists == [["refund"]] * 2
+
+    def test_two_handlers_each_get_the_run_once(self, provider, collector, rd):
+        with Collector() as second:
+            other = create_raindrop_langchain(client=raindrop.Raindrop(endpoint=second.url, auto_instrument=False))
+            self.build(provider).invoke(asking(QUESTION), {"callbacks": [other.handler, rd.handler]})
+            for spans in (Spans(collector), Spans(second)):
+                spans.assert_one_run()
+                assert len(spans) == 7
+
+    def test_a_handler_on_an_inner_graph_applies_to_that_graph(self, provider, collector):
+        raindrop.init("key", endpoint=collector.url)
+        inner = self.attach(self.create(user_id="u7", tools=[spec("inner")]), self.build(provider))
+        graph_of(lambda state: [inner.invoke(state), ask(chat_client(provider), "outer")][0]).invoke(asking(QUESTION))
+        (spans := Spans(collector)).assert_one_run()
+        assert spans.lists == [["inner"], ["inner"], ["outer"]] and len(collector.events) == 1
+
+    @pytest.mark.filterwarnings("ignore:.*stream_events")
+    def test_event_streams(self, provider, collector, rd):
+        async def consume():
+            return [event async for event in agent.astream_events(asking(QUESTION), version="v2")]
+
+        agent = self.attach(rd, self.build(provider))
+        assert asyncio.run(consume())
+        assert agent.stream_events(asking(QUESTION), version="v3").output
+        (spans := Spans(collector)).assert_equal_to_the_wire(provider)
+        assert spans.whole and len(spans.roots) == len(collector.events) == 2
+
+    def test_the_applications_spans_nest_inside_a_tool(self, provider):
+        application, exporter = tracer_provider()
+        query = lookup_that(lambda: application.get_tracer("app").start_span("query").end())
+        self.answer(self.attach(self.create(tracer_provider=application), self.build(provider, query)), "arun")
+        spans = {span.name: span for span in exporter.get_finished_spans()}
+        assert spans["query"].parent.span_id == spans["lookup.tool"].context.span_id
+
+
+def test_the_documented_program(provider, collector, rd):
+    model = chat_model(provider).bind_tools([lookup])
+    model.invoke(QUESTION, config={"callbacks": [rd.handler]})
+    model.invoke(QUESTION, config={"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}})
+    spans = Spans(collector)
+    assert spans == spans.models == spans.roots and spans.lists == [["lookup"], ["stated"]]
+    assert [event["event_id"] for event in collector.events] == [s.attributes[ASSOCIATION + "event_id"] for s in spans]
+    assert collector.events[0]["ai_data"] == {"model": "gpt-4o", "input": QUESTION, "output": "Hello there"}
+
+
+def test_a_bare_handler_obeys_init(provider, collector):
+    raindrop.init("key", endpoint=collector.url, auto_instrument=False, scrub=lambda text: text.replace("wind", "*"))
+    handler = copy.deepcopy(RaindropCallbackHandler("u7", "c1", event_name="chat"))
+    chat_model(provider, callbacks=[handler]).invoke(QUESTION)
+    assert Spans(collector).lists == [[]]
+    (event,) = collector.events
+    assert (event["user_id"], event["event"], event["event_id"]) == ("u7", "chat", handler.last_event_id)
+    assert not any(b"wind" in request.body for request in collector.requests)
+
+
+def test_an_unreadable_override_makes_the_list_unknown(provider, collector, rd):
+    config = {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [7]}}
+    chat_model(provider).bind_tools([lookup]).invoke(QUESTION, config)
+    assert Spans(collector).lists == [None]
+
+
+def test_batches_give_one_span_for_each_request(provider, collector, rd):
+    model, prompts = chat_model(provider), [[HumanMessage("a")], [HumanMessage("b")]]
+    options = {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
+    model.generate(prompts, **options)
+    model.batch(prompts, options)
+
+    async def both():
+        await model.agenerate(prompts, **options)
+        await model.abatch(prompts, options)
+
+    asyncio.run(both())
+    ask(chat_client(provider))
+    assert Spans(collector).lists == [["stated"]] * 8
+
+
+def test_a_chains_stream_does_not_hold_its_reader(provider, collector, rd):
+    chain = ChatPromptTemplate([("user", "{question}")]) | chat_model(provider).bind_tools([lookup]) | StrOutputParser()
+    for runnable, given in ((chain, {"question": QUESTION}), (chain.steps[1], QUESTION)):
+        for _ in runnable.stream(given, {"callbacks": [rd.handler]}):
+            ask(chat_client(provider), "mine")
+    spans = Spans(collector)
+    assert spans.lists == [["lookup"]] * 2 and QUESTION in spans[0].attributes["traceloop.entity.input"]
+
+
+def test_calls_in_a_node_keep_their_parent_in_any_thread(provider, collector, rd):
+    def node(state, config):
+        ask(chat_client(provider), "direct")
+        with raindrop.prompt_tools([spec("nearer")]):
+            chat_model(provider).invoke("Hi")
+        with ThreadPoolExecutor() as pool:
+            pool.submit(chat_model(provider).invoke, "Hi", config).result()
+            pool.submit(tool(lookup).invoke, {"city": "Oslo"}, config).result()
+
+    asyncio.run(
+        graph_of(node).ainvoke(asking("Hi"), {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [refund]}})
+    )
+    (spans := Spans(collector)).assert_one_run()
+    assert spans.lists == [["refund"], ["nearer"], ["refund"]]
+    assert [spans.above(span) for span in spans[2:]] == [["task", "agent"]] * 4
+
+
+def test_an_interrupt_is_no_error(collector, rd):
+    @tool
+    def confirm() -> str:
+        """Ask a person."""
+        return interrupt("Sure?")
+
+    graph = graph_of(lambda state: {"messages": [AIMessage(confirm.invoke({}))]}, checkpointer=InMemorySaver())
+    config = {"callbacks": [rd.handler], "configurable": {"thread_id": "t"}}
+    assert "__interrupt__" in graph.invoke(asking("Hi"), config)
+    assert graph.invoke(Command(resume="Yes"), config)["messages"][-1].text == "Yes"
+    spans = Spans(collector)
+    assert len(spans) == 6 and not any(map(failed, spans))
+
+
+def test_a_cancelled_run_is_neither_complete_nor_failed(provider, collector, rd):
+    async def cancel():
+        run = asyncio.create_task(agent.ainvoke(asking("Hi"), {"callbacks": [rd.handler]}))
+        while not provider.requests:
+            await asyncio.sleep(0.01)
+        run.cancel()
+        await asyncio.wait([run])
+
+    provider.default.delay, agent = 1, create_agent(chat_model(provider), [lookup])
+    asyncio.run(cancel())
+    assert [span.attributes["raindrop.call.outcome"] for span in Spans(collector)] == ["cancelled"] * 3
+
+
+def test_a_cache_hit_is_marked_and_counts_no_tokens(provider, collector, rd):
+    provider.script(Call("lookup", {"city": "Oslo"}))
+    model = chat_model(provider, cache=InMemoryCache(), callbacks=[rd.handler]).bind_tools([lookup])
+    model.invoke(QUESTION), model.invoke(QUESTION)
+    sent, cached = Spans(collector)
+    assert len(provider.requests) == 1 and cached.tools == sent.tools
+    assert cached.attributes["raindrop.call.cache_hit"] and "gen_ai.usage.input_tokens" not in cached.attributes
+    for name in ("gen_ai.input.messages", "raindrop.tools.called", "gen_ai.request.model"):
+        assert cached.attributes[name] == sent.attributes[name]
+
+
+def test_a_model_with_no_sdk_is_recorded_from_langchains_list(collector, rd):
+    model = GenericFakeChatModel(messages=iter(["One two", "Three four", "Five"]), callbacks=[rd.handler])
+    model.bind(tools=[tool(lookup)]).invoke(QUESTION)
+    assert list(model.bind(tools=[spec("plain")]).stream(QUESTION))
+    model.invoke(QUESTION)
+    FakeListLLM(responses=["Six"], callbacks=[rd.handler]).invoke(QUESTION)
+    spans = Spans(collector)
+    assert spans.lists == [["lookup"], ["plain"], [], []]
+    assert [span.attributes.get("ai.prompt.tools.source") for span in spans[:3]] == [
+        None,
+        None,
+        "langchain.invocation_params",
+    ]
+    assert [event["ai_data"]["output"] for event in collector.events] == ["One two", "Three four", "Five", "Six"]
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_retrievers(collector, shown):
+    class Shelf(BaseRetriever):
+        def _get_relevant_documents(self, query):
+            return [Document("Tides")]
+
+    rd = create_raindrop_langchain(api_key="key", endpoint=collector.url, trace_retrievers=shown)
+    (RunnableLambda(str.upper) | Shelf()).invoke("sea", {"callbacks": [rd.handler]})
+    found = [span.attributes for span in Spans(collector) if span.name == "Shelf.task"]
+    assert [(each["traceloop.entity.input"], "Tides" in each["traceloop.entity.output"]) for each in found] == [
+        ('"SEA"', True)
+    ] * shown
