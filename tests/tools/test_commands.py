@@ -1,15 +1,14 @@
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from raindrop_playground.cli import toolfiles
+from raindrop.capture.record import SpanRecord
+from raindrop.tools import parse
+from raindrop.tools.model import ToolList
+from raindrop_playground import open_store
+from raindrop_playground.cli.app import app
 from support.data import DATA, needs_data
-
-app = typer.Typer()
-for command in (toolfiles.convert, toolfiles.check, toolfiles.diff):
-    app.command()(command)
 
 S = {"type": "object", "properties": {}}
 TOOLS = [
@@ -87,6 +86,17 @@ def test_diff_shows_where_long_text_differs_and_keeps_names_as_text(tmp_path):
     ]
     assert json.loads(run("diff", old, "-", "--json", stdin=new).stdout)["added"] == ["\x1b[2J\ud83e"]
     assert run("diff", old, old, "--exit-code").exit_code == 0
+
+
+def test_diff_takes_a_stored_call(tmp_path):
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "raindrop.tools.capture": "exact"}
+    tools = ToolList(parse(TOOLS[:1]))
+    call = SpanRecord(
+        name="chat m", trace_id=1, span_id=0xAB << 56, start_ns=1, end_ns=2, attributes=attributes, tools=tools
+    )
+    open_store(db := tmp_path / "traces.db").write([call])
+    assert json.loads(run("diff", "ab00", "-", "--db", db, "--json").stdout)["added"] == ["c"]
+    assert json.loads(run("diff", "-", "last", "--db", db, "--json").stdout)["removed"] == ["c"]
 
 
 @needs_data

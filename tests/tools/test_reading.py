@@ -197,6 +197,8 @@ def test_schemas_and_plain_settings_are_never_redacted(schema):
     ]
     assert dialect("openai-responses").redact(entries) == entries
     assert "redacted" not in str(parse(entries))
+    flat = [{"name": "f", "parameter_definitions": {"headers": {"type": "dict"}}}]
+    assert dialect("cohere-v1").redact(flat) == flat
     wrapped = [{"toolSpec": {"name": "f", "inputSchema": {"json": schema}}}]
     assert dialect("bedrock").redact(wrapped) == wrapped
 

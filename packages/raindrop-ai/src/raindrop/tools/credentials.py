@@ -28,7 +28,9 @@ def redact(value: Any, key: str = "") -> Any:
         return REDACTED if word.endswith(_SECRET) else redact_url(value) if word.endswith(_ADDRESS) else value
     if isinstance(value, list):
         return value if word == "inputexamples" else [redact(item, key) for item in value]
-    if word.endswith("schema") or (word in ("parameters", "response") and not _KEYWORDS.isdisjoint(value)):
+    if word.endswith(("schema", "parameterdefinitions")) or (
+        word in ("parameters", "response") and not _KEYWORDS.isdisjoint(value)
+    ):
         return value
     holder = word.endswith(_SECRET_VALUE)
     return {name: _blank(item) if holder and name == "value" else redact(item, name) for name, item in value.items()}

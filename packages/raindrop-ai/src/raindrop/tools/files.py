@@ -40,7 +40,7 @@ def _read(source: str | os.PathLike[str] | bytes | BinaryIO) -> bytes:
             with open(source, "rb") as file:
                 return _read(file)
         except OSError as error:
-            raise ToolError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from None
+            raise ToolError(f"cannot read the file: {error.strerror}") from None
     data = source if isinstance(source, bytes) else source.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise too_large

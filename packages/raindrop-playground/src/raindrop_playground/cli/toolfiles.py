@@ -77,7 +77,7 @@ def diff(
 
 
 def _side(name: str, db: str | None) -> list[tools.Tool]:
-    if os.path.exists(name) or not re.fullmatch(r"last|[0-9a-fA-F]+", name):
+    if os.path.exists(name) or not re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name):
         return _load(name)
     return open_db(db).tool_list(name)
 
