@@ -1,0 +1,76 @@
+"""Bedrock's Converse API."""
+
+import hashlib
+from typing import ClassVar
+
+from raindrop.formats.writers.anthropic import thinking_faults
+from raindrop.formats.writers.base import Prompt, Writer, as_text, media_type, result_parts
+from raindrop.tools.jsonio import Json
+
+_MEDIA = {
+    **{f"image/{kind}": ("image", kind) for kind in ("png", "jpeg", "gif", "webp")},
+    **{f"video/{kind}": ("video", kind) for kind in ("mp4", "webm", "mpeg")},
+    **{f"text/{kind}": ("document", kind) for kind in ("csv", "html")},
+    "text/plain": ("document", "txt"),
+    "text/markdown": ("document", "md"),
+    "application/pdf": ("document", "pdf"),
+}
+
+
+class Converse(Writer):
+    name = "bedrock-converse"
+    tools_path = ("toolConfig", "tools")
+    parameters: ClassVar = {
+        "max_tokens": "maxTokens",
+        "temperature": "temperature",
+        "top_p": "topP",
+        "stop_sequences": "stopSequences",
+    }
+    parameters_key = "inferenceConfig"
+    valid_id = r"[A-Za-z0-9_-]{1,64}"
+    system_key = "system"
+    blocks_key = "content"
+    roles: ClassVar = {"assistant": "assistant"}
+
+    def head(self, prompt: Prompt) -> Json:
+        return {}
+
+    def block(self, part: Json, role: str) -> Json | None:
+        state = self.state(part)
+        match part["type"]:
+            case "text":
+                return {"text": part["content"]}
+            case "reasoning" if "redactedContent" in state:
+                return {"reasoningContent": {"redactedContent": state["redactedContent"]}}
+            case "reasoning" if "signature" in state:
+                text = {"text": part.get("content") or "", "signature": state["signature"]}
+                return {"reasoningContent": {"reasoningText": text}}
+            case "tool_call":
+                return {"toolUse": {"toolUseId": part["id"], "name": part["name"], "input": self.arguments(part)}}
+            case "tool_call_response":
+                value, parts = part.get("response"), result_parts(part)
+                plain = [{"json": value} if isinstance(value, dict) else {"text": as_text(value)}]
+                result = {"toolUseId": part.get("id"), "content": self.blocks(parts, "user") if parts else plain}
+                return {"toolResult": result | ({"status": "error"} if part.get("is_error") else {})}
+            case "blob" if media_type(part) in _MEDIA:
+                source = {"bytes": part["content"]}
+            case "uri" if media_type(part) in _MEDIA and part["uri"].startswith("s3://"):
+                source = {"s3Location": {"uri": part["uri"]}}
+            case _:
+                return None
+        kind, spelled = _MEDIA[media_type(part)]
+        name = (
+            {"name": "document " + hashlib.sha256(repr(source).encode()).hexdigest()[:8]} if kind == "document" else {}
+        )
+        return {kind: {"format": spelled, **name, "source": source}}
+
+    def faults(self, body: Json) -> list[str]:
+        config = body.get("toolConfig") or {}
+        blocks = (block for message in body.get("messages") or () for block in message.get("content") or ())
+        if not config.get("tools") and any("toolUse" in block or "toolResult" in block for block in blocks):
+            return [
+                "Converse takes a history of tool calls only with a toolConfig, and has no choice of none. "
+                "Offer a tool, or remove the calls from the history."
+            ]
+        forced = bool({"any", "tool"} & set(config.get("toolChoice") or ()))
+        return thinking_faults(body.get("additionalModelRequestFields") or {}, forced)

@@ -1,0 +1,276 @@
+"""From a draft to a request body: the recorded one with the edits applied where possible, or else a new one."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from raindrop.formats import get_format
+from raindrop.formats.model import Message
+from raindrop.formats.writers import WRITERS, Prompt
+from raindrop.formats.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
+from raindrop.tools import ToolError, convert, parse, parse_choice
+from raindrop.tools.conversion import Conversion
+from raindrop.tools.dialects import dialect
+from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.model import REDACTED, Tool, ToolList
+from raindrop_playground.replay.drafts import Draft
+from raindrop_playground.replay.patching import freeze, merge_fields, patch_history, patch_tools, spelling
+from raindrop_playground.replay.targets import Provider, ReplayError
+from raindrop_playground.replay.source import HELD_FIELDS, Source
+from raindrop_playground.queries import Store
+
+# Fields that a new body accounts for through its model, messages, tools and choice.
+_REWRITTEN: Json = dict.fromkeys(
+    (
+        *("model", "stream", "stream_options", "anthropic_version", "schemaVersion", "messages", "input", "contents"),
+        *("system", "instructions", "systemInstruction", "inputText", "images", "tools", "functions", "tool_choice"),
+        *("function_call", "parallel_tool_calls", "web_search_options", *HELD_FIELDS),
+    )
+) | {"toolConfig": dict.fromkeys(("tools", "toolChoice", "functionCallingConfig"))}
+
+
+class Composer:
+    """Makes one body. Afterwards its fields say what happened on the way."""
+
+    def __init__(self, store: Store, draft: Draft, source: Source | None, provider: Provider) -> None:
+        self.store, self.draft, self.source, self.provider = store, draft, source, provider
+        self.writer = WRITERS[provider.format](draft.model)
+        self.dialect = dialect(provider.dialect)
+        self.format = provider.format
+        self.warnings: list[str] = []
+        self.faults: list[str] = []
+        self.renamed: dict[str, str] = {}
+        self.patched = False  # the body is the recorded one, perhaps with edits
+        self.foreign = source is not None and source.provider.company != provider.company
+
+        self.tools = None if draft.tools is None else parse(draft.tools)
+        self.choice = parse_choice(draft.choice)
+        self.tools_edited = self.choice_edited = self.prompt_edited = True
+        if source:
+            was, now = (
+                freeze(msgspec.to_builtins(tools), tuple) for tools in (source.tools, self.tools and [*self.tools])
+            )
+            self.tools_edited = was != now
+            self.choice_edited = self.choice != (source.choice and msgspec.structs.replace(source.choice, native=None))
+            self.choice = self.choice if self.choice_edited else source.choice
+            prompts = [(each.system, each.messages, each.parameters) for each in (source, draft)]
+            self.prompt_edited = prompts[0] != prompts[1]
+
+    def compose(self) -> Json:
+        source = self.source
+        body = self._patch(source, source.body) if source and source.body is not None else None
+        self.patched = body is not None
+        if body is None:
+            self.writer = WRITERS[self.provider.format](self.draft.model)
+            body = self._rebuild()
+        if self.format == self.provider.format:
+            body = self._with_credentials(body)
+        extra = self.draft.extra_body
+        return {key: value for key, value in (body | extra).items() if key not in extra or value is not None}
+
+    def _patch(self, source: Source, recorded: Json) -> Json | None:
+        """None if the edit cannot be expressed in the recorded body."""
+        body = dict(recorded)
+        if "model" in body and self.draft.model != source.model:
+            body["model"] = self.draft.model
+        edited = self.tools_edited or self.choice_edited or self.prompt_edited
+        if source.format == "bedrock-invoke" or source.path.endswith("/api/generate"):
+            if edited or self.foreign:
+                self.warnings.append("Only the model of this kind of call can be edited, so it is rebuilt as a chat.")
+                return None
+            self.format = str(source.format)
+            return body
+        if source.format != self.provider.format or (source.held and self.foreign):
+            return None
+        if "model" not in body and (self.foreign or "anthropic_version" in body):  # it was in the URL
+            body = {"model": self.draft.model} | {key: body[key] for key in body if key != "anthropic_version"}
+        if self.tools_edited or self.choice_edited or self.provider.dialect != source.provider.dialect:
+            if (with_tools := self._patch_tools(source, body)) is None:
+                return None
+            body = with_tools
+        self.faults = unpaired(self.draft.messages, held=bool(source.held))
+        return self._patch_prompt(source, body) if self.prompt_edited or self.renamed or self.foreign else body
+
+    def _patch_tools(self, source: Source, body: Json) -> Json | None:
+        path, was = self.writer.tools_path, source.choice
+        entries, conversion = _at(body, path), self._convert()
+        declared, wanted = self.dialect.read_tools(entries), self.dialect.read_tools(conversion.tools)
+        before = self.dialect.write_body([], was and self.dialect.write_choice(was, declared), was and was.parallel)
+        body = merge_fields(body, _put(before, path, []), _put(conversion.body, path, []) if wanted else {})
+        goal, recorded = _documents(wanted), _documents(source.tools or ())
+        outside = recorded - _documents(declared)  # declared in the history or other fields, or held by the server
+        if outside and goal == recorded and "functions" not in body:
+            return body
+        if source.held == "thread":
+            return None
+
+        def offering(body: Json, tools: list[Json]) -> Json:
+            patched = patch_tools(entries, tools, self.dialect)
+            return _put(body, path, patched) if tools else merge_fields(body, _put({}, path, []), {})
+
+        # Leave those where they are, or else declare them afresh. Either counts only if it reads back right.
+        inside = self.dialect.write_tools([tool for tool in wanted if tool.to_json() not in outside])
+        cleared = {key: body[key] for key in body if key not in ("functions", "function_call", "web_search_options")}
+        attempts = [] if "functions" in body else [offering(body, inside)]
+        for attempt in (*attempts, self.writer.settle(offering(conversion.body | cleared, conversion.tools))):
+            offered = get_format(self.format).read_request(dumps(attempt).encode()).tools
+            held = outside if source.held else set()
+            if isinstance(offered, ToolList) and _documents(offered.tools) | held == goal:
+                return attempt
+        return None
+
+    def _patch_prompt(self, source: Source, body: Json) -> Json | None:
+        writer, key = self.writer, self.writer.history_key
+        before = Prompt(model="", system=source.system, messages=source.messages, parameters=source.parameters)
+        after = self._prompt(self.draft.system, self.draft.messages, remap=self.foreign)
+        before = replace(before, messages=link(before.messages, writer.valid_id, remap=False))
+        inline = writer.system_key and before.messages and before.messages[0]["role"] == "system"
+        (old_system, old), (system, new) = (
+            (p.system, p.messages) if inline else writer.split(p) for p in (before, after)
+        )
+
+        quiet = type(writer)()
+        fields = [quiet.write(replace(before, system=old_system, messages=[]))]
+        fields.append(writer.write(replace(after, model="", system=system, messages=[])))
+        body = merge_fields(body, *fields)
+        if old == new:
+            return body
+        entries = body.get(key) or []
+        entries = [{"role": "user", "content": entries}] if isinstance(entries, str) else entries
+        entries = [entries] if isinstance(entries, dict) else entries
+        sizes = [sum(len(message["parts"]) for message in source.read({key: [entry]})[1]) for entry in entries]
+        history = patch_history(entries, sizes, old, new, writer)
+        return None if history is None else body | {key: history}
+
+    def _rebuild(self) -> Json:
+        source, system, messages = self.source, self.draft.system, self.draft.messages
+        if source and source.held:
+            if earlier := source.earlier_turns(self.store):
+                system, messages = system or earlier[0], earlier[1] + messages
+                self.warnings.append("The server held this call's history; it is rebuilt from the calls before it.")
+            else:
+                self.writer.lose(
+                    f"What the server held for this call ({source.held}) is not in the store, and is left out."
+                )
+        if not any(message["parts"] for message in messages):
+            raise ReplayError(
+                "There are no messages to send."
+                if not source or source.messages
+                else "The call's messages were not recorded."
+            )
+        self.faults = unpaired(messages)
+        conversion = self._convert()
+        prompt = self._prompt(
+            system, results_first(messages), remap=True, earlier=len(messages) - len(self.draft.messages)
+        )
+        body = self.writer.write(replace(prompt, tools=conversion.body))
+        if self.provider.company in ("openai", "azure") and "max_tokens" in body:
+            body["max_completion_tokens"] = body.pop("max_tokens")  # reasoning models take only this name
+        if source and source.body:
+            others = _other_fields(source, source.body)
+            if source.format == self.format and not self.foreign:
+                body = merge_fields(others, {}, body)
+                self.writer.lose("This edit needs a new history, which lacks cache markers and changes of tools.")
+            elif others:
+                self.writer.lose(f"These fields of the recorded request are left out: {', '.join(_names(others))}.")
+        elif source:
+            self.warnings.append("No body was recorded, so the request is rebuilt from the span's messages and tools.")
+        return self.writer.settle(body)
+
+    def _convert(self) -> Conversion:
+        source, tools, choice = self.source, self.tools, self.choice
+        if tools is None:
+            raise ReplayError("The tools of this call are unknown. Give it a list, which may be empty.")
+        for tool in (source and source.tools) or ():  # a canonical document does not say where it was read
+            if source and tools.origins.get(tool.qualified_name) == "canonical":
+                tools.origins[tool.qualified_name] = (
+                    source.provider.dialect if source.format == source.provider.format else "mcp"
+                )
+        if choice and choice.allowed and not self.choice_edited:
+            left = {name for tool in tools for name in (tool.name, tool.namespace)}
+            choice = msgspec.structs.replace(choice, allowed=tuple(name for name in choice.allowed if name in left))
+        if choice and choice.name and not tools:
+            raise ToolError(f"the tool choice names {choice.name!r}, which is not among the tools")
+        conversion = convert(tools, self.provider.dialect, choice)
+        self.renamed = conversion.renamed
+        for loss in conversion.losses:
+            if loss.rule != "credential":  # refused later, unless the user has filled it in
+                self.writer.lose(str(loss))
+        return conversion
+
+    def _prompt(self, system: list[Json], messages: list[Message], *, remap: bool, earlier: int = 0) -> Prompt:
+        source = self.source
+        theirs = [*messages[:earlier], *source.messages] if source and self.foreign else []
+        bound = {freeze(part) for message in theirs for part in message["parts"] if "state" in part}
+        names = self.renamed | self._names_only_in_history(messages)
+
+        def edit(part: Json) -> Json:
+            if "state" in part and freeze(part) in bound:
+                part = {key: value for key, value in part.items() if key != "state"}
+            name = (
+                ".".join(filter(None, (part.get("namespace"), part.get("name"))))
+                if part["type"] in (CALL, RESULT)
+                else ""
+            )
+            if name in names:
+                part = {key: value for key, value in part.items() if key != "namespace"} | {"name": names[name]}
+            return part
+
+        linked = link(edit_parts(messages, edit), self.writer.valid_id, remap=remap)
+        return Prompt(model=self.draft.model, system=system, messages=linked, parameters=self.draft.parameters)
+
+    def _names_only_in_history(self, messages: list[Message]) -> dict[str, str]:
+        """A tool that is no longer offered may still have been called, under a name that the target refuses."""
+        called = {part["name"] for message in messages for part in message["parts"] if part["type"] == CALL}
+        gone = sorted(filter(None, called - {tool.name for tool in self.tools or ()}))
+        if not (self.foreign and gone):
+            return {}
+        return convert([{"name": name} for name in gone], self.provider.dialect).renamed
+
+    def _with_credentials(self, body: Json) -> Json:
+        """Reading a declaration redacts it. A credential that the user wrote into one is put back here."""
+        entries = _at(body, self.writer.tools_path)
+        if not isinstance(entries, list) or REDACTED not in dumps(entries):
+            return body
+        for given in self.draft.tools or ():
+            with suppress(ToolError):
+                if isinstance(given, dict) and REDACTED in dumps(tools := [*parse([given])]):
+                    fields = given.get("args", given)
+                    entries = [_filled(e, fields) if self.dialect.read_tools([e]) == tools else e for e in entries]
+        return _put(body, self.writer.tools_path, entries)
+
+
+def _other_fields(source: Source, body: Json) -> Json:
+    """What the recorded body says beyond its draft."""
+    writer = WRITERS.get(str(source.format), WRITERS["anthropic"])()
+    rest = merge_fields(body, writer.write(Prompt(model="", parameters=source.parameters)) | _REWRITTEN, {})
+    return {key: value for key, value in rest.items() if value not in (None, {}, [], "") and (key, value) != ("n", 1)}
+
+
+def _names(fields: Json) -> Iterator[str]:
+    for key, value in fields.items():
+        nested = isinstance(value, dict) and key.endswith(("Config", "options"))
+        yield from (f"{key}.{inner}" for inner in value) if nested else [key]
+
+
+def _documents(tools: Iterable[Tool]) -> set[str]:
+    return {tool.to_json() for tool in tools}
+
+
+def _filled(redacted: Any, given: Any) -> Any:
+    if isinstance(redacted, dict) and isinstance(given, dict):
+        return {key: _filled(value, given.get(spelling(key, given))) for key, value in redacted.items()}
+    if isinstance(redacted, list) and isinstance(given, list) and len(redacted) == len(given):
+        return list(map(_filled, redacted, given))
+    return given if isinstance(redacted, str) and REDACTED in redacted and isinstance(given, str) else redacted
+
+
+def _at(body: Json, path: tuple[str, ...]) -> Any:
+    return _at(body.get(path[0]) or {}, path[1:]) if path[1:] else body.get(path[0])
+
+
+def _put(body: Json, path: tuple[str, ...], value: Any) -> Json:
+    return body | {path[0]: _put(body.get(path[0]) or {}, path[1:], value) if path[1:] else value}

@@ -1,0 +1,156 @@
+"""One replay in flight. It is recorded by the same code as any other call."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+from urllib.parse import urlsplit
+
+from raindrop.capture import attributes as names
+from raindrop.capture.call import ModelCall, called_names
+from raindrop.capture.privacy import Privacy
+from raindrop.capture.record import SpanRecord
+from raindrop.capture.routing import Recorder, route_for
+from raindrop.formats import get_format
+from raindrop.formats.model import Message, Response
+from raindrop.formats.writers.history import CALL, claim, edit_parts
+from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.model import REDACTED
+from raindrop_playground.replay.preparing import Prepared
+from raindrop_playground.replay.targets import ReplayError, Target
+from raindrop_playground.replay.transports import TRANSPORTS
+from raindrop_playground.queries import Store
+
+_PAUSE = 0.05  # between partial answers, in seconds
+_PROVIDER_NAMES = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini", "xai": "x_ai"}
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class _Collector:
+    keeps_body = True
+
+    def __init__(self) -> None:
+        self.records: list[SpanRecord] = []
+
+    def emit(self, record: SpanRecord) -> None:
+        self.records.append(record)
+
+    def flush(self, timeout: float) -> bool:
+        return True
+
+
+class Run:
+    """Iterate it for `partial` events, each the whole answer so far, and a last `done` event."""
+
+    def __init__(self, store: Store, prepared: Prepared, target: Target, body: Json) -> None:
+        self._store, self._prepared, self._target = store, prepared, target
+        self._format = get_format(prepared.format)
+        self._chunks: list[Any] = []
+        self._events: queue.SimpleQueue[Json] = queue.SimpleQueue()
+        self._ending = threading.Lock()
+        self._sink = _Collector()
+
+        route = route_for("", (Recorder(sinks=(self._sink,)),))
+        assert route is not None
+        company, address = prepared.provider.company, urlsplit(target.url or "")
+        self._call = ModelCall(route, _PROVIDER_NAMES.get(company, company), self._format)
+        self._call.attributes[names.REPLAY_OF] = prepared.source or ""
+        path = address.path.rstrip("/") + prepared.path
+        self._call.sending(dumps(body).encode(), path, address.hostname, address.port)
+        threading.Thread(target=self._receive, args=(body,), name="raindrop-replay", daemon=True).start()
+
+    def __iter__(self) -> Iterator[Json]:
+        while (event := self._events.get())["type"] != "done":
+            yield event
+        self._events.put(event)  # for `wait`, or another reader
+        yield event
+
+    def wait(self) -> Json:
+        """The `done` event."""
+        *_, done = self
+        return done
+
+    def cancel(self) -> None:
+        """Ends the run now. Its connection is closed when the provider next writes to it."""
+        self._end(_Cancelled())
+
+    def _receive(self, body: Json) -> None:
+        prepared, due, shown = self._prepared, 0.0, None
+        try:
+            with closing(
+                TRANSPORTS[prepared.provider.extra](self._target, prepared.path, body, prepared.stream)
+            ) as chunks:
+                for chunk in chunks:
+                    if self._ending.locked():
+                        return
+                    self._chunks.append(chunk)
+                    if prepared.stream and (start := time.monotonic()) >= due:
+                        if (message := self._message(self._response())) and message["parts"] and message != shown:
+                            self._events.put({"type": "partial", "message": (shown := message)})
+                            # Each look folds the stream from its start, so a long one is looked at less often.
+                            due = start + max(_PAUSE, 10 * (time.monotonic() - start))
+        except Exception as error:
+            self._end(error)
+        else:
+            self._end(None)
+
+    def _response(self) -> Response:
+        chunks = self._chunks[:]
+        payload = b"".join(chunks) if chunks and isinstance(chunks[0], bytes) else chunks
+        return self._format.read_response(self._call.request, payload)
+
+    def _message(self, response: Response) -> Message | None:
+        """The first candidate, with renamed tools under the names that the user knows."""
+        known = {sent: name for name, sent in self._prepared.renamed.items()}
+
+        def edit(part: Json) -> Json:
+            return {**part, "name": known[part["name"]]} if part["type"] == CALL and part["name"] in known else part
+
+        messages = claim(
+            edit_parts(loads(dumps(response.messages[:1])), edit), self._call.request.family or self._format.name
+        )
+        return next(iter(messages), None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if not self._ending.acquire(blocking=False):
+            return
+        done: Json = {"type": "done", "id": None, "trace_id": None, "outcome": "failed", "error": None}
+        done |= {"message": None, "called": [], "usage": {}, "seconds": 0}
+        try:
+            response = self._response()
+            if isinstance(error, Exception):
+                cause = f" ({error.__cause__})" if "onnection" in type(error).__name__ and error.__cause__ else ""
+                response.error = type(error).__name__, f"{error}{cause}"
+            if response.error:
+                response.error = response.error[0], self._without_key(response.error[1])
+                done["error"] = Privacy().error_text(": ".join(filter(None, response.error)))
+            self._call.end(response, error=error)
+            message = self._message(response)
+            done["message"], done["called"] = message, called_names([message] if message else [])
+            done["usage"] = {name.removeprefix("gen_ai.usage."): count for name, count in response.usage.items()}
+            record = self._sink.records.pop()
+            done["outcome"], done["seconds"] = record.attributes[names.OUTCOME], (record.end_ns - record.start_ns) / 1e9
+            if self._store.writable:
+                self._store.write([record])
+                done["id"], done["trace_id"] = f"{record.span_id:016x}", f"{record.trace_id:032x}"
+        except Exception as failure:
+            done["error"] = done["error"] or f"The replay could not be stored: {failure}"
+        finally:
+            self._events.put(done)
+
+    def _without_key(self, text: str) -> str:
+        """Servers quote the key that they refuse."""
+        key = self._target.key
+        return text.replace(key, REDACTED) if key and len(key) > 4 else text
+
+
+def send(store: Store, prepared: Prepared) -> Run:
+    """Starts the request on a thread of its own. No tool of the user's is ever run."""
+    if prepared.refusals or prepared.target is None or prepared.body is None:
+        raise ReplayError(" ".join(prepared.refusals))
+    return Run(store, prepared, prepared.target, prepared.body)

@@ -1,0 +1,174 @@
+"""A stored call, as the starting point of a replay."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from raindrop.capture import attributes as names
+from raindrop.capture.record import SpanRecord
+from raindrop.formats import FORMAT_NAMES, get_format
+from raindrop.formats.model import Message
+from raindrop.formats.writers.history import claim
+from raindrop.tools import ToolError, parse_choice
+from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.model import Tool, ToolChoice
+from raindrop_playground.replay.drafts import Draft, Parameters
+from raindrop_playground.replay.targets import PROVIDERS, ReplayError
+from raindrop_playground.queries import Filter, Store
+
+# Fields that stand for earlier turns or instructions, which the provider holds.
+HELD_FIELDS = ("previous_response_id", "conversation", "thread", "prompt", "cachedContent", "cached_content")
+MAX_CALLS_BETWEEN_TURNS = 1000
+
+_BY_FORMAT = {
+    **{name: name for name in ("openai-responses", "anthropic", "gemini", "ollama")},
+    "bedrock-converse": "bedrock",
+    "bedrock-invoke": "bedrock",
+    "gemini-interactions": "gemini",
+}
+# By a word in `gen_ai.provider.name`, which each instrumentation spells in its own way.
+_BY_WORD = {
+    **{name: name for name in ("azure", "bedrock", "anthropic", "gemini", "perplexity", "deepseek", "xai", "ollama")},
+    **{"aws": "bedrock", "gcp": "gemini", "google": "gemini", "vertex": "gemini", "x_ai": "xai", "openai": "openai"},
+}
+_ROLES = {"developer": "system", "model": "assistant", "function": "tool", "human": "user", "ai": "assistant"}
+
+
+class Source:
+    def __init__(self, record: SpanRecord) -> None:
+        self.attributes = attributes = record.attributes
+        self.id, self._start_ns = f"{record.span_id:016x}", record.start_ns
+        self.path = str(attributes.get(names.URL_PATH, "")).partition("?")[0].replace("%3A", ":")
+        self.format: str | None = attributes.get(names.FORMAT) if attributes.get(names.FORMAT) in FORMAT_NAMES else None
+        if self.format and re.search(r"/model/.+/invoke[\w-]*$", self.path):
+            self.format = "bedrock-invoke"  # Anthropic's own Bedrock client too
+        self.provider = PROVIDERS[self._provider_name()]
+        self.tools: list[Tool] | None = list(record.tools.tools) if record.tools else None
+        self.body: Json | None = None
+        with suppress(ValueError):
+            self.body = body if self.format and isinstance(body := loads(record.body or b""), dict) else None
+
+        self.model = str(attributes.get(names.REQUEST_MODEL, ""))
+        if deployment := re.search(r"/openai/deployments/([^/]+)", self.path):
+            self.model = unquote(deployment[1])
+        self.parameters = self._parameters()
+        self.choice = self._choice()
+        self.system: list[Json]
+        self.messages: list[Message]
+        if self.body is None:
+            self.system, self.messages = self._instructions(), self.recorded(names.INPUT_MESSAGES)
+        else:
+            self.system, self.messages = self.read(self.body)
+
+    def read(self, body: Json) -> tuple[list[Json], list[Message]]:
+        """The instructions and messages of a body in this call's format."""
+        request = get_format(str(self.format)).read_request(dumps(body).encode(), self.path)
+        system, messages = loads(dumps([request.system, request.messages]))
+        return system, claim(messages, request.family or str(self.format))
+
+    def recorded(self, attribute: str) -> list[Message]:
+        try:
+            messages = [
+                {"role": _ROLES.get(message["role"], message["role"]), "parts": message["parts"]}
+                for message in loads(self.attributes.get(attribute, "[]"))
+            ]
+            return claim(messages, self.format or "")
+        except (KeyError, TypeError, ValueError):
+            raise ReplayError(f"The call's {attribute} is cut short or is not a list of messages.") from None
+
+    def draft(self) -> Draft:
+        return Draft(
+            source=self.id,
+            provider=self.provider.name,
+            model=self.model,
+            system=loads(dumps(self.system)),
+            messages=loads(dumps(self.messages)),
+            parameters=dict(self.parameters),
+            tools=loads(dumps(self.tools)),
+            choice=self.choice and loads(self.choice.to_json()),
+        )
+
+    @property
+    def held(self) -> str | None:
+        """The field by which the body refers to a prompt or history that it does not contain."""
+        for key in HELD_FIELDS:
+            value = (self.body or {}).get(key)
+            if value and value != {"type": "create"} and (key != "prompt" or isinstance(value, dict)):
+                return key
+        return None
+
+    def earlier_turns(self, store: Store) -> tuple[list[Json], list[Message]] | None:
+        """The instructions and history that the server held, from the calls before this one, if all are stored."""
+        system, turns, call, earlier = self.system, [], self, self._calls_before(store)
+        while call.held:
+            body = call.body or {}
+            wanted = body.get("previous_response_id") or (body.get("thread") or {}).get("previous_message_id")
+            nearby = islice(earlier, MAX_CALLS_BETWEEN_TURNS if wanted else 0)
+            record = next((each for each in nearby if each.attributes.get(names.RESPONSE_ID) == wanted), None)
+            if record is None or (call := Source(record)).body is None:
+                return None
+            turns.append(call.messages + call.recorded(names.OUTPUT_MESSAGES)[:1])
+            if "thread" in body:  # a thread keeps its instructions; Responses does not
+                system = system or call.system
+        return system, [message for turn in reversed(turns) for message in turn]
+
+    def _calls_before(self, store: Store) -> Iterator[SpanRecord]:
+        until = datetime.fromtimestamp(self._start_ns / 1e9 + 0.001, UTC)
+        only, cursor = Filter(until=until, provider=self.attributes.get(names.PROVIDER)), ""
+        while True:
+            page = store.calls(only, cursor=cursor or None)
+            yield from (store.record(f"{call.trace_id}:{call.id}") for call in page.items)
+            if not (cursor := page.next or ""):
+                return
+
+    def _provider_name(self) -> str:
+        recorded = str(self.attributes.get(names.PROVIDER, "")).lower()
+        name = next((name for word, name in _BY_WORD.items() if word in recorded), None)
+        if "/openai/deployments/" in self.path:
+            name = "azure"
+        if self.format == "openai-responses" and name == "azure":
+            return "azure-responses"
+        if self.format in _BY_FORMAT:
+            return _BY_FORMAT[self.format]
+        fits = name and (self.format is None or PROVIDERS[name].format == self.format)
+        return str(name) if fits else "compatible"
+
+    def _parameters(self) -> Json:
+        found = {}
+        with suppress(TypeError, ValueError):  # OpenInference's
+            found = dict(loads(self.attributes.get("llm.invocation_parameters", "{}")))
+        found |= get_format(self.provider.format).read_request(dumps(found).encode()).parameters | self.attributes
+        parameters = {}
+        for name, kind in Parameters.__annotations__.items():
+            with suppress(KeyError, msgspec.ValidationError):
+                parameters[name] = msgspec.convert(found[f"gen_ai.request.{name}"], kind, strict=False)
+        return parameters
+
+    def _choice(self) -> ToolChoice | None:
+        # The body says more than the attribute: a hosted tool's choice, or a parallel flag on its own.
+        for given in ({"messages": [], **self.body} if self.body else None, self.attributes.get(names.TOOL_CHOICE)):
+            with suppress(ToolError):
+                if choice := parse_choice(given):
+                    return choice
+        return None
+
+    def _instructions(self) -> Any:
+        text = self.attributes.get(names.SYSTEM, "[]")
+        with suppress(TypeError, ValueError):
+            if isinstance(parts := loads(text), list):
+                return parts
+        return [{"type": "text", "content": text}]
+
+
+def draft(store: Store, call_id: str | None = None) -> Draft:
+    """An editable copy of a stored call, or an empty draft."""
+    if not call_id:
+        return Draft()
+    found = Source(store.record(call_id)).draft()
+    return msgspec.structs.replace(found, source=call_id) if ":" in call_id else found  # an id that needs its trace
