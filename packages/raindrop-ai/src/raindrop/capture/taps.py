@@ -93,6 +93,16 @@ class Tap:
         self.end()
 
 
+def end_finished_taps() -> None:
+    """Some callers stop at a stream's last event and leave it for the collector. A flush does not wait for that."""
+    for recording in list(_open):
+        with contained("reading a response"):
+            call, chunks = recording.call, recording.chunks[:]
+            if chunks and call.format:
+                if call.format.read_response(call.request, recording.payload(chunks), recording.content_type).complete:
+                    recording.end()
+
+
 def end_open_taps() -> None:
     """At exit, a stream that was never finished still gives its span."""
     for recording in list(_open):

@@ -4,6 +4,7 @@ from typing import Any
 
 from opentelemetry import trace
 
+from raindrop.capture.routing import global_provider
 from raindrop.capture.taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
@@ -86,8 +87,8 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     with contained("the anthropic SDK's own span"):
         exchange = stainless.EXCHANGE.get()
         options = args[2] if len(args) > 2 else kwargs["options"]
-        if exchange and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
-            theirs = exchange.client.open_telemetry.get("tracer_provider") or trace.get_tracer_provider()
+        theirs = exchange and (exchange.client.open_telemetry.get("tracer_provider") or global_provider())
+        if exchange and theirs and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
                     live = call.span.live.get(shared) or trace.get_current_span()  # or a third instrumentation's

@@ -12,11 +12,11 @@ from typing import Any
 import wrapt
 
 from raindrop.capture import bindings
-from raindrop.capture.attributes import FORMAT
+from raindrop.capture.attributes import CACHE_HIT, FORMAT, URL_PATH
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
-from raindrop.formats.model import Format
+from raindrop.formats.model import Format, Response
 from raindrop.guard import contained
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
@@ -48,10 +48,17 @@ class Exchange:
         """End what got no successful answer."""
         while self.failed:
             self.failed.pop(0).give_up(error)
-        if self.call and error:
-            posts.fail(self.call, error)
-        elif self.call:
-            self.call.finish()
+        if (call := self.call) is None:
+            return
+        if URL_PATH not in call.attributes:  # begun in place of anthropic's own span, and then nothing was sent
+            if not call.span.live:
+                return
+            if error is None:
+                call.attributes[CACHE_HIT] = True
+                call.end(Response())
+        if error:
+            posts.fail(call, error)
+        call.finish()
 
     def begin(self) -> ModelCall | None:
         if self.call is None:

@@ -1,5 +1,6 @@
 """The seam in aiobotocore, whose responses come from aiohttp or, if it is so configured, httpx."""
 
+import weakref
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -30,6 +31,7 @@ def _follow(call: ModelCall, http: Any, events: Any) -> None:
     raw.content = _TappedReader(raw.content, tap)
     if events is not None:
         events._event_generator = _until_error(events._event_generator, tap)
+        weakref.finalize(events, tap.end)  # an open connection keeps the response, and so the tap, alive
 
 
 async def _until_error(frames: AsyncIterator[Any], tap: Tap) -> AsyncIterator[Any]:

@@ -1,6 +1,7 @@
 """The seam in botocore, whose responses come from urllib3."""
 
 import functools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,6 +43,7 @@ def _tapped(response_type: Any) -> Any:
         """Its other ways to read all go through these."""
 
         _raindrop_tap: Tap
+        _raindrop_chunks: Any = None
 
         def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> Any:
             return self._tapped_read(super().read, amt, amt is None or amt < 0, args, kwargs)
@@ -50,10 +52,14 @@ def _tapped(response_type: Any) -> Any:
             return self._tapped_read(super().read1, amt, False, args, kwargs)
 
         def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-            return self._raindrop_tap.follow(super().read_chunked(*args, **kwargs))
+            chunks = self._raindrop_tap.follow(super().read_chunked(*args, **kwargs))
+            self._raindrop_chunks = weakref.ref(chunks)
+            return chunks
 
         def close(self) -> None:
-            self._raindrop_tap.close()
+            # urllib3 closes a broken response just before it raises, and that error is the better ending.
+            if not (self._raindrop_chunks and getattr(self._raindrop_chunks(), "gi_running", False)):
+                self._raindrop_tap.close()
             super().close()
 
         def _tapped_read(self, read: Any, amt: int | None, to_the_end: bool, args: Any, kwargs: Any) -> Any:
