@@ -62,7 +62,7 @@ class Spans(list):
     def __init__(self, collector):
         raindrop.flush()
         super().__init__(sorted(collector.spans, key=lambda span: span.proto.start_time_unix_nano))
-        self.models = [span for span in self if "raindrop.call.outcome" in span.attributes]
+        self.models = [span for span in self if span.proto.kind == span.proto.SPAN_KIND_CLIENT]
         self.roots = [span for span in self if span.parent_id is None]
         self.lists = [span.tool_names for span in self.models]
 
@@ -89,8 +89,9 @@ class Spans(list):
         assert len({span.trace_id for span in self}) == 1
 
     def assert_equal_to_the_wire(self, provider):
-        assert provider.requests
-        assert [recorded_tools(span.attributes) for span in self.models] == [each.tools for each in provider.requests]
+        sent = [each.tools for each in provider.requests if not each.route.endswith("count_tokens")]
+        assert sent
+        assert [recorded_tools(span.attributes) for span in self.models] == sent
 
 
 class FrameworkContract:
@@ -99,6 +100,7 @@ class FrameworkContract:
     modes = ("run", "arun", "stream", "astream")  # which of those four methods the framework has
     attaches_to_all = False  # the factory captures every agent of the framework, not one
     overrides_on_attach = True  # `attach` takes `tools`
+    closes_in_any_task = True  # the framework lets another task close its stream, as the loop does a dropped one
 
     def agent(self, provider, functions, wire):
         """An agent that has these plain functions as tools, and whose model calls `provider.url` without retries."""
@@ -380,7 +382,7 @@ class FrameworkContract:
         async def abandon():
             pieces = self.astream(agent, QUESTION)
             assert await anext(pieces)
-            await asyncio.create_task(pieces.aclose())  # as the event loop closes a generator that was dropped
+            await (asyncio.create_task(pieces.aclose()) if self.closes_in_any_task else pieces.aclose())
 
         provider.default, agent = slowly, self.attached(provider, collector)
         if stream_mode == "astream":

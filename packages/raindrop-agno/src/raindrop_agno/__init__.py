@@ -50,7 +50,7 @@ def _open_run(call: Invocation) -> Scope | None:
         wrap_overrides(sys.modules["agno.models.base"].Model, _LOOPS, _on_loop)
     user, session = call["user_id"] or target.user_id, call["session_id"]
     return open_run(
-        _NAME, target.name or type(target).__name__, binding, input=call["input"], user_id=user, convo_id=session
+        _NAME, target.name or type(target).__name__, binding, input=call["input"], user_id=user, session_id=session
     )
 
 

@@ -63,8 +63,8 @@ def init(
     Spans go to `api_key`, `endpoint`, `store`, `exporter` and `tracer_provider`, as many as are given; with none, to
     the global tracer provider, or else to `OTEL_EXPORTER_OTLP_ENDPOINT`. Calling this again replaces the settings.
     """
-    settings = {"tracing_enabled": tracing_enabled, "auto_instrument": auto_instrument, "endpoint": endpoint}
-    set_default(Raindrop(api_key, **settings, **options))
+    options.update(tracing_enabled=tracing_enabled, auto_instrument=auto_instrument, endpoint=endpoint)
+    set_default(Raindrop(api_key, **options))
 
 
 def set_default(new: Raindrop | None) -> None:

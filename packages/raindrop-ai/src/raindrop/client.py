@@ -166,6 +166,7 @@ def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
 
 def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
     deadline = time.monotonic() + timeout
+    taps.end_finished_taps()
     deferred.drain(timeout)
     release_held_spans()
     delivered = export.flush_all(max(deadline - time.monotonic(), 0))

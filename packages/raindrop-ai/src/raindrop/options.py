@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 from opentelemetry import context, trace
@@ -19,6 +19,8 @@ from raindrop.capture.routing import Edit, Recorder
 from raindrop.guard import contained
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolList
+
+T = TypeVar("T")
 
 DEFAULT_STORE = ".raindrop/traces.db"
 CONVENTIONS = ("otel", "openinference")
@@ -143,7 +145,7 @@ class Options:
         if self.store is False:
             return None
         if self.store not in (None, True):
-            return Path(self.store).expanduser().absolute()  # type: ignore[arg-type]
+            return Path(self.store).expanduser().absolute()
         configured = os.environ.get("RAINDROP_DB", "")
         if "://" in configured:  # a database that the reading commands query, and that we never write
             configured = ""
@@ -160,11 +162,11 @@ class Options:
 _made: list[tuple[object, dict[str, Any], Any]] = []
 
 
-def _shared(make: Callable[..., Any], **settings: Any) -> Any:
+def _shared(make: Callable[..., T], **settings: Any) -> T:
     """Equal settings give the same destination, so that two set-ups never send a span to it twice."""
     for earlier, its_settings, made in _made:
         if earlier is make and its_settings == settings:
-            return made
+            return cast(T, made)
     _made.append((make, settings, made := make(**settings)))
     return made
 

@@ -121,7 +121,7 @@ def install() -> None:
 
 def wrap_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., Any]) -> None:
     """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
-    heirs = base.__subclasses__()
+    heirs: list[type] = base.__subclasses__()
     for heir in heirs:
         heirs += heir.__subclasses__()
         for name in methods:
@@ -150,7 +150,7 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
     try:
         owner, name, original = wrapt.resolve_path(module, seam.name)
         # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
-        heirs = owner.__subclasses__() if isinstance(owner, type) else []
+        heirs: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
         for each in [
             owner,
             *(heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original),

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import wrapt
 
@@ -117,9 +117,9 @@ def tool(name: str | None = None, version: int | None = None, method_name: str |
 
 def _decorator(
     kind: Kind, name: Any, version: int | None, method_name: str | None, override: Override | None = None
-) -> Any:
+) -> Callable[[Any], Any]:
     if callable(name):  # used without parentheses
-        return _decorator(kind, None, None, None)(name)
+        return cast(Callable[[Any], Any], _decorator(kind, None, None, None)(name))
 
     def decorate(target: Any) -> Any:
         label = name or getattr(target, "__name__", type(target).__name__)

@@ -14,7 +14,7 @@ import msgspec
 
 from raindrop import analytics, client
 from raindrop.capture import attributes as names
-from raindrop.capture import bindings, deferred, frames
+from raindrop.capture import bindings, deferred, frames, taps
 from raindrop.capture.record import SpanRecord
 from raindrop.export import batch
 from raindrop.tools.jsonio import loads
@@ -74,6 +74,7 @@ class Calls(Sequence[Call]):
     @property
     def spans(self) -> list[SpanRecord]:
         """Every span of ours: runs, tasks and tools too."""
+        taps.end_finished_taps()
         deferred.drain(5)
         return list(self._records)
 

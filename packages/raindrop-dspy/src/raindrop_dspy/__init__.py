@@ -52,8 +52,11 @@ def _without_tools(inputs: Any) -> Any:
 
 
 def _prediction(result: Any) -> Outcome:
-    fields = result.toDict() if hasattr(result, "toDict") else result
-    return next(iter(fields.values())) if isinstance(fields, dict) and len(fields) == 1 else fields, None
+    """A prediction's fields, or its only one. `history` repeats the whole run."""
+    if not hasattr(result, "toDict"):
+        return result, None
+    fields = {name: value for name, value in result.items() if name not in ("history", "termination_reason")}
+    return next(iter(fields.values())) if len(fields) == 1 else fields, None
 
 
 def _open_tool(call: Invocation) -> Scope | None:

@@ -39,7 +39,7 @@ def _open_run(call: Invocation) -> Scope | None:
     if not wanted(_NAME, binding):
         return None
     name = getattr(runner.agent, "name", runner.app_name)
-    run = open_run(_NAME, name, binding, input=_text(call["new_message"]), user_id=call["user_id"], convo_id=session)
+    run = open_run(_NAME, name, binding, input=_text(call["new_message"]), user_id=call["user_id"], session_id=session)
     run.note({"google_adk.session_id": session})
     return run
 

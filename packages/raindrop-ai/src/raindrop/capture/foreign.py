@@ -88,7 +88,8 @@ def _vercel(message: Json) -> list[Message]:
     content = message["content"]
     parts: list[Json] = []
     results: list[Message] = []
-    for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+    blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    for part in blocks:
         if part["type"] in ("text", "reasoning"):
             parts.append({"type": part["type"], "content": part["text"]})
         elif part["type"] == "tool-call":

@@ -56,7 +56,7 @@ class Span:
         else:
             outer = trace.get_current_span().get_span_context()
             self.trace_id, self.parent_id = outer.trace_id or _ids.getrandbits(128), outer.span_id or None
-        self.span_id = _ids.getrandbits(64)
+        self.span_id: int = _ids.getrandbits(64)
 
         self.live: dict[SharedProvider, trace.Span] = {}
         self.adoptions: list[Adoption] = []

@@ -15,13 +15,18 @@ def _begin(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
     if not isinstance(body, bytes | str | dict):
         return None
     route = getattr(given.get("logging_obj"), "custom_llm_provider", None)
-    return posts.begin_post("litellm", handler, given["url"], body, _PROVIDERS.get(route, ""))
+    return posts.begin_post("litellm", handler, given["url"], body, _PROVIDERS.get(route, route or ""))
 
 
-# By LiteLLM's name for the route. Any other is named by its address or its wire format.
+# Where LiteLLM's name for a route is not OpenTelemetry's for the provider.
 _PROVIDERS: dict[Any, str] = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "ollama_chat": "ollama",
+    "xai": "x_ai",
     "vertex_ai": "gcp.vertex_ai",
     "vertex_ai_beta": "gcp.vertex_ai",
 }

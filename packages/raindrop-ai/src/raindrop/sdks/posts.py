@@ -74,6 +74,8 @@ def fail(call: ModelCall, error: BaseException) -> None:
         response = getattr(error, "response", None)
         if hasattr(response, "is_closed"):  # httpx's
             tap_response(call, response, error)
+        elif isinstance(status := getattr(response, "status", None), int):  # aiohttp's
+            call.finish(status=status, error=error)
     call.finish(error=error)
 
 

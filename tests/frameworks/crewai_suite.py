@@ -1,0 +1,93 @@
+"""CrewAI pins an old openai, so this file runs in an environment of its own: see `.ci/run`."""
+
+import pytest
+from crewai import LLM, Agent, BaseLLM, Crew, Task
+from crewai.tools import tool
+
+from raindrop_crewai import create_raindrop_crewai, setup_crewai
+from support.framework_contract import ANSWER, CITY, QUESTION, FrameworkContract, Spans, lookup, refund
+
+
+def model(provider, wire="openai"):
+    if wire == "openai":
+        return LLM(model="openai/gpt-4o", base_url=provider.url + "/v1", max_retries=0)
+    return LLM(model="anthropic/claude-sonnet-4-5", base_url=provider.url, max_retries=0, max_tokens=99)
+
+
+def clerk(llm, functions, role="clerk", **options):
+    return Agent(
+        role=role, goal="Help", backstory="New", llm=llm, tools=list(map(tool, functions)), max_retry_limit=0, **options
+    )
+
+
+def crew_of(*agents):
+    return Crew(
+        agents=list(agents),
+        tasks=[Task(description="{ask}", expected_output="Text", agent=agent) for agent in agents],
+        cache=False,
+    )
+
+
+class TestCrewAI(FrameworkContract):
+    create = staticmethod(create_raindrop_crewai)
+    modes = ("run", "arun", "stream")
+
+    def agent(self, provider, functions, wire):
+        return crew_of(clerk(model(provider, wire), functions))
+
+    def run(self, crew, prompt):
+        return crew.kickoff({"ask": prompt}).raw
+
+    async def arun(self, crew, prompt):
+        return (await crew.akickoff({"ask": prompt})).raw
+
+    def stream(self, crew, prompt):
+        crew.stream = True
+        for chunk in crew.kickoff({"ask": prompt}):
+            if chunk.content and chunk.chunk_type.value == "text":
+                yield chunk.content
+
+    def tool_object(self, function):
+        return tool(function)
+
+    def test_an_agent_lacks_its_colleagues_tool(self, provider, collector):
+        provider.default = ANSWER
+        agents = clerk(model(provider), [lookup]), clerk(model(provider), [refund], "cashier", allow_delegation=True)
+        setup_crewai(endpoint=collector.url)
+        self.run(crew_of(*agents, clerk(model(provider), [], "intern")), QUESTION)
+        spans = Spans(collector)
+        spans.assert_equal_to_the_wire(provider)
+        assert spans.lists == [["lookup"], ["refund", "delegate_work_to_coworker", "ask_question_to_coworker"], []]
+        assert spans.models[0].tools[0]["inputSchema"]["properties"]["city"]["type"] == "string"
+
+    async def test_copies_and_threads_stay_wrapped(self, provider, collector):
+        crew = self.attached(provider, collector)
+        await crew.kickoff_for_each_async([{"ask": QUESTION}] * 2)
+        spans = Spans(collector)
+        assert (len(spans.roots), spans.lists) == (2, [["lookup", "refund"]] * 4)
+
+    def test_a_lone_agent(self, provider, collector):
+        self.create(endpoint=collector.url).wrap(clerk(model(provider), [lookup])).kickoff(QUESTION)
+        spans = Spans(collector)
+        spans.assert_one_run()
+        spans.assert_equal_to_the_wire(provider)
+
+
+@pytest.mark.parametrize(("native", "source"), [(True, None), (False, "crewai.prompt")])
+def test_a_custom_model_is_recorded_from_the_frameworks_list(raindrop_calls, native, source):
+    answers = [] if native else [f'Thought: Look\nAction: lookup\nAction Input: {{"city": "{CITY}"}}']
+    answers.append(f"Final Answer: {ANSWER}")
+    count = len(answers)
+
+    class Scripted(BaseLLM):
+        def call(self, messages, tools=None, **kwargs):
+            return answers.pop(0)
+
+        def supports_function_calling(self):
+            return native
+
+    crew_of(clerk(Scripted(model="scripted"), [lookup])).kickoff({"ask": QUESTION})
+    assert [(call.model, call.tool_names, call.source) for call in raindrop_calls] == [
+        ("scripted", ["lookup"], source)
+    ] * count
+    assert [span.name for span in raindrop_calls.spans].count("lookup.tool") == count - 1
