@@ -61,6 +61,7 @@ def rd(collector):
 class TestPydanticAI(FrameworkContract):
     create = staticmethod(create_raindrop_pydantic_ai)
     wires = ("openai", "responses", "anthropic")
+    closes_in_any_task = False
 
     def agent(self, provider, functions, wire):
         return Agent(model(provider, wire), tools=functions)

@@ -80,7 +80,7 @@ class Collector:
 
     @property
     def model_spans(self):
-        return [span for span in self.spans if "raindrop.call.outcome" in span.attributes]
+        return [span for span in self.spans if span.proto.kind == span.proto.SPAN_KIND_CLIENT]
 
     def record(self, request):
         self.requests.append(request)

@@ -1,6 +1,7 @@
 """Scopes for the SDK's runs and spans. It makes span objects even with its tracing off, so those serve as hooks."""
 
 import asyncio
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -126,8 +127,10 @@ def _span_started(span: Any, *_: object) -> None:
 def _span_failed(span: Any, error: Any) -> None:
     if id(span) in _open:
         message, detail = error["message"], (error.get("data") or {}).get("error")
-        text = f"{message}: {detail}" if detail else message
-        _errors[id(span)] = asyncio.CancelledError() if message.endswith("cancelled") else text
+        # The SDK leaves a tool's exception out of its report, but reports from the block that handles it.
+        raised = sys.exception() if message.startswith("Error running tool") else None
+        cancelled = asyncio.CancelledError() if message.endswith("cancelled") else None
+        _errors[id(span)] = raised or cancelled or (f"{message}: {detail}" if detail else message)
 
 
 def _span_finished(span: Any, *_: object) -> None:
