@@ -1,0 +1,102 @@
+"""The application: its routes, who may call them, and the page."""
+
+import mimetypes
+import secrets
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from raindrop.tools import ToolError
+from raindrop_playground.queries import BadQuery, NotFound, Store, StoreError
+from raindrop_playground.replay import ReplayError
+from raindrop_playground.server import ingest, playground, reading
+from raindrop_playground.server.guard import refusal
+from raindrop_playground.server.http import answer, schemas
+
+STATIC = Path(__file__).with_name("static")
+PAGES = ["/", "/calls/{id}", "/traces", "/traces/{id}", "/tools", "/why/{name:path}", "/playground", "/docs"]
+STATUSES = {NotFound: 404, BadQuery: 400, ReplayError: 400, ToolError: 400, StoreError: 503}
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    """Turns other sites' requests away, and tells the browser to run nothing but our own files."""
+
+    def __init__(self, app: ASGIApp, names: Collection[str]) -> None:
+        self.app, self.names = app, names
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                MutableHeaders(scope=message).update({**HEADERS, "Cache-Control": caching})
+            await send(message)
+
+        headers = Headers(raw=scope.get("headers", []))
+        reason = scope["type"] == "http" and refusal(headers.get("host"), headers.get("origin"), self.names)
+        await (answer({"detail": reason}, 403) if reason else self.app)(scope, receive, send_guarded)
+
+
+def create_app(store: Store, token: str, *, open_ingest: bool = False, names: Collection[str] = ()) -> FastAPI:
+    """`open_ingest` takes spans without the token. `names` are host names to answer to, besides `localhost`."""
+
+    async def authorize(
+        given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> None:
+        if not (given and secrets.compare_digest(given.credentials.encode(), token.encode())):
+            detail = "this needs the token that `raindrop ui` printed, as `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+    app = FastAPI(
+        title="Raindrop Query API",
+        version="1",
+        description="Send the token as `Authorization: Bearer TOKEN`. An id may be a unique prefix, or `last`.",
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.store = store
+    app.add_middleware(Guard, names=names)
+    app.include_router(reading.router, dependencies=[Depends(authorize)])
+    app.include_router(playground.router, dependencies=[Depends(authorize)])
+    app.include_router(ingest.router, dependencies=[] if open_ingest else [Depends(authorize)])
+    for kind in (*STATUSES, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+
+    # The page holds no data, so it needs no token. Windows may have another type on record for scripts.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for path in PAGES:
+        app.add_route(path, lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
+
+    def openapi() -> dict[str, Any]:
+        document = FastAPI.openapi(app)
+        document["components"].setdefault("schemas", {}).update(schemas)
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return answer({"detail": "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())}, 400)
+    return answer({"detail": str(error)}, next(code for kind, code in STATUSES.items() if isinstance(error, kind)))

@@ -1,0 +1,118 @@
+"""Replay over HTTP. The server keeps no state: each request carries its whole draft."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import StreamingResponse
+
+from raindrop.tools import parse
+from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop_playground import replay
+from raindrop_playground.queries import Store
+from raindrop_playground.server.http import Body, TheStore, answer, content
+
+MAX_RUNS = 50
+RUNS_AT_ONCE = 4
+
+router = APIRouter(prefix="/api/replay")
+_TAKES_DRAFT = {"requestBody": content(replay.Draft)}
+
+
+class Declarations(msgspec.Struct):
+    """JSON text that holds one tool or several, in any shape, and the provider to show them for."""
+
+    provider: str
+    text: str
+
+
+@router.get("/providers")
+def providers() -> Response:
+    """The providers, each with its choice modes and parameters, and whether its SDK and key are present."""
+    return answer(replay.providers())
+
+
+@router.get("/draft", responses={200: content(replay.Draft)})
+def draft(store: TheStore, call: str | None = None) -> Response:
+    """An editable copy of a call, or an empty draft. Each tool is JSON text."""
+    found = replay.draft(store, call)
+    if found.tools is not None:
+        found.tools = list(map(dumps, found.tools))
+    return answer(found)
+
+
+@router.post("/tools", openapi_extra={"requestBody": content(Declarations)})
+def tools(body: Body) -> Response:
+    """For each tool in a text: its `name`, its canonical `text`, and `shown`, in the provider's own shape."""
+    try:
+        given = msgspec.convert(_read(body), Declarations)
+    except msgspec.ValidationError as error:
+        raise HTTPException(400, str(error)) from error
+    return answer(
+        [
+            {
+                "name": each["name"],
+                "text": tool.to_json(),
+                "shown": json.dumps(each["declaration"], indent=2, ensure_ascii=False),
+            }
+            for each, tool in zip(replay.shaped(given.text, given.provider), parse(given.text), strict=True)
+        ]
+    )
+
+
+@router.post("/prepare", openapi_extra=_TAKES_DRAFT)
+def prepare(store: TheStore, body: Body) -> Response:
+    """What a draft would send, with its `losses`, `warnings` and `refusals`. Nothing is sent."""
+    return answer(replay.prepare(store, replay.Draft.read(_read(body))).to_json())
+
+
+@router.post("", openapi_extra=_TAKES_DRAFT, response_class=StreamingResponse)
+def send(store: TheStore, body: Body, repeat: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 1) -> Response:
+    """Sends a draft. Streams JSON lines: for each `run`, `partial` events with its answer so far, then `done`."""
+    prepared = replay.prepare(store, replay.Draft.read(_read(body)))
+    if prepared.refusals:
+        raise HTTPException(400, " ".join(prepared.refusals))
+    return StreamingResponse(_events(store, prepared, repeat), media_type="application/x-ndjson")
+
+
+def _read(body: bytes) -> Any:
+    try:
+        return loads(body)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"the body is not JSON: {error}") from error
+
+
+async def _events(store: Store, prepared: replay.Prepared, repeat: int) -> AsyncIterator[str]:
+    """Runs cost money, so when the client goes away those in flight are cancelled and the rest never start."""
+    loop, events = asyncio.get_running_loop(), asyncio.Queue[Json]()
+    runs: list[replay.Run] = []
+    wanted = True
+
+    def run(index: int) -> None:
+        try:
+            runs.append(started := replay.send(store, prepared))
+            if not wanted:
+                started.cancel()
+            for event in started:
+                loop.call_soon_threadsafe(events.put_nowait, {"run": index, **event})
+        except Exception as error:
+            failed = {"run": index, "type": "done", "outcome": "failed", "error": str(error)}
+            loop.call_soon_threadsafe(events.put_nowait, failed)
+
+    pool = ThreadPoolExecutor(RUNS_AT_ONCE)
+    try:
+        for index in range(repeat):
+            pool.submit(run, index)
+        while repeat:
+            event = await events.get()
+            repeat -= event["type"] == "done"
+            yield dumps(event) + "\n"
+    finally:
+        wanted = False
+        pool.shutdown(wait=False, cancel_futures=True)
+        for each in runs:
+            loop.run_in_executor(None, each.cancel)  # it writes to the store

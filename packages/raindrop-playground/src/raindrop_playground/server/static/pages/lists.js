@@ -1,0 +1,144 @@
+import { html } from "../vendor/preact.js";
+import { useApi } from "../lib/api.js";
+import { duration, moment, number } from "../lib/format.js";
+import { link } from "../lib/router.js";
+import { Badge, Loaded, useTitle } from "../parts/common.js";
+import { conditions, Filters, Nothing, Pager } from "../parts/filters.js";
+import { CaptureBadge, Names, toolCount, Verdict } from "../parts/verdicts.js";
+
+export const callLink = ({ id, trace_id }, tool) => link(`/traces/${trace_id}`, { span: id, tool });
+
+const tokens = ({ input_tokens: input, output_tokens: output }) =>
+  input || output ? html`${number(input ?? 0)} <span class="muted">→</span> ${number(output ?? 0)}` : "";
+
+// The whole row opens its link, while the link itself serves the keyboard and the middle button.
+const openRow = ({ target, currentTarget }) =>
+  target.closest("a") || getSelection().toString() || currentTarget.querySelector("a").click();
+
+export function Outcome({ call: { error, outcome, replay_of } }) {
+  const failed = error != null && (outcome ?? "failed") === "failed";
+  return html`
+    ${replay_of != null && html`<${Badge} tone="info">replay<//>`}
+    ${(failed || (outcome && outcome !== "complete")) && html`<${Badge} tone=${failed ? "bad" : "warn"} title=${error}>${outcome ?? "failed"}<//>`}
+  `;
+}
+
+function Offered({ call }) {
+  return html`<span class="row">
+    ${
+      call.tools &&
+      (call.tools.length && call.tools.length <= 3
+        ? html`<span class="optional"><${Names} names=${call.tools} /></span
+            ><span class="narrow-only">${toolCount(call.tools)}</span>`
+        : html`<span class=${call.tools.length ? "" : "muted"}>${toolCount(call.tools)}</span>`)
+    }
+    ${call.capture !== "exact" && html`<${CaptureBadge} call=${call} />`}
+  </span>`;
+}
+
+/** With a `tool`, the calls are those of `why`, and each shows its verdict. */
+export const CallTable = ({ calls, tool }) =>
+  html`<div class="panel scroll">
+    <table class="list">
+      <thead>
+        <tr>
+          <th>Time</th>
+          ${tool && html`<th>Verdict</th>`}
+          <th>Model</th>
+          <th>Offered</th>
+          <th>Called</th>
+          <th class="optional">User</th>
+          <th class="figure optional">Tokens</th>
+          <th class="figure optional">Took</th>
+        </tr>
+      </thead>
+      <tbody>
+        ${calls.map(
+          (call) =>
+            html`<tr key=${call.trace_id + call.id} onClick=${openRow}>
+              <td><a class="time" data-row href=${callLink(call, tool)}>${moment(call.start)}</a></td>
+              ${tool && html`<td title=${call.reason}><${Verdict} verdict=${call.verdict} /></td>`}
+              <td>
+                <span class="row"
+                  ><span class="clip name" title=${call.provider}>${call.model ?? "unnamed model"}</span
+                  ><${Outcome} call=${call}
+                /></span>
+              </td>
+              <td><${Offered} call=${call} /></td>
+              <td class="wide"><${Names} names=${call.called} most=${2} tone="good" /></td>
+              <td class="optional muted"><div class="clip name">${call.user}</div></td>
+              <td class="figure optional">${tokens(call)}</td>
+              <td class="figure optional">${duration(call.seconds * 1000)}</td>
+            </tr>`,
+        )}
+      </tbody>
+    </table>
+  </div>`;
+
+const TraceTable = ({ traces, tool }) =>
+  html`<div class="panel scroll">
+    <table class="list">
+      <thead>
+        <tr>
+          <th>Time</th>
+          <th>Trace</th>
+          <th class="figure">Calls</th>
+          <th>Called</th>
+          <th class="optional">Models</th>
+          <th class="optional">User</th>
+          <th class="figure optional">Tokens</th>
+          <th class="figure optional">Took</th>
+        </tr>
+      </thead>
+      <tbody>
+        ${traces.map(
+          (trace) =>
+            html`<tr key=${trace.id} onClick=${openRow}>
+              <td><a class="time" data-row href=${link(`/traces/${trace.id}`, { tool })}>${moment(trace.start)}</a></td>
+              <td>
+                <span class="row">
+                  <span class="clip name">${trace.name}</span>
+                  ${trace.replay && html`<${Badge} tone="info">replay<//>`}${trace.failed && html`<${Badge} tone="bad">failed<//>`}
+                </span>
+              </td>
+              <td class="figure calls">${number(trace.call_count)}</td>
+              <td class="wide"><${Names} names=${trace.called} tone="good" /></td>
+              <td class="optional muted"><div class="clip name">${trace.models.join(", ")}</div></td>
+              <td class="optional muted"><div class="clip name">${trace.user}</div></td>
+              <td class="figure optional">${tokens(trace)}</td>
+              <td class="figure optional">${duration(trace.seconds * 1000)}</td>
+            </tr>`,
+        )}
+      </tbody>
+    </table>
+  </div>`;
+
+function List({ title, path, query, status, table }) {
+  useTitle(title);
+  const answer = useApi(link(path, { ...conditions(query), cursor: query.cursor }), { live: true });
+  return html`<div class="page">
+    <header class="page-head">
+      <h1 class="grow">${title}</h1>
+      <${Filters} query=${query} />
+    </header>
+    <${Loaded} answer=${answer}>
+      ${({ items, next }) => (items.length ? html`${table(items)}<${Pager} query=${query} next=${next} />` : html`<${Nothing} query=${query} status=${status} />`)}
+    <//>
+  </div>`;
+}
+
+export const Calls = (page) =>
+  html`<${List}
+    ...${page}
+    title="Calls"
+    path="/api/calls"
+    table=${(calls) => html`<${CallTable} calls=${calls} />`}
+  />`;
+
+export const Traces = (page) =>
+  html`<${List}
+    ...${page}
+    title="Traces"
+    path="/api/traces"
+    table=${(traces) => html`<${TraceTable} traces=${traces} tool=${page.query.tool} />`}
+  />`;

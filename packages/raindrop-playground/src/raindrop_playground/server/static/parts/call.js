@@ -1,0 +1,185 @@
+// One model call: what it proves about the tool in question, its tools, and its messages.
+import { html, useState } from "../vendor/preact.js";
+import { useApi } from "../lib/api.js";
+import { contains, count, duration, moment, number, pretty } from "../lib/format.js";
+import { link, setQuery, whyLink } from "../lib/router.js";
+import { callLink, Outcome } from "../pages/lists.js";
+import { Badge, Facts, Fold, Loaded, Notice, Remove } from "./common.js";
+import { Messages, Text } from "./messages.js";
+import { CaptureBadge, Mark, Names, toolCount, VERDICTS } from "./verdicts.js";
+
+const SEARCH_FROM = 8;
+
+export const Attributes = ({ attributes }) =>
+  html`<dl class="attributes">
+    ${Object.entries(attributes).map(
+      ([name, value]) =>
+        html`<dt><code>${name}</code></dt>
+          <dd><${Text} code value=${value} /></dd>`,
+    )}
+  </dl>`;
+
+function choiceText({ type, toolName, allowed, parallel }) {
+  const limits = [Array.isArray(allowed) && `among ${allowed.join(", ")}`, parallel === false && "one at a time"];
+  return [type === "tool" ? `forced ${toolName}` : type, ...limits].filter(Boolean).join(", ");
+}
+
+function Changes({ call: { changes, previous, replay_of }, tool }) {
+  const { added, removed, changed, reordered } = changes;
+  const source = html`<a href=${link(`/calls/${previous}`, { tool })}
+    >${replay_of ? "its source" : "the previous call"}</a
+  >`;
+  const groups = [
+    ["Added", added, "good"],
+    ["Removed", removed, "bad"],
+    ["Reordered", reordered, ""],
+  ].filter(([, names]) => names.length);
+  if (!groups.length && !changed.length) return html`<p class="muted">The same as in ${source}.</p>`;
+  return html`<div class="changes stack">
+    <p class="muted">Since ${source}</p>
+    ${groups.map(([label, names, tone]) => html`<div class="row top"><span class="role">${label}</span><${Names} names=${names} most=${12} tone=${tone} /></div>`)}
+    ${changed.map(
+      ({ name, changes }) =>
+        html`<div class="row top">
+          <span class="role">Changed</span>
+          <${Fold}
+            class="grow"
+            summary=${html`<code>${name}</code> <code class="muted">${changes.map(({ path }) => path).join(" ")}</code>`}
+          >
+            ${changes.map(
+              ({ path, kind, before, after }) =>
+                html`<div class="change">
+                  <code class="muted">${path}</code>
+                  ${kind !== "added" && html`<del><${Text} code value=${before} /></del>`}
+                  ${kind !== "removed" && html`<ins><${Text} code value=${after} /></ins>`}
+                </div>`,
+            )}
+          <//>
+        </div>`,
+    )}
+  </div>`;
+}
+
+function Definitions({ call, verdictOf }) {
+  const [search, setSearch] = useState("");
+  const rows = call.definitions
+    .map((tool, index) => ({ tool, index, called: call.called.includes(tool.name) }))
+    .filter(({ tool }) => contains(tool.name, search) || contains(pretty(tool.description), search))
+    .sort((a, b) => contains(b.tool.name, search) - contains(a.tool.name, search) || b.called - a.called);
+  return html`
+    ${
+      call.definitions.length > SEARCH_FROM &&
+      html`<input
+        type="search"
+        aria-label="Search this call's tools"
+        placeholder="Search ${count(call.definitions.length, "name")} and descriptions"
+        value=${search}
+        onInput=${({ target }) => setSearch(target.value)}
+      />`
+    }
+    ${
+      rows.length === 0
+        ? html`<p class="muted">No name or description in this list contains that.</p>`
+        : html`<ul class="tool-list definitions">
+            ${rows.map(
+              ({ tool, index }) =>
+                html`<li key=${index}>
+                  <${Fold}
+                    summary=${html` <${Mark} verdict=${verdictOf(tool.name)} />
+                      <code>${tool.namespace && `${tool.namespace}.`}${tool.name}</code>
+                      <span class="unseen">${VERDICTS[verdictOf(tool.name)].label}</span>
+                      ${tool.type !== "function" && html`<${Badge}>provider's<//>`}${tool.deferLoading && html`<${Badge} tone="warn">deferred<//>`}
+                      <span class="muted clip grow">${pretty(tool.description)}</span>
+                      <span class="muted figure" title="Estimated tokens">~${number(call.tool_tokens[index])}</span>`}
+                  >
+                    <div class="well"><${Text} code value=${tool} /></div>
+                    <a href=${whyLink(tool.name)}>This tool in all calls</a>
+                  <//>
+                </li>`,
+            )}
+          </ul>`
+    }
+  `;
+}
+
+function Body({ call, tool, verdictOf }) {
+  const tokens = call.tool_tokens?.reduce((sum, each) => sum + each, 0);
+  const faults = call.tool_calls.flatMap(({ name, faults }) => faults.map((fault) => [name, fault]));
+  const messages = [...(call.system.length ? [{ role: "system", parts: call.system }] : []), ...call.messages];
+  return html`
+    <section class="stack">
+      <header class="wrapping">
+        <h2 class="row">
+          ${call.tools ? toolCount(call.tools).replace("no", "No") : "Tools"} <${CaptureBadge} call=${call} />
+        </h2>
+        <${Facts}
+          facts=${{ Choice: call.choice && choiceText(call.choice), "Estimated tokens": tokens > 0 && number(tokens) }}
+        />
+      </header>
+      ${!call.tools && html`<p class="muted">The list could not be seen, which does not mean that it was empty.</p>`}
+      ${call.changes && html`<${Changes} call=${call} tool=${tool} />`}
+      ${call.tools?.length > 0 && html`<${Definitions} call=${call} verdictOf=${verdictOf} />`}
+    </section>
+    <section>
+      <header><h2>Messages</h2></header>
+      ${messages.length ? html`<${Messages} messages=${messages} />` : html`<p class="muted">None were recorded.</p>`}
+    </section>
+    ${
+      (call.output.length > 0 || call.called.length > 0) &&
+      html`<section class="stack">
+        <header><h2>Answer</h2></header>
+        ${call.output.length ? html`<div><${Messages} messages=${call.output} /></div>` : html`<${Names} names=${call.called} most=${20} tone="good" />`}
+        ${faults.map(([name, fault]) => html`<${Notice} tone="bad"><code>${name}</code>: ${fault}<//>`)}
+      </section>`
+    }
+    ${
+      call.replays.length > 0 &&
+      html`<section class="stack">
+        <header><h2>Replays</h2></header>
+        ${call.replays.map(
+          (replay) =>
+            html`<div class="row">
+              <a href=${callLink(replay, tool)}>${moment(replay.start)}</a><span class="clip">${replay.model}</span>
+              <${Outcome} call=${{ ...replay, replay_of: null }} /><${Names} names=${replay.called} tone="good" />
+            </div>`,
+        )}
+      </section>`
+    }
+    <section>
+      <${Fold} summary="Attributes"><${Attributes} attributes=${call.attributes} /><//>
+    </section>
+  `;
+}
+
+export function CallPanel({ call, step, tool, judged, verdictOf }) {
+  const answer = useApi(`/api/calls/${call.trace_id}:${call.id}`, { live: true });
+  const { tone, sentence } = VERDICTS[judged?.verdict] ?? {};
+  const tokens = call.input_tokens != null && `${number(call.input_tokens)} in, ${number(call.output_tokens ?? 0)} out`;
+  return html`
+    <section class="stack">
+      <header>
+        <h2 class="row title">
+          <span class="step model">${step}</span><span class="clip">${call.model ?? "Model call"}</span
+          ><${Outcome} call=${call} />
+        </h2>
+        <a class="button primary" href=${link("/playground", { call: call.id, tool })}>Open in playground</a>
+      </header>
+      <${Facts}
+        facts=${{ Provider: call.provider, Took: duration(call.seconds * 1000), Tokens: tokens, Call: html`<code>${call.id}</code>` }}
+      />
+      ${
+        judged &&
+        html`<div class="notice finding row ${tone}" role="status">
+          <${Mark} verdict=${judged.verdict} />
+          <span class="grow"
+            ><code class="strong">${tool}</code> ${sentence}${judged.reason ? `: ${judged.reason}.` : "."}</span
+          >
+          <a href=${whyLink(tool)}>All calls</a>
+          <${Remove} label="Stop following ${tool}" onClick=${() => setQuery({ tool: null })} />
+        </div>`
+      }
+      ${call.error != null && html`<${Notice} tone="bad">${call.error || "The call failed."}<//>`}
+    </section>
+    <${Loaded} answer=${answer}>${(detail) => html`<${Body} call=${detail} tool=${tool} verdictOf=${verdictOf} />`}<//>
+  `;
+}

@@ -1,0 +1,44 @@
+import { html, useEffect, useState } from "../vendor/preact.js";
+
+export const Notice = ({ tone = "", children }) =>
+  html`<p class="notice ${tone}" role=${tone === "bad" ? "alert" : null}>${children}</p>`;
+
+export const Badge = ({ tone = "", title, children }) =>
+  html`<span class="badge ${tone}" title=${title}>${children}</span>`;
+
+export const Remove = ({ label, onClick }) =>
+  html`<button class="icon" aria-label=${label} title=${label} onClick=${onClick}>×</button>`;
+
+export const Meter = ({ share, tone = "" }) =>
+  html`<span class="meter ${tone}"><span style=${{ width: share ? `max(2px, ${100 * share}%)` : 0 }} /></span>`;
+
+/** Renders `children(data)` once an answer of `useApi` has arrived. */
+export function Loaded({ answer, children }) {
+  if (answer.error) return html`<${Notice} tone="bad">${answer.error.message}<//>`;
+  return answer.data ? children(answer.data) : html`<p class="loading">Loading…</p>`;
+}
+
+/** A disclosure whose content is rendered only while it is open. */
+export function Fold({ summary, children, class: classes }) {
+  const [open, setOpen] = useState(false);
+  return html`<details class=${classes} onToggle=${(event) => setOpen(event.target.open)}>
+    <summary>${summary}</summary>
+    ${open && children}
+  </details>`;
+}
+
+export const Facts = ({ facts }) =>
+  html`<dl class="facts">
+    ${Object.entries(facts).map(
+      ([name, value]) =>
+        value &&
+        html`<div>
+          <dt>${name}</dt>
+          <dd>${value}</dd>
+        </div>`,
+    )}
+  </dl>`;
+
+export function useTitle(title) {
+  useEffect(() => void (document.title = title ? `${title} · Raindrop` : "Raindrop"), [title]);
+}

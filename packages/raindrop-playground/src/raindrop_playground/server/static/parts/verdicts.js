@@ -1,0 +1,44 @@
+// How the page says what a call proves about its tools. The server decides; these are only the words and marks.
+import { html } from "../vendor/preact.js";
+import { count } from "../lib/format.js";
+import { Badge } from "./common.js";
+
+export const VERDICTS = {
+  called: { tone: "good", label: "Called", sentence: "was called" },
+  not_called: { tone: "info", label: "Offered, not called", sentence: "was offered, and not called" },
+  barred: { tone: "warn", label: "Barred or deferred", sentence: "was offered, but barred or deferred" },
+  not_offered: { tone: "bad", label: "Not offered", sentence: "was not offered" },
+  catalog_only: { tone: "warn", label: "Listed only", sentence: "was listed, but may not have been offered" },
+  unknown: { tone: "", label: "Unknown", sentence: "may or may not have been offered" },
+};
+
+const CAPTURES = {
+  exact: ["", "Read from the request that was sent."],
+  carried: ["", "Carried forward from an earlier request, whose history the provider holds."],
+  mirrored: ["", "Rebuilt from another instrumentation's span."],
+  catalog: ["warn", "A registry of tools. The model may not have had them."],
+  override: ["warn", "Declared by the program. The model may have had other tools."],
+};
+
+export const Mark = ({ verdict }) => html`<i class="mark ${verdict} ${VERDICTS[verdict].tone}" aria-hidden="true" />`;
+
+export const Verdict = ({ verdict }) =>
+  html`<span class="verdict toned ${VERDICTS[verdict].tone}"
+    ><${Mark} verdict=${verdict} />${VERDICTS[verdict].label}</span
+  >`;
+
+export function CaptureBadge({ call: { tools, capture, source, unknown } }) {
+  if (!tools) return html`<${Badge} tone="warn" title="The list could not be seen.">unknown: ${unknown}<//>`;
+  const [tone, title] = CAPTURES[capture] ?? [];
+  return html`<${Badge} tone=${tone} title=${title}>${capture}${source && `: ${source}`}<//>`;
+}
+
+export const toolCount = (tools) => (tools.length ? count(tools.length, "tool") : "no tools");
+
+export function Names({ names, most = 3, tone = "" }) {
+  const distinct = [...new Set(names)];
+  return html`<span class="names ${tone}">
+    ${distinct.slice(0, most).map((name) => html`<code class="clip">${name}</code>`)}
+    ${distinct.length > most && html`<span class="muted">+${distinct.length - most}</span>`}
+  </span>`;
+}
