@@ -234,6 +234,12 @@ def test_a_model_with_no_sdk_is_recorded_from_langchains_list(collector, rd):
     assert [event["ai_data"]["output"] for event in collector.events] == ["One two", "Three four", "Five", "Six"]
 
 
+def test_tools_that_only_a_custom_model_understands_are_unknown(collector, rd):
+    GenericFakeChatModel(messages=iter(["One"]), callbacks=[rd.handler]).bind(tools=[7]).invoke(QUESTION)
+    (span,) = Spans(collector)
+    assert span.tools is None and span.attributes["raindrop.tools.unknown"] == "langchain.unreadable_tools"
+
+
 @pytest.mark.parametrize("shown", [True, False])
 def test_retrievers(collector, shown):
     class Shelf(BaseRetriever):

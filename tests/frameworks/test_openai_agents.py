@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -40,12 +39,9 @@ def stating(*names, **options):
 
 
 @pytest.fixture(autouse=True)
-def no_upload_to_openai():
+def no_upload_to_openai(event_loop_for_run_sync):
     agents.set_trace_processors([])
-    asyncio.set_event_loop(loop := asyncio.new_event_loop())
     yield
-    loop.close()
-    asyncio.set_event_loop(None)
     agents.set_trace_processors([])
     agents.set_tracing_disabled(False)
     assert not seams._open and not seams._errors

@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -6,9 +5,9 @@ import pytest
 pytest.importorskip("pydantic_ai")
 
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, ModelRetry, Tool, WebSearchTool
+from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, ModelRetry, RunContext, Tool, WebSearchTool
 from pydantic_ai.agent import WrapperAgent
-from pydantic_ai.capabilities import NativeTool
+from pydantic_ai.capabilities import AbstractCapability, NativeTool
 from pydantic_ai.exceptions import ApprovalRequired
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.fallback import FallbackModel
@@ -33,6 +32,8 @@ from support.framework_contract import (
 )
 from support.provider import Call, Error
 
+pytestmark = pytest.mark.usefixtures("event_loop_for_run_sync")
+
 
 class Forecast(BaseModel):
     degrees: int
@@ -43,14 +44,6 @@ def model(provider, wire="openai"):
         return AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(base_url=provider.url))
     kind = OpenAIResponsesModel if wire == "responses" else OpenAIChatModel
     return kind("gpt-4o", provider=OpenAIProvider(base_url=provider.url + "/v1"))
-
-
-@pytest.fixture(autouse=True)
-def event_loop_for_run_sync():
-    asyncio.set_event_loop(loop := asyncio.new_event_loop())
-    yield
-    loop.close()
-    asyncio.set_event_loop(None)
 
 
 @pytest.fixture
@@ -165,6 +158,21 @@ def test_a_run_may_name_its_user_and_conversation(collector, rd):
     assert {
         (s.attributes[ASSOCIATION + "user_id"], s.attributes[ASSOCIATION + "convo_id"]) for s in Spans(collector)
     } == {("u8", "c2")}
+
+
+def test_a_tool_sees_the_agents_own_model(rd):
+    def inspect(ctx: RunContext) -> str:
+        return type(ctx.model).__name__
+
+    assert json.loads(rd.wrap(Agent(FakeModel(), tools=[inspect])).run_sync(QUESTION).output) == {
+        "inspect": "TestModel"
+    }
+
+
+def test_a_durable_agent_is_left_alone_with_a_warning(collector, rd, caplog):
+    durability = type("Durability", (AbstractCapability,), {"__module__": "pydantic_ai.durable_exec.temporal"})
+    rd.wrap(Agent(FakeModel(), capabilities=[durability()])).run_sync(QUESTION)
+    assert Spans(collector) == [] and "durable agent" in caplog.text
 
 
 def test_wrap_refuses_what_is_no_agent(rd):

@@ -10,11 +10,11 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai_messages
 
 from raindrop.capture import attributes as names
-from raindrop.capture import deferred, overrides
+from raindrop.capture import deferred
 from raindrop.capture.activation import UNSET
 from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import Frame, Kind
-from raindrop.capture.overrides import Declarations, Rank
+from raindrop.capture.overrides import Declarations, read_tools
 from raindrop.capture.scopes import ModelFrame, Scope, open_run
 from raindrop.capture.wrappers import described
 from raindrop.client import Raindrop
@@ -23,6 +23,7 @@ from raindrop.formats import parts
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
+from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
 from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
 
@@ -193,8 +194,10 @@ def _end_model(frame: ModelFrame, messages: list[BaseMessage], event: Json, resu
             {"choices": [{"message": answer} for answer in answers]},
         )
         declared = params.get("tools", params.get("functions"))
-        read = overrides.on_request(declared or [], Rank.CALL, NAME)
-        request.tools = read.tools if read else request.tools
+        try:
+            request.tools = read_tools(declared or [], NAME)
+        except ToolError:
+            request.tools = Unknown("langchain.unreadable_tools")
         if declared is None and not cache_hit:
             request.source = "langchain.invocation_params"  # a custom model may keep its tools to itself
         response.usage = parts.usage(usage.get("input_tokens"), usage.get("output_tokens"))

@@ -7,7 +7,7 @@ from raindrop.capture.bindings import binding_for
 from raindrop.capture.overrides import Declarations
 from raindrop.capture.scopes import wanted
 from raindrop.factory import FrameworkIntegration
-from raindrop.guard import contained
+from raindrop.guard import contained, warn_once
 from raindrop.plugins import Integration, Seam, hookimpl
 
 __all__ = ["RaindropPydanticAI", "create_raindrop_pydantic_ai"]
@@ -48,6 +48,8 @@ def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
             if not is_durable(agent):
                 capture = Capture(binding, kwargs.get("user_id"), kwargs.get("conversation_id"))
                 kwargs = {**kwargs, "capabilities": [*(kwargs.get("capabilities") or ()), capture]}
+            elif binding:
+                warn_once("durable", "raindrop: a durable agent cannot be wrapped; call raindrop.init() in its worker")
     return wrapped(*args, **kwargs)
 
 
