@@ -56,6 +56,14 @@ class ToolList:
         self.digest = hashlib.sha256(text).hexdigest()[:32]
         self.encoded: bytes | None = None  # the attribute as OTLP protobuf, kept here by the exporter
 
+    @classmethod
+    def restored(cls, tools: Iterable[Tool], documents: Iterable[str], digest: str) -> "ToolList":
+        """A list read back from a store, which need not be encoded and hashed again."""
+        found = cls()
+        found.tools, found.documents, found.digest = tuple(tools), tuple(documents), digest
+        found.size = sum(map(len, found.documents))
+        return found
+
     @property
     def names(self) -> list[str]:
         return [tool.name for tool in self.tools]

@@ -120,7 +120,7 @@ class Store:
             known = {each.qualified_name: name for _, it in groups for name, each in it.by_name.items()}
             if tool in known:  # a model's answer names a tool without its namespace
                 return self.why(known[tool], filter, verdict, limit, cursor)
-            similar = difflib.get_close_matches(tool, set(known.values()))
+            similar = difflib.get_close_matches(tool, set(known.values()), cutoff=0.7)
 
         reasons = Counter[tuple[str, str]]()
         for group, situation in groups:

@@ -1,5 +1,6 @@
 """A fleet's spans, read from the table that the OpenTelemetry Collector's ClickHouse exporter writes."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,6 +26,8 @@ from raindrop_playground.store.engine import (
     Selection,
     TraceRow,
 )
+
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())  # or it prints what it then raises
 
 FORM = "clickhouse://USER:PASSWORD@HOST:8123/DATABASE?table=otel_traces"
 _SCHEMES = {"clickhouse": False, "clickhouses": True}  # whether it is TLS
@@ -110,16 +113,12 @@ def connect(url: str) -> "ClickHouse":
             secure=_SCHEMES[parts.scheme] or options.get("secure", "").lower() in ("true", "1"),
             ca_cert=options.get("ca_cert"),
             autogenerate_session_id=False,  # a session allows one query at a time
-            form_encode_query_params=True,  # a list of offers may be too long for a URL
         )
     return ClickHouse(client, table, location, password)
 
 
 @contextmanager
 def _one_line(location: str, table: str, password: str) -> Iterator[None]:
-    import logging
-
-    logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)  # it logs what it then raises
     try:
         yield
     except Exception as error:

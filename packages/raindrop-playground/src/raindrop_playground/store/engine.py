@@ -164,7 +164,7 @@ class Engine(ABC):
 
     @abstractmethod
     def lists(self, seen: Mapping[str, int]) -> dict[str, ToolList]:
-        """The lists with these digests, less any that is cut. Each digest comes with the start of a call that had it."""
+        """The lists with these digests, less any that is cut. Each comes with the start of a call that had it."""
 
     @abstractmethod
     def traces(self, selection: Selection | None, before: Position | None, limit: int) -> list[TraceRow]:

@@ -74,10 +74,12 @@ class Sqlite(Engine):
             chosen = f"FROM lists WHERE {self._among('digest', list(seen), values)}"
             lists = {digest: loads(keys) for digest, keys in db.execute(f"SELECT digest, pieces {chosen}", values)}
             wanted = self._among("key", list({key for keys in lists.values() for key in keys}), values)
-            tools = {
-                key: _tool(data) for key, data in db.execute(f"SELECT key, data FROM pieces WHERE {wanted}", values)
-            }
-        return {digest: ToolList(tools[key] for key in keys) for digest, keys in lists.items()}
+            texts = dict(db.execute(f"SELECT key, CAST(data AS TEXT) FROM pieces WHERE {wanted}", values))
+        tools = {key: _tool(text) for key, text in texts.items()}
+        return {
+            digest: ToolList.restored(map(tools.__getitem__, keys), map(texts.__getitem__, keys), digest)
+            for digest, keys in lists.items()
+        }
 
     def traces(self, selection: Selection | None, before: Position | None, limit: int) -> list[TraceRow]:
         values: Parameters = {}
@@ -129,7 +131,7 @@ class Sqlite(Engine):
         return f"(+span IN (SELECT span FROM uses WHERE name = {self._bind(tool, values)}))"
 
 
-def _tool(document: bytes) -> Tool:
+def _tool(document: bytes | str) -> Tool:
     return msgspec.convert(loads(document), Tool)
 
 

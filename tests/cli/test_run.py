@@ -1,0 +1,114 @@
+"""`raindrop run`, as a real process."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from raindrop_playground import open_store
+from support.data import catalog, needs_data
+from support.provider import Call
+
+RAINDROP = [sys.executable, "-m", "raindrop_playground"]
+AGENT = """
+import json, os, sys
+from openai import OpenAI
+tools = [{"type": "function", "function": tool} for tool in json.load(sys.stdin)]
+OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}], tools=tools)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, provider):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url + "/v1")
+
+
+def run(source, *args, command=("app.py",), **options):
+    Path("app.py").write_text(source)
+    return subprocess.run([*RAINDROP, "run", *command, *args], capture_output=True, text=True, **options)
+
+
+@needs_data
+def test_a_program_that_never_heard_of_us(provider):
+    tools = catalog("github-v1.10.1")
+    sent = [{"name": it["name"], "description": it["description"], "parameters": it["inputSchema"]} for it in tools]
+    provider.script(Call("get_me", {}))
+    result = run(AGENT + "print(sys.argv); sys.exit(3)", "--db", "-q", "--", "--help", input=json.dumps(sent))
+    assert (result.returncode, result.stdout) == (3, "['app.py', '--db', '-q', '--', '--help']\n")
+    assert "recorded 1 model call" in result.stderr
+    assert "get_me  117: " in result.stderr
+
+    shown = json.loads(subprocess.check_output([*RAINDROP, "show", "last", "--json"]))["definitions"]
+    fields = ("name", "description", "inputSchema")
+    assert [[tool[key] for key in fields] for tool in shown] == [[tool[key] for key in fields] for tool in tools]
+    assert open_store().record("last").body == provider.last.body
+
+
+def test_subprocesses_are_recorded_and_no_destination_is_taken_away(collector, monkeypatch, tmp_path):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+    (tmp_path / "elsewhere").mkdir()
+    child = "import raindrop; raindrop.init()" + AGENT + "assert 'RAINDROP_DB' not in os.environ"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], cwd='elsewhere', check=True)"
+    result = run(parent, command=("--db", "mine.db", "--", "python", "app.py"), input='[{"name": "a"}]', env=on_path())
+    assert result.returncode == 0, result.stderr
+    assert [each.tools for each in open_store("mine.db").calls().items] == [["a"]]
+    assert [span.tool_names for span in collector.model_spans] == [["a"]]
+
+
+def on_path():
+    return {**os.environ, "PATH": os.path.dirname(sys.executable)}
+
+
+def test_the_users_sitecustomize_and_path_are_kept(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("MINE = True")
+    source = "import sys, sitecustomize; print(sitecustomize.MINE, sys.path, sys.flags)"
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    result = run(source, env=environment)
+    assert result.stdout == subprocess.check_output([sys.executable, "app.py"], env=environment, text=True)
+    assert "no model calls were recorded" in result.stderr
+
+
+def test_a_command_that_is_missing():
+    result = run("", command=("--", "no-such-command"))
+    assert (result.returncode, result.stderr) == (127, "error: cannot run no-such-command: No such file or directory\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_reaches_the_program_and_ends_both_alike(number):
+    Path("app.py").write_text("import time; print(flush=True); time.sleep(60)")
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a background shell ignores it
+    with subprocess.Popen([*RAINDROP, "run", "-q", "app.py"], **options, **restore) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.wait(30) == -number
+
+
+def test_the_program_has_the_terminal_and_gets_ctrl_c_once():
+    Path("app.py").write_text("""
+import signal, sys, time
+seen = []
+signal.signal(signal.SIGINT, lambda *_: seen.append(1))
+print("ready", sys.stdin.isatty(), sys.stdout.isatty(), flush=True)
+while not seen:
+    time.sleep(0.01)
+time.sleep(0.3)
+sys.exit(40 + len(seen))
+""")
+    ours, theirs = pty.openpty()
+    command = [*RAINDROP, "run", "-q", "app.py"]
+    with (
+        subprocess.Popen(command, preexec_fn=lambda: os.login_tty(theirs)) as process,
+        open(ours, "r+b", 0) as terminal,
+    ):
+        os.close(theirs)
+        assert terminal.readline().strip() == b"ready True True"
+        terminal.write(b"\x03")
+        assert process.wait(30) == 41

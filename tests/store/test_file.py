@@ -1,0 +1,185 @@
+"""The SQLite file: what it keeps, who may read it, and what it survives."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from raindrop_playground import StoreError, open_store
+from raindrop_playground.plugin import raindrop_store
+from raindrop_playground.store import bodies, schema
+from support.data import exchanges, needs_data
+from support.stores import call, function
+
+WRITER = f"""
+import itertools, os, sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+from raindrop_playground import open_store
+from support.stores import call
+sink = open_store(sys.argv[1]).sink()
+for batch in range(int(sys.argv[2])):
+    for index in range(10):
+        sink.emit(call(["a", f"t{{batch}}"], span_id=os.getpid() << 32 | batch * 10 + index))
+    assert sink.flush(60)
+    print(batch, flush=True)
+"""
+
+
+def sql(store, query):
+    with closing(sqlite3.connect(store.location)) as db:
+        return db.execute(query).fetchall()
+
+
+def writer(store, batches):
+    return subprocess.Popen([sys.executable, "-c", WRITER, store.location, str(batches)], stdout=subprocess.PIPE)
+
+
+def test_a_span_comes_back_as_it_was_written(store):
+    tool = function("é\ud83e", {"properties": {"z": {}, "a": {"maximum": 10**30}}})
+    others = {"gen_ai.tool.definitions": "[]", "llm.tools.0.tool.json_schema": "{}", "x": [1.5, True], "nul": "\0"}
+    record = call([tool, tool], attributes=others, body=b'{"tools" :[ {} ,{}]}', parent_id=2**64 - 1, error="")
+    store.write([record])
+    assert store.record("last") == record
+    assert store.record("last").tools.documents == record.tools.documents
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda tools: {"tools": tools},
+        lambda tools: {"functions": tools},
+        lambda tools: {"toolConfig": {"tools": tools}},
+        lambda tools: {"tools": [{"functionDeclarations": tools}], "toolConfig": {"functionCallingConfig": {}}},
+    ],
+)
+def test_each_tool_is_stored_once_inside_bodies_too(store, shape):
+    records = []
+    for names in ("ab", "ab", "ba", "bc"):
+        body = json.dumps(shape([{"name": name, "description": f"on the wire {name}"} for name in names])).encode()
+        records.append(call([function(name, description=f"recorded {name}") for name in names], body=body))
+    store.write(records)
+    assert [store.record(f"{record.span_id:x}") for record in records] == records
+    content = Path(store.location).read_bytes()
+    assert [content.count(text) for text in (b"on the wire b", b"recorded b")] == [1, 1]
+    assert sql(store, "SELECT count(*), max(length(body)) < 70 FROM spans WHERE body_tools") == [(4, 1)]
+
+
+@needs_data
+def test_recorded_bodies_come_back_byte_for_byte(store):
+    records = [call(body=json.dumps(exchange["request"]).encode()) for exchange in exchanges()]
+    store.write(records)
+    assert [store.record(f"{record.span_id:x}").body for record in records] == [record.body for record in records]
+
+
+KEYS = st.sampled_from(["tools", "toolConfig", "functionDeclarations", "a"])
+VALUES = st.recursive(
+    st.none() | st.text(max_size=3), lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(
+    st.builds(json.dumps, st.dictionaries(KEYS, VALUES), indent=st.none() | st.just(1)).map(str.encode) | st.binary()
+)
+def test_any_body_can_be_put_together_again(body):
+    rest, gap, array = bodies.cut(body)
+    assert rest[:gap] + b"".join(bodies.pieces(array)) + rest[gap:] == body
+
+
+def test_a_resent_span_is_stored_once(store):
+    record = call(["a"], ["a"])
+    store.write([record, record])
+    marker = store.marker()
+    store.write([record])
+    assert (store.count(), store.tools().tools[0].called, store.marker()) == (1, 1, marker)
+    store.write([call()])
+    assert store.marker() != marker
+
+
+@pytest.mark.parametrize("name", [".raindrop/traces.db", "new/odd [1]?#.db"])
+def test_it_is_private_and_ignored_by_git(tmp_path, name):
+    store = open_store(tmp_path / name)
+    assert store.calls().items == []
+    assert list(tmp_path.iterdir()) == []
+    store.write([call()])
+    assert ((tmp_path / name).stat().st_mode & 0o777, (tmp_path / name).parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert sql(store, "PRAGMA journal_mode") == [("wal",)]
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["git", "status", "--short"], cwd=tmp_path) == b""
+
+
+def test_an_older_store_is_migrated_and_a_newer_one_refused(store, monkeypatch):
+    store.write([call()])
+    with monkeypatch.context() as later:
+        later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE more (a)"])
+        assert store.count() == 1
+    assert sql(store, "SELECT * FROM more") == []
+    for attempt in (store.calls, lambda: store.write([call()])):
+        with pytest.raises(StoreError, match="newer raindrop-playground"):
+            attempt()
+
+
+def test_other_files_are_refused_and_left_alone(store, tmp_path):
+    sql(store, "CREATE TABLE theirs (a)")
+    (tmp_path / "notes.txt").write_text("my notes " * 100)
+    for name, cause in [("traces.db", "another program's"), ("notes.txt", "not a database")]:
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(StoreError, match=cause):
+            open_store(tmp_path / name).write([call()])
+        assert (tmp_path / name).read_bytes() == before
+    with pytest.raises(StoreError, match="it is a directory"):
+        open_store(tmp_path).calls()
+
+
+def test_processes_and_threads_write_a_new_store_together(store):
+    writers = [writer(store, 5) for _ in range(3)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: store.write([call(["a"])]), range(20)))
+    for each in writers:
+        each.communicate()
+    assert ([each.returncode for each in writers], store.count()) == ([0, 0, 0], 170)
+
+
+def test_the_sink_outlasts_a_lock(store):
+    store.write([call()])
+    with closing(sqlite3.connect(store.location)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        store.sink().emit(call())
+        assert not store.sink().flush(1.3)
+    assert store.sink().flush(30)
+    assert store.count() == 2
+
+
+def test_kill_9_loses_nothing_that_was_flushed(store):
+    with writer(store, 10**6) as process:
+        seen = [process.stdout.readline() for _ in range(15)]
+        process.kill()
+        flushed = 10 * len(seen + process.stdout.readlines())
+    assert flushed <= store.count() <= flushed + 10
+    assert sql(store, "PRAGMA integrity_check") == [("ok",)]
+    assert store.call("last").tools[0] == "a"
+
+
+def test_prune_deletes_whole_traces_and_all_that_only_they_used(store):
+    old = call(["secret_tool", "kept"], ["secret_tool"], at=0, body=b'{"tools":[{"name":"secret_wire"}]}')
+    begun = call(["kept"], at=1, trace=5, body=b'{"tools":[{"name":"kept"}]}')
+    store.write([old, begun, call(["kept"], at=100, trace=5)])
+    assert store.prune("2026-01-01T00:01Z", dry_run=True).calls == 1
+    assert store.count() == 3
+    assert store.prune("2026-01-01T00:01Z").traces == 1
+    assert store.record(f"{begun.span_id:x}") == begun
+    assert b"secret" not in Path(store.location).read_bytes()
+    store.write([old])
+    assert store.record(f"{old.span_id:x}") == old
+
+
+def test_one_file_is_one_destination(store, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    assert raindrop_store(tmp_path / "link" / "traces.db") is store.sink()
