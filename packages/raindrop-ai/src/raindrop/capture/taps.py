@@ -98,9 +98,9 @@ def end_finished_taps() -> None:
     for recording in list(_open):
         with contained("reading a response"):
             call, chunks = recording.call, recording.chunks[:]
-            if chunks and call.format:
-                if call.format.read_response(call.request, recording.payload(chunks), recording.content_type).complete:
-                    recording.end()
+            read = call.format.read_response if call.format and chunks else None
+            if read and read(call.request, recording.payload(chunks), recording.content_type).complete:
+                recording.end()
 
 
 def end_open_taps() -> None:

@@ -62,7 +62,7 @@ class Exchange:
 
     def begin(self) -> ModelCall | None:
         if self.call is None:
-            self.call = begin_call(self.sdk, self.client, self.format, _provider(self.sdk, type(self.client)))
+            self.call = begin_call(self.sdk, self.client, self.format, provider_of(self.sdk, self.client.__class__))
         return self.call
 
     def sending(self, request: Any) -> None:
@@ -162,6 +162,6 @@ _CLOUDS = {
 
 
 @functools.lru_cache(maxsize=64)
-def _provider(sdk: str, client_type: type) -> str:
+def provider_of(sdk: str, client_type: type) -> str:
     lineage = " ".join(each.__name__ for each in client_type.__mro__)
     return next((provider for word, provider in _CLOUDS.items() if word in lineage), sdk)
