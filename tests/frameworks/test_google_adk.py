@@ -124,7 +124,8 @@ def test_beside_its_own_tracing_we_add_the_list_and_no_usage(provider):
         alone = spans()
         raindrop.init()
         beside = spans()
-        print(json.dumps([tokens(beside) - tokens(alone), [listed(span) for span in beside if listed(span) is not None]]))
+        lists = [names for names in map(listed, beside) if names is not None]
+        print(json.dumps([tokens(beside) - tokens(alone), lists]))
     """
     provider.script(*[Call("lookup", {"city": "Oslo"}), "Done"] * 2)
     assert json.loads(run_python(source, provider.url).stdout) == [0, [["lookup"]] * 2]

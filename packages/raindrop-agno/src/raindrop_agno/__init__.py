@@ -139,7 +139,7 @@ def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
 
 
 def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
-    """A whole tool loop in which no request was made or seen: the cache answered, or the model has a loop of its own."""
+    """A whole tool loop with no request in it: the cache answered, or the model has a loop of its own."""
     request, response = _describe(call, responses)
     if not call.instance.cache_response:
         request.source = "agno.agent.tools"

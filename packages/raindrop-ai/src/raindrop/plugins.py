@@ -61,8 +61,8 @@ class Hooks:
     """A plugin is a module in the entry-point group `raindrop`. Loading it must not import its SDK."""
 
     @hookspec
-    def raindrop_integration(self) -> Integration | None:
-        """Declare an SDK or a framework."""
+    def raindrop_integration(self) -> Integration | list[Integration] | None:
+        """Declare an SDK or a framework, or several."""
 
     @hookspec(firstresult=True)
     def raindrop_store(self, path: Path) -> "Sink | None":
@@ -83,10 +83,11 @@ def manager() -> pluggy.PluginManager:
 
 
 def integrations() -> list[Integration]:
-    found = []
+    found: list[object] = []
     for plugin in manager().hook.raindrop_integration.get_hookimpls():
         with contained(f"the plugin {plugin.plugin_name}"):
-            found.append(plugin.function())
+            declared = plugin.function()
+            found += declared if isinstance(declared, list) else [declared]
     return [integration for integration in found if isinstance(integration, Integration)]
 
 

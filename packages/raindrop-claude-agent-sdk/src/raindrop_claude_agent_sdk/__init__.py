@@ -1,0 +1,146 @@
+"""Tool capture for the Claude Agent SDK, whose model calls are made by a subprocess."""
+
+import dataclasses
+import functools
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any, TypeVar, cast
+
+from raindrop.capture import bindings, frames
+from raindrop.capture.activation import Activation, follow
+from raindrop.capture.bindings import Binding
+from raindrop.capture.overrides import Declarations
+from raindrop.capture.routing import route_for
+from raindrop.factory import FrameworkIntegration
+from raindrop.guard import contained
+from raindrop.plugins import Integration, Seam, hookimpl
+
+__all__ = ["RaindropClaudeAgentSDK", "create_raindrop_claude_agent_sdk"]
+
+T = TypeVar("T")
+
+_NAME = "claude-agent-sdk"
+_TRANSPORT = "claude_agent_sdk._internal.transport.subprocess_cli"
+
+
+class RaindropClaudeAgentSDK(FrameworkIntegration):
+    integration = _NAME
+
+    def wrap(self, target: T, tools: Declarations | None = None) -> T:
+        """Takes `query`, and returns one to call instead; or a `ClaudeSDKClient` before it connects, and returns it."""
+        if callable(target):
+            binding = self.binding_with(tools)
+            return cast(T, functools.wraps(target)(lambda *args, **kwargs: _under(binding, target, args, kwargs)))
+        if getattr(target, "_transport", None):
+            raise ValueError("wrap a ClaudeSDKClient before it connects: its requests cannot be seen afterwards")
+        return super().wrap(target, tools)
+
+
+create_raindrop_claude_agent_sdk = RaindropClaudeAgentSDK
+
+
+class _Wrapped(frames.Frame):
+    """Tells a transport that connects inside it whose it is."""
+
+    def __init__(self, binding: Binding) -> None:
+        super().__init__("scope", frames.current())
+        self.binding = binding
+
+
+def _under(binding: Binding, function: Any, args: Any, kwargs: Any) -> Any:
+    return follow(Activation(_Wrapped(binding)), lambda result, error: None, function, args, kwargs)
+
+
+def _on_client_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    binding = bindings.bound.get(id(instance))
+    return _under(binding, wrapped, args, kwargs) if binding else wrapped(*args, **kwargs)
+
+
+async def _on_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    with contained("starting a Claude session"):
+        frame = frames.current()
+        binding = frame.binding if isinstance(frame, _Wrapped) else bindings.everywhere.get(_NAME)
+        route = route_for(
+            _NAME, frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+        )
+        if route and not hasattr(instance, "_raindrop"):
+            from raindrop_claude_agent_sdk.session import Session
+
+            options = instance._options
+            instance._raindrop = session = Session(_NAME, binding, route.privacy.now(), options.env)
+            instance._options = dataclasses.replace(options, env={**options.env, **session.environment})
+    try:
+        return await wrapped(*args, **kwargs)
+    except BaseException as error:
+        _close(instance, error)
+        raise
+
+
+def _on_write(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    with contained("reading a Claude prompt"):
+        if session := getattr(instance, "_raindrop", None):
+            session.sent(args[0])
+    return wrapped(*args, **kwargs)
+
+
+def _on_read(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    messages, session = wrapped(*args, **kwargs), getattr(instance, "_raindrop", None)
+    return _watch(messages, session) if session else messages
+
+
+async def _watch(messages: Any, session: Any) -> AsyncIterator[Any]:
+    async with aclosing(messages):
+        try:
+            async for message in messages:
+                with contained("reading a Claude message"):
+                    await session.received(message)
+                yield message
+        except Exception as error:
+            with contained("ending a Claude session"):
+                session.close(error)
+            raise
+
+
+async def _on_close(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return await wrapped(*args, **kwargs)
+    finally:
+        _close(instance)
+
+
+def _close(transport: Any, error: BaseException | None = None) -> None:
+    with contained("ending a Claude session"):
+        if session := vars(transport).pop("_raindrop", None):
+            session.close(error)
+
+
+def _declare(tool: Any) -> list[Any] | None:
+    """An in-process tool, under its own name: the server that holds it is not known here."""
+    import claude_agent_sdk
+
+    if not isinstance(tool, claude_agent_sdk.SdkMcpTool):
+        return None
+    schema = claude_agent_sdk._build_input_schema(tool)
+    return [{"name": tool.name, "description": tool.description, "inputSchema": schema}]
+
+
+INTEGRATION = Integration(
+    name=_NAME,
+    distribution="claude-agent-sdk",
+    module="claude_agent_sdk",
+    requires="0.2.205",
+    package="raindrop-claude-agent-sdk",
+    seams=[
+        Seam("claude_agent_sdk.client", "ClaudeSDKClient.connect", _on_client_connect),
+        Seam(_TRANSPORT, "SubprocessCLITransport.connect", _on_connect),
+        Seam(_TRANSPORT, "SubprocessCLITransport.write", _on_write),
+        Seam(_TRANSPORT, "SubprocessCLITransport.read_messages", _on_read),
+        Seam(_TRANSPORT, "SubprocessCLITransport.close", _on_close),
+    ],
+    declare=_declare,
+)
+
+
+@hookimpl
+def raindrop_integration() -> Integration:
+    return INTEGRATION

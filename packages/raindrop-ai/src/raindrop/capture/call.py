@@ -92,12 +92,17 @@ class ModelCall:
         status: int | None = None,
         error: BaseException | None = None,
         end_ns: int | None = None,
+        left: bool = False,
     ) -> None:
-        """End with what arrived of the response, if anything, and what the caller was thrown, if anything."""
+        """End with what arrived of the response, if anything, and what the caller was thrown, if anything.
+
+        `left` says that the caller stopped reading, as some do once they have the answer.
+        """
         response = _NO_RESPONSE
         with contained("reading a response"):
             if self.format and payload is not None:
                 response = self.format.read_response(self.request, payload, content_type)
+                response.complete = response.complete or (left and response.answered)
         if status is not None and status >= 300:
             self.attributes["http.response.status_code"] = status
             kind, message = response.error or (UNTYPED_ERROR, "")

@@ -35,7 +35,7 @@ class Frame:
         self.open = True
         self.quotable = True  # false once a call inside has failed with a message that may not be recorded
         self.claimed = False  # of a model frame: a seam saw its request
-        # For a framework that writes tools into the prompt text: those tools and their source, asked for if none is sent.
+        # The tools that a framework writes into the prompt text, with their source. Asked for if none is sent.
         self.in_prompt: InPrompt | None = parent.in_prompt if parent and kind in ("model", "scope") else None
         self.owners: tuple[Recorder, ...] = with_owner(parent.owners if parent else (), recorder)
         self.identity: Json = {**(parent.identity if parent else {}), **(identity or {})}

@@ -30,13 +30,13 @@ class _Recording:
         self.chunks: list[Any] = []
         self.last_ns = time_ns()
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | None = None, *, exhausted: bool = False) -> None:
         if _open.pop(self, False) is None:
             payload = None
             with contained("decoding a response"):
                 payload = self.payload(self.chunks)
-            end_ns = None if error else self.last_ns
-            self.call.finish(payload, self.content_type, status=self.status, error=error, end_ns=end_ns)
+            end_ns, left = None if error else self.last_ns, not exhausted and error is None
+            self.call.finish(payload, self.content_type, status=self.status, error=error, end_ns=end_ns, left=left)
 
 
 class Tap:
@@ -70,7 +70,7 @@ class Tap:
         except BaseException as error:
             self.end(None if isinstance(error, GeneratorExit) else error)
             raise
-        self.end()
+        self.end(exhausted=True)
 
     async def afollow(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
         recording, append = self._recording, self._recording.chunks.append
@@ -82,7 +82,7 @@ class Tap:
         except BaseException as error:
             self.end(None if isinstance(error, GeneratorExit) else error)
             raise
-        self.end()
+        self.end(exhausted=True)
 
     def close(self) -> None:
         """The caller closed the response. If that is the clean-up of a cancellation, the call was cancelled."""
@@ -99,7 +99,7 @@ def end_finished_taps() -> None:
         with contained("reading a response"):
             call, chunks = recording.call, recording.chunks[:]
             read = call.format.read_response if call.format and chunks else None
-            if read and read(call.request, recording.payload(chunks), recording.content_type).complete:
+            if read and read(call.request, recording.payload(chunks), recording.content_type).answered:
                 recording.end()
 
 

@@ -53,6 +53,13 @@ class Response(msgspec.Struct, kw_only=True):
     tools: Offered | None = None  # replaces the request's list, where only the response shows it
     source: str | None = None  # the source of that list
 
+    @property
+    def answered(self) -> bool:
+        """Nothing that we record is still to come, though a stream's closing event may be."""
+        return self.complete or bool(
+            self.usage and self.messages and all(m.get("finish_reason") for m in self.messages)
+        )
+
 
 class Format(Protocol):
     """One wire format. Reading takes what was on the wire and needs no SDK."""

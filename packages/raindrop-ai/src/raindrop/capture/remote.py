@@ -1,0 +1,41 @@
+"""The run of an agent that works in another process, and tells of its steps in events."""
+
+from raindrop.capture.activation import UNSET
+from raindrop.capture.call import ModelCall
+from raindrop.capture.routing import route_for
+from raindrop.capture.scopes import Scope
+from raindrop.formats.model import Format
+
+
+class RemoteRun:
+    """Its frames are never current, and stay open: a step may be told of after its parent has ended."""
+
+    def __init__(self, integration: str, scope: Scope) -> None:
+        self.integration, self.scope = integration, scope
+        self._tools: dict[str, Scope] = {}
+
+    def start_tool(self, call_id: str, name: str, arguments: object, inside: str | None = None) -> None:
+        """`inside` is the id of the tool call, such as a sub-agent's, that this one is part of."""
+        if call_id not in self._tools:
+            tool = Scope("tool", name, integration=self.integration, parent=self._within(inside), input=arguments)
+            tool.attributes["gen_ai.tool.call.id"] = call_id
+            self._tools[call_id] = tool
+
+    def end_tool(self, call_id: str, result: object, failure: str | None = None) -> None:
+        if tool := self._tools.get(call_id):
+            tool.end(UNSET if result is None else result, failure)
+
+    def start_call(
+        self, provider: str, wire_format: Format | None = None, inside: str | None = None, start_ns: int | None = None
+    ) -> ModelCall | None:
+        frame = self._within(inside)
+        route = route_for(self.integration, frame.owners)
+        return ModelCall(route, provider, wire_format, frame=frame, start_ns=start_ns) if route else None
+
+    def end(self, output: object = None, error: BaseException | str | None = None) -> None:
+        for tool in self._tools.values():
+            tool.end()
+        self.scope.end(UNSET if output is None else output, error)
+
+    def _within(self, call_id: str | None) -> Scope:
+        return self._tools.get(call_id or "", self.scope)

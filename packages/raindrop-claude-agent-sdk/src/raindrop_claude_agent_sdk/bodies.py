@@ -1,0 +1,78 @@
+"""The request and response bodies that the CLI logs when asked: the only place where its model's tools can be seen."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from raindrop.tools.jsonio import Json, dumps, loads
+
+VARIABLE = "OTEL_LOG_RAW_API_BODIES"
+_MEMORY = "/dev/shm"
+
+
+@dataclass
+class Logged:
+    body: bytes
+    start_ns: int
+
+
+class BodyLog:
+    """A folder of `*.request.json` and `*.response.json`, and an index that pairs them once a call has succeeded."""
+
+    def __init__(self, folder: Path, *, ours: bool) -> None:
+        self.folder, self.ours = folder, ours
+        self.remove = weakref.finalize(self, _remove, folder if ours else None, os.getpid())
+        self.requests: dict[str, Logged] = {}  # not yet paired, by file name
+        self.answered: list[tuple[Json, Logged, Json | None]] = []  # the index's entry, the request, the response
+        self._entries: list[Json] = []
+        self._index = folder / "index.jsonl"
+        self._offset = self._index.stat().st_size if self._index.exists() else 0
+
+    @classmethod
+    def open(cls, environment: Mapping[str, str]) -> "BodyLog | None":
+        """A private folder, in memory where there is such a place. A setting of the program's own stands."""
+        setting = environment.get(VARIABLE, os.environ.get(VARIABLE))
+        if setting:
+            return cls(Path(setting.removeprefix("file:")), ours=False) if setting.startswith("file:") else None
+        place = _MEMORY if os.access(_MEMORY, os.W_OK) else None
+        return cls(Path(tempfile.mkdtemp(prefix="raindrop-", dir=place)), ours=True)
+
+    def collect(self) -> None:
+        """Move what has been written into memory."""
+        if self._index.exists():
+            with self._index.open("rb") as index:
+                index.seek(self._offset)
+                lines = [line for line in index if line.endswith(b"\n")]
+            self._offset += sum(map(len, lines))
+            self._entries += map(loads, lines)
+        names = {entry["request_file"] for entry in self._entries}
+        for name in names | {path.name for path in self.folder.glob("*.request.json") if self.ours}:
+            path = self.folder / Path(name).name
+            if name not in self.requests and path.exists():
+                start_ns = path.stat().st_mtime_ns
+                if (body := self._take(path)) is not None:
+                    body.pop("betas", None)  # sent as a header
+                    self.requests[name] = Logged(dumps(body).encode(), start_ns)
+        for entry in [entry for entry in self._entries if entry["request_file"] in self.requests]:
+            self._entries.remove(entry)
+            request = self.requests.pop(entry["request_file"])
+            self.answered.append((entry, request, self._take(self.folder / Path(entry["response_file"]).name)))
+            self.requests = {name: each for name, each in self.requests.items() if each.body != request.body}  # retries
+
+    def _take(self, path: Path) -> Json | None:
+        try:
+            content: Json = loads(path.read_bytes())
+        except (OSError, ValueError):
+            return None  # still being written
+        if self.ours:
+            path.unlink()
+        return content
+
+
+def _remove(folder: Path | None, owner: int) -> None:
+    if folder and os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,165 @@
+"""One CLI process: its messages give the runs and the tool spans, and its body log the model spans."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import anyio
+
+from raindrop.capture import frames
+from raindrop.capture.activation import UNSET
+from raindrop.capture.bindings import Binding
+from raindrop.capture.privacy import Privacy
+from raindrop.capture.remote import RemoteRun
+from raindrop.capture.scopes import open_run
+from raindrop.formats import get_format
+from raindrop.formats.model import Request, Response
+from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.model import Unknown
+from raindrop_claude_agent_sdk.bodies import VARIABLE, BodyLog, Logged
+
+LOG_SECONDS = 1.0
+"""The CLI logs a call just after it reports it. A turn's result waits this long for that, and usually a few ms."""
+
+
+@dataclass
+class _Answer:
+    """One model response, which arrives as a message for each block."""
+
+    message: Json
+    inside: str | None
+    start_ns: int
+    end_ns: int = field(default_factory=time.time_ns)
+
+
+class Session:
+    def __init__(
+        self, integration: str, binding: Binding | None, privacy: Privacy, environment: Mapping[str, str]
+    ) -> None:
+        self._integration, self._binding = integration, binding
+        self._log = BodyLog.open(environment) if privacy.tools and privacy.messages else None
+        self.environment = {VARIABLE: f"file:{self._log.folder}"} if self._log else {}
+        self._run: RemoteRun | None = None
+        self._last: RemoteRun | None = None
+        self._answers: dict[str, _Answer] = {}  # not yet recorded, by message id
+        self._prompts: dict[str, bytes] = {}  # that this turn's tool calls passed on, by their ids
+        self._id: str | None = None
+        self._idle_ns = time.time_ns()
+
+    def sent(self, line: str) -> None:
+        if self._run is None and (message := loads(line)).get("type") == "user":
+            self._begin(message["message"]["content"])
+
+    async def received(self, message: Json) -> None:
+        kind, inside = message.get("type"), message.get("parent_tool_use_id")
+        self._id = message.get("session_id") or self._id
+        if kind == "assistant":
+            self._heard(self._run or self._begin(), message["message"], inside)
+        elif kind == "user" and self._run and isinstance(blocks := message["message"]["content"], list):
+            self._idle_ns = time.time_ns()
+            for block in (block for block in blocks if block.get("type") == "tool_result"):
+                result = block.get("content")
+                self._run.end_tool(block["tool_use_id"], result, str(result) if block.get("is_error") else None)
+        if kind in ("assistant", "user", "result"):
+            self._record_logged()
+        if kind == "result":
+            deadline = time.monotonic() + LOG_SECONDS
+            while self._log and self._answers and time.monotonic() < deadline:
+                await anyio.sleep(0.002)
+                self._record_logged()
+            failure = str(message.get("result") or message.get("subtype")) if message.get("is_error") else None
+            self._end(None if failure else message.get("result"), failure, unanswered=failure is not None)
+
+    def close(self, error: BaseException | None = None) -> None:
+        try:
+            self._record_logged(closing=True)
+            self._end(None, error, unanswered=True)
+        finally:
+            if self._log:
+                self._log.remove()
+
+    def _begin(self, prompt: object = UNSET) -> RemoteRun:
+        # Without a prompt the agent has gone on by itself, and the task that reads for it has no turn's context.
+        parent = self._last.scope.parent if prompt is UNSET and self._last else frames.current()
+        scope = open_run(self._integration, "claude", self._binding, input=prompt, session_id=self._id, parent=parent)
+        self._run = self._last = RemoteRun(self._integration, scope)
+        self._prompts = {}
+        self._idle_ns = time.time_ns()
+        return self._run
+
+    def _heard(self, run: RemoteRun, message: Json, inside: str | None) -> None:
+        if message.get("model") == "<synthetic>":  # the CLI's own words, about an error
+            return
+        for block in message["content"]:
+            if block.get("type") == "tool_use":
+                run.start_tool(block["id"], block["name"], block.get("input"), inside)
+                if isinstance(prompt := block["input"].get("prompt"), str):
+                    self._prompts[block["id"]] = dumps(prompt)[1:-1].encode()
+        answer = self._answers.setdefault(message["id"], _Answer({"content": []}, inside, self._idle_ns))
+        answer.message = {**message, "content": [*answer.message["content"], *message["content"]]}
+        answer.end_ns = time.time_ns()
+
+    def _record_logged(self, *, closing: bool = False) -> None:
+        if not self._log:
+            return
+        self._log.collect()
+        waiting, self._log.answered = self._log.answered, []
+        for entry, request, response in waiting:
+            if self._id and entry.get("session_id") != self._id and not self._log.ours:
+                continue  # another session's, in the program's own folder
+            answer = self._answers.get(entry["message_id"])
+            inside = answer.inside if answer else self._delegation(entry, request)
+            if answer is None and inside is None and self._run and not closing:
+                self._log.answered.append((entry, request, response))  # its messages will say whose call it was
+                continue
+            if not response or response.get("id") != entry["message_id"]:
+                response = answer.message if answer else None
+            end_ns = int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1e9)
+            self._record(request, response, inside, request.start_ns, end_ns)
+            self._answers.pop(entry["message_id"], None)
+
+    def _delegation(self, entry: Json, request: Logged) -> str | None:
+        """A sub-agent's last answer is not forwarded. Its request begins with the prompt that it was given."""
+        if not str(entry.get("query_source")).startswith("agent"):
+            return None
+        given = (call_id for call_id, prompt in reversed(self._prompts.items()) if prompt in request.body)
+        return next(given, None)
+
+    def _end(self, output: object, error: BaseException | str | None, *, unanswered: bool) -> None:
+        run, self._run = self._run, None
+        self._record_logged()
+        requests = list({each.body: each for each in self._log.requests.values()}.values()) if self._log else []
+        for answer in self._answers.values():  # cut short, or never logged
+            request = requests.pop() if unanswered and len(requests) == len(self._answers) == 1 else None
+            self._record(request, answer.message, answer.inside, answer.start_ns, answer.end_ns)
+        self._answers = {}
+        if self._log and unanswered:
+            self._log.requests = {}
+            for request in requests:
+                self._record(request, None, None, request.start_ns, time.time_ns(), error)
+        if run:
+            run.scope.note({"claude.session_id": self._id})
+            run.end(output, error)
+
+    def _record(
+        self,
+        request: Logged | None,
+        response: Json | None,
+        inside: str | None,
+        start_ns: int,
+        end_ns: int,
+        error: object = None,
+    ) -> None:
+        wire_format = get_format("anthropic")
+        call = self._last.start_call("anthropic", wire_format, inside, start_ns) if self._last else None
+        if call is None:
+            return
+        if request:
+            call.sending(request.body, "/v1/messages")
+        else:
+            call.request = Request(tools=Unknown("claude_agent_sdk.request_not_logged"))
+        if response:
+            call.finish(dumps(response).encode(), "application/json", end_ns=max(start_ns, end_ns))
+        else:
+            call.end(Response(complete=False, error=("error", str(error)) if error else None), end_ns=end_ns)
