@@ -110,16 +110,18 @@ def _documents(payload: bytes) -> Iterator[Any]:
 
 def _frames(payload: bytes) -> Iterator[Json]:
     """An AWS event stream, as `{event or exception type: payload}`. Checksums are the SDK's business."""
-    start = 0
+    start, last_block = 0, None
     while start + _PRELUDE.size <= len(payload):
         length, headers_length = _PRELUDE.unpack_from(payload, start)
         body, end = start + _PRELUDE.size + headers_length, start + length
         if not body + 4 <= end <= len(payload):
             return
-        headers = {
-            match[1]: payload[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
-            for match in _STRING_HEADER(payload, start + _PRELUDE.size, body)
-        }
+        if (block := payload[start + _PRELUDE.size : body]) != last_block:  # most frames repeat the one before
+            last_block = block
+            headers = {
+                match[1]: block[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
+                for match in _STRING_HEADER(block)
+            }
         if kind := headers.get(b"event-type") or headers.get(b"exception-type"):
             yield from ({kind: event} for event in _object(payload[body : end - 4]))
         elif code := headers.get(b"error-code"):
