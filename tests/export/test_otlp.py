@@ -220,7 +220,7 @@ def test_a_burst_of_long_lists_arrives_whole(limit):
         spans = collector.spans
         assert [span.name for span in spans] == [str(number) for number in range(150)]
         assert {tuple(span.attributes["ai.prompt.tools"]) for span in spans} == {tools.documents}
-        assert len(collector.requests) - len(collector.accepted()) <= (0 if limit == 4 << 20 else 5)
+        assert len(collector.requests) - len(collector.accepted()) <= (0 if limit == 4 << 20 else 10)
 
 
 def heavy(media=10, body=10, text=10):

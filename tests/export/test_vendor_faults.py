@@ -129,9 +129,9 @@ def test_span_postprocess_callback_edits_what_leaves(chat, init, collector, span
     init(span_postprocess_callback=mask, app_git=False, wizard_session="w", bypass_otel_for_tools=True)
     for model in ("m", "breaks"):
         chat(model=model, messages=[{"role": "user", "content": "SECRET"}], tools=[function("f")])
-    (masked,) = spans()
+    masked, emptied = spans()
     assert (masked.attributes["gen_ai.input.messages"], masked.tool_names) == ("masked", ["f"])
-    assert len(collector.spans) == 2
+    assert emptied.attributes == {"raindrop.content.withheld": "all"}
     assert not any(b"SECRET" in request.body for request in collector.requests)
     assert [site for site, _ in contained_errors] == ["span_postprocess_callback"]
     contained_errors.clear()

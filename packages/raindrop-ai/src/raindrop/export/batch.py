@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, Generic, TypeVar
 
 from opentelemetry import context
@@ -122,6 +122,9 @@ class Batcher(Generic[T]):
         # No exit hook will run for this item. After one wait in vain, the program goes on until delivery resumes.
         if (self._mortal or _exiting) and not self._stalled:
             self._stalled = not self._wait(self._hurry(), monotonic() + EXIT_SECONDS)
+        elif self._unsent > 2 * self._batch_bytes and not self._failures:
+            # A busy caller that lets go of the GIL only for instants can starve our thread for seconds.
+            sleep(0.0001)
 
     def flush(self, timeout: float) -> bool:
         """True if all that was emitted is delivered within `timeout`, and nothing was lost since the last flush."""

@@ -38,7 +38,7 @@ class Encoder:
         span = Span(
             trace_id=record.trace_id.to_bytes(16),
             span_id=record.span_id.to_bytes(8),
-            parent_span_id=record.parent_id.to_bytes(8) if record.parent_id else None,
+            parent_span_id=record.parent_id.to_bytes(8) if record.parent_id else b"",
             flags=_SAMPLED_LOCAL,
             name=record.name,
             kind=Span.SPAN_KIND_CLIENT if record.client else Span.SPAN_KIND_INTERNAL,

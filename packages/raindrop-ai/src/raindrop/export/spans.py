@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from raindrop.capture import attributes as names
 from raindrop.capture.record import SpanRecord
 from raindrop.export.batch import Batcher
-from raindrop.tools.jsonio import dumps, loads
+from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
     """The span, and then less and less of it. Each says what it lacks, and all keep `ai.prompt.tools`."""
     yield record
     attributes, shed = record.attributes, []
-    steps = {
+    steps: dict[str, Callable[[Json], Json]] = {
         "media": _without_media,
         "body": functools.partial(_without, (names.BODY,)),
         "messages": functools.partial(_without, (*_TEXTS, "input.value", "output.value")),
@@ -70,11 +70,11 @@ def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
             yield replace(record, attributes={**attributes, names.SHED: shed.copy()})
 
 
-def _without(prefixes: tuple[str, ...], attributes: dict[str, Any]) -> dict[str, Any]:
+def _without(prefixes: tuple[str, ...], attributes: Json) -> Json:
     return {name: value for name, value in attributes.items() if not name.startswith(prefixes)}
 
 
-def _without_media(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_media(attributes: Json) -> Json:
     """Inline media lose their bytes, and keep their place in the conversation."""
     kept = {
         name: value
