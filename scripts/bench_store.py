@@ -3,17 +3,19 @@
     python scripts/bench_store.py sqlite [CALLS]       100,000 calls that each offer 117 tools
     python scripts/bench_store.py clickhouse [CALLS]   50,000 and 500,000 calls of 10 tools, on chdb
 
-Each time is the best of three. CPU time is given too, as it holds on a busy machine.
+A time on SQLite is the best of three. CPU time is given too, as it holds on a busy machine.
 """
 
+import gc
 import json
 import random
 import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -143,29 +145,45 @@ def clickhouse(folder, count=500_000):
 
     client = clickhouse_connect.get_client(interface="chdb", path=str(folder))
     client.command(TABLE.format(name="otel_traces"))
-    store, loaded, sent, used = Store(ClickHouse(client)), 0, 0, {}
-    for batch in batches(workload(count, draw(10), bodies=False), min(count // 10, 10_000)):
-        client.insert("otel_traces", exported_rows(batch))
-        sent += len(Encoder({}, {}).request(batch))
-        loaded += len(batch)
-        if loaded not in (count // 10, count):
-            continue
-        client.command("OPTIMIZE TABLE otel_traces FINAL")  # or merges would run beside the queries
-        plain, packed = client.query(
-            "SELECT sum(data_uncompressed_bytes), sum(bytes_on_disk) FROM system.parts "
-            "WHERE active AND table = 'otel_traces'"
-        ).first_row
-        print(f"{loaded:,} calls of 10 tools, from {LISTS} lists")
-        print(f"  bytes a call: {sent / loaded:,.0f} as OTLP, {plain / loaded:,.0f} in columns, ", end="")
-        print(f"{packed / loaded:,.0f} on disk")
-        for label, query in {"why": lambda: store.why("get_me"), "tools": store.tools}.items():
-            tracemalloc.start()
-            query()
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            spent = timed(f"{label} (Python's peak {peak / 1e6:.1f} MB)", query, repeat=1)
-            if (first := used.setdefault(label, spent)) != spent:
-                print(f"    {spent / first:.1f} times the CPU for 10 times the calls")
+    client.command("SYSTEM STOP MERGES")  # or they would run beside the queries
+    records = list(workload(count // 50, draw(10), bodies=False))
+    client.insert("otel_traces", exported_rows(records))
+    sizes = "SELECT sum(data_uncompressed_bytes), sum(bytes_on_disk) FROM system.parts WHERE table = 'otel_traces'"
+    sizes = [len(Encoder({}, {}).request(records)), *client.query(sizes).first_row]
+    sent, plain, packed = (size / len(records) for size in sizes)
+    print(f"Bytes a call of 10 tools: {sent:,.0f} as OTLP, {plain:,.0f} in columns, {packed:,.0f} on disk")
+
+    store, used = Store(ClickHouse(client)), {}
+    for copy in range(1, 50):  # the exported spans again, a day later each time and with new ids
+        client.command(
+            f"INSERT INTO otel_traces SELECT * REPLACE (Timestamp + INTERVAL {copy} DAY AS Timestamp, "
+            f"lower(hex(sipHash128(TraceId, {copy}))) AS TraceId, "
+            f"left(lower(hex(MD5(SpanId || '{copy}'))), 16) AS SpanId) "
+            "FROM (SELECT * FROM otel_traces WHERE Timestamp < toDateTime('2026-01-02', 'UTC'))"
+        )
+        if copy in (4, 49):
+            print(f"{(copy + 1) * len(records):,} calls, from {LISTS} lists")
+            for label, query in {"why": lambda: store.why("get_me"), "tools": store.tools}.items():
+                with peak_objects() as peak:
+                    spent = timed(label, query, repeat=1)
+                growth = spent / used.setdefault(label, spent)
+                print(f"    {growth:.1f} times the first; {peak[0]:,} more objects at most")
+    assert store.count() == 50 * len(records)
+
+
+@contextmanager
+def peak_objects():
+    """How many more memory blocks Python holds at the worst moment, sampled every 5 ms."""
+    gc.collect()
+    before, peak, done = sys.getallocatedblocks(), [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.005):
+            peak[0] = max(peak[0], sys.getallocatedblocks() - before)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield peak
+    done.set()
 
 
 if __name__ == "__main__":

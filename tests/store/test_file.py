@@ -68,7 +68,7 @@ def test_each_tool_is_stored_once_inside_bodies_too(store, shape):
     assert [store.record(f"{record.span_id:x}") for record in records] == records
     content = Path(store.location).read_bytes()
     assert [content.count(text) for text in (b"on the wire b", b"recorded b")] == [1, 1]
-    assert sql(store, "SELECT count(*), max(length(body)) < 70 FROM spans WHERE body_tools") == [(4, 1)]
+    assert sql(store, "SELECT count(*), max(length(body)) < 80 FROM spans WHERE body_tools") == [(4, 1)]
 
 
 @needs_data
@@ -183,3 +183,10 @@ def test_prune_deletes_whole_traces_and_all_that_only_they_used(store):
 def test_one_file_is_one_destination(store, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path)
     assert raindrop_store(tmp_path / "link" / "traces.db") is store.sink()
+
+
+def test_a_large_batch_and_a_long_body(store):
+    records = [call([f"t{index}"], ["a"]) for index in range(600)] + [call(body=b'{"a":"%s"}' % (b"long " * 9000))]
+    store.write(records)
+    assert (store.count(), store.why("a").counts["called"], store.record("last")) == (601, 600, records[-1])
+    assert sql(store, "SELECT max(length(body)) < 1000 FROM spans") == [(1,)]

@@ -1,6 +1,8 @@
 """Record the exact tools that a model was given on every OpenTelemetry model span.
 
 The names here are those of `raindrop.analytics`. They load on first use, so that `raindrop.tools` alone stays light.
+
+PYTEST_DONT_REWRITE, or pytest would warn when `raindrop run` has imported this first.
 """
 
 import importlib.util

@@ -1,6 +1,8 @@
 """Cuts the tools out of a request body, so that each is stored once and the body can be put back byte for byte."""
 
 import hashlib
+import zlib
+from collections import deque
 
 import msgspec
 from msgspec import Raw
@@ -20,7 +22,7 @@ _read_body = msgspec.json.Decoder(_Body).decode
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
-_recent: dict[int, tuple[bytes, str]] = {}  # by length: comparing bytes is many times cheaper than hashing them
+_recent: deque[tuple[bytes, str]] = deque(maxlen=16)
 
 
 def cut(body: bytes) -> tuple[bytes, int, bytes]:
@@ -34,13 +36,22 @@ def cut(body: bytes) -> tuple[bytes, int, bytes]:
     return body[:at] + body[at + len(array) :], at, array
 
 
+def pack(rest: bytes) -> bytes:
+    """A short one is not worth compressing. The first byte says which it is."""
+    return b"z" + zlib.compress(rest, 1) if len(rest) > 4096 else b"=" + rest
+
+
+def unpack(packed: bytes) -> bytes:
+    return zlib.decompress(packed[1:]) if packed.startswith(b"z") else packed[1:]
+
+
 def digest(array: bytes) -> str:
-    known = _recent.get(len(array))
-    if known is None or known[0] != array:
-        if len(_recent) >= 16:
-            _recent.clear()
-        known = _recent[len(array)] = array, "body:" + hashlib.sha256(array).hexdigest()[:32]
-    return known[1]
+    """Comparing with recent arrays is many times cheaper than hashing."""
+    for recent, its_digest in tuple(_recent):
+        if recent == array:
+            return its_digest
+    _recent.appendleft((array, found := "body:" + hashlib.sha256(array).hexdigest()[:32]))
+    return found
 
 
 def pieces(array: bytes) -> list[bytes]:

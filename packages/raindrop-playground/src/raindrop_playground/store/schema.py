@@ -15,7 +15,7 @@ APPLICATION_ID = 0x52447270  # "RDrp"
 # Append only: the file's `user_version` counts the steps that it has had.
 MIGRATIONS = [
     """
-    CREATE TABLE pieces (key INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+    CREATE TABLE pieces (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
     CREATE TABLE lists (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, pieces TEXT NOT NULL);
     CREATE TABLE traces (id TEXT PRIMARY KEY, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL) WITHOUT ROWID;
     CREATE INDEX traces_by_time ON traces (start_ns, id);
@@ -39,6 +39,7 @@ MIGRATIONS = [
     );
     CREATE INDEX calls_by_time ON calls (start_ns, id);
     CREATE INDEX calls_by_id ON calls (id);
+    CREATE INDEX calls_by_offer ON calls (offer, replay_of, start_ns);
     CREATE INDEX calls_by_trace ON calls (trace_id);
     CREATE INDEX calls_by_run ON calls (run, start_ns, id) WHERE run IS NOT NULL;
     CREATE INDEX calls_by_source ON calls (replay_of) WHERE replay_of IS NOT NULL;
@@ -85,7 +86,6 @@ def _create_file(path: Path) -> None:
 
 def _version(db: sqlite3.Connection, path: Path) -> int:
     """How many migrations the file has had; 0 if it is empty."""
-    found: int
     application, found, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
@@ -96,7 +96,7 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
             f"{path} was written by a newer raindrop-playground (schema {found}; this one reads up to "
             f"{len(MIGRATIONS)}): upgrade, or name another store"
         )
-    return found
+    return int(found)
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:

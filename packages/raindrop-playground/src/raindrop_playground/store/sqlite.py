@@ -1,7 +1,6 @@
 """The local store. Each operation has a connection of its own, so any thread or forked process may call."""
 
 import sqlite3
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import msgspec
 from raindrop.capture.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import Tool, ToolList
+from raindrop_playground.store import bodies
 from raindrop_playground.store.engine import Engine, Parameters, Position, Selection, TraceRow
 from raindrop_playground.store.schema import connect
 
@@ -33,14 +33,12 @@ class Sqlite(Engine):
 
     def write(self, records: Iterable[SpanRecord], patience: float = 30) -> None:
         """All or nothing. `patience` is how many seconds to wait for another process's lock."""
-        from raindrop_playground.store.writing import Transaction, prepare
+        from raindrop_playground.store.writing import insert, prepare
 
         rows = [prepare(record) for record in records]
         with connect(self.path, create=True, patience=patience) as db, db:
             db.execute("BEGIN IMMEDIATE")
-            transaction = Transaction(db)
-            for row in rows:
-                transaction.add(row)
+            insert(db, rows)
 
     def prune(self, before: int, *, dry_run: bool) -> tuple[int, ...]:
         """Delete the traces that ended before a time, and count their calls, their spans and them."""
@@ -157,6 +155,6 @@ def _record(db: sqlite3.Connection, row: sqlite3.Row, *, whole: bool) -> SpanRec
         if row["tools"]:
             record.tools = ToolList(map(_tool, _pieces(db, row["tools"])))
         if row["body"]:
-            rest, gap = zlib.decompress(row["body"]), row["body_gap"]
+            rest, gap = bodies.unpack(row["body"]), row["body_gap"]
             record.body = b"".join([rest[:gap], *_pieces(db, row["body_tools"]), rest[gap:]])
     return record

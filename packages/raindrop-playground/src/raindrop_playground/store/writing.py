@@ -1,10 +1,10 @@
 """Spans into rows. The costly part, `prepare`, is done before the store is locked."""
 
 import hashlib
+import itertools
 import sqlite3
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,13 +12,18 @@ import msgspec
 from raindrop.capture import attributes as names
 from raindrop.capture.mirror import TOOL_ATTRIBUTES
 from raindrop.capture.record import SpanRecord
-from raindrop.tools.jsonio import Json, dumps, encodable
+from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop_playground.store import bodies
 from raindrop_playground.store.arguments import called_names, parts_of, tool_calls
 from raindrop_playground.store.engine import ABOUT_OFFER, CALL_COLUMNS, LABELS, OFFER_COLUMNS, CallRow, Offer
 
 _OTHER_TOOLS = tuple(name for name in TOOL_ATTRIBUTES if not name.startswith("ai.prompt."))
 _SAME_OFFER = " AND ".join(f"{column} IS ?" for column in Offer.__struct_fields__)
+_RESENT = (
+    "SELECT trace_id, spans.id FROM json_each(?) AS new CROSS JOIN spans "
+    "ON trace_id = json_extract(new.value, '$[0]') AND spans.id = json_extract(new.value, '$[1]')"
+)
+_MOST_VALUES = sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER
 
 Shared = tuple[str, Callable[[], Iterable[bytes]]]  # a list's digest, and its pieces should it be new
 
@@ -50,17 +55,21 @@ def prepare(record: SpanRecord) -> Prepared:
         other_tools = "attributes:" + hashlib.sha256(b"".join(pairs)).hexdigest()[:32], lambda: pairs
     if body:
         body, gap, array = bodies.cut(body)
-        body = zlib.compress(body, 1)
+        body = bodies.pack(body)
         body_tools = (bodies.digest(array), lambda: bodies.pieces(array)) if array else None
 
     call, uses = None, Counter[tuple[str, str]]()
     if attributes.get(names.OPERATION) in names.MODEL_OPERATIONS:
         called = called_names(attributes.get(names.TOOLS_CALLED))
-        labels = _texts(attributes, LABELS.values())
         answered = error is None and attributes.get(names.OUTCOME, "complete") == "complete"
-        offer = Offer(tools and tools[0], *_texts(attributes, ABOUT_OFFER.values()), answered)
-        tokens = [_count(attributes.get(name)) for name in (names.INPUT_TOKENS, names.OUTPUT_TOKENS)]
-        call = CallRow(span_id, trace_id, record.start_ns, record.end_ns, error, dumps(called), *tokens, *labels, offer)
+        offer = Offer(digest=listed.digest if listed else None, answered=answered, **_texts(attributes, ABOUT_OFFER))
+        call = CallRow(
+            *(span_id, trace_id, record.start_ns, record.end_ns, error, dumps(called)),
+            input_tokens=_count(attributes.get(names.INPUT_TOKENS)),
+            output_tokens=_count(attributes.get(names.OUTPUT_TOKENS)),
+            offer=offer,
+            **_texts(attributes, LABELS),
+        )
         if called:
             made = tool_calls(called, parts_of(attributes.get(names.OUTPUT_MESSAGES)), offer, listed)
             uses.update((each.name, each.status) for each in made)
@@ -68,60 +77,74 @@ def prepare(record: SpanRecord) -> Prepared:
     return Prepared(span, (tools, other_tools, body_tools), (gap, dumps(attributes), body or None), call, uses)
 
 
-def _texts(attributes: Json, wanted: Iterable[str]) -> list[Any]:
-    values = map(attributes.get, wanted)
-    return [value if value is None else encodable(value) if type(value) is str else dumps(value) for value in values]
+def _texts(attributes: Json, columns: dict[str, str]) -> dict[str, str | None]:
+    return {column: _text(attributes.get(name)) for column, name in columns.items()}
 
 
-def _count(value: Any) -> Any:
+def _text(value: Any) -> str | None:
+    return None if value is None else encodable(value) if isinstance(value, str) else dumps(value)
+
+
+def _count(value: Any) -> int | None:
     return int(value) if str(value).isdecimal() and len(str(value)) < 16 else None
 
 
-class Transaction:
-    """Keys are remembered for one transaction only: between two, `prune` may have deleted their rows."""
+def insert(db: sqlite3.Connection, rows: list[Prepared]) -> None:
+    """A few statements for the whole batch: each gives up the GIL, which a busy program is slow to give back."""
+    fresh = {row.span[:2]: row for row in reversed(rows)}
+    for ids in db.execute(_RESENT, [dumps(list(fresh))]).fetchall():
+        del fresh[ids]
+    rows = list(reversed(fresh.values()))
+    lists = _lists(db, dict(shared for row in rows for shared in row.lists if shared))
+    offers = {offer: _offer(db, offer) for offer in {row.call.offer for row in rows if row.call}}
+    (last,) = db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'spans'").fetchone()
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self._lists: dict[str, int] = {}
-        self._offers: dict[Offer, int] = {}
-
-    def add(self, row: Prepared) -> None:
-        execute = self._db.execute
-        if execute("SELECT 1 FROM spans WHERE trace_id = ? AND id = ?", row.span[:2]).fetchone():
-            return
-        lists = [shared and self._list(*shared) for shared in row.lists]
-        span = self._insert("spans", None, *row.span, *lists, *row.content)
-        execute(
-            "INSERT INTO traces VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE "
-            "SET start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns)",
-            (row.span[0], *row.span[4:6]),
-        )
+    spans, calls, uses = [], [], []
+    for key, row in enumerate(rows, last + 1):
+        spans.append((key, *row.span, *(shared and lists[shared[0]] for shared in row.lists), *row.content))
         if row.call:
-            offer = self._offer(row.call.offer)
-            self._insert(f"calls (span, offer, {CALL_COLUMNS})", span, offer, *msgspec.structs.astuple(row.call)[:-1])
-            for (name, status), times in row.uses.items():
-                self._insert("uses", name, status, offer, span, times)
+            offer = offers[row.call.offer]
+            calls.append((key, offer, *msgspec.structs.astuple(row.call)[:-1]))
+            uses += [(name, status, offer, key, times) for (name, status), times in row.uses.items()]
+    _insert(db, "spans", spans)
+    _insert(db, f"calls (span, offer, {CALL_COLUMNS})", calls)
+    _insert(db, "uses", uses)
+    db.execute(
+        "INSERT INTO traces SELECT trace_id, start_ns, end_ns FROM spans WHERE key > ? ON CONFLICT (id) DO UPDATE "
+        "SET start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns)",
+        [last],
+    )
 
-    def _list(self, digest: str, pieces: Callable[[], Iterable[bytes]]) -> int:
-        if digest not in self._lists:
-            known = self._key("SELECT key FROM lists WHERE digest = ?", digest)
-            self._lists[digest] = known or self._insert("lists", None, digest, dumps(list(map(self._piece, pieces()))))
-        return self._lists[digest]
 
-    def _piece(self, data: bytes) -> int:
-        digest = hashlib.sha256(data).digest()[:16]
-        return self._key("SELECT key FROM pieces WHERE hash = ?", digest) or self._insert("pieces", None, digest, data)
+def _lists(db: sqlite3.Connection, wanted: dict[str, Callable[[], Iterable[bytes]]]) -> dict[str, int]:
+    """Looked up for every batch, as `prune` may have deleted a list since the last."""
+    keys = _keys(db, "lists", wanted)
+    if new := {digest: list(pieces()) for digest, pieces in wanted.items() if digest not in keys}:
+        digests = {piece: hashlib.sha256(piece).hexdigest()[:32] for piece in set(itertools.chain(*new.values()))}
+        _insert(db, "pieces (data, digest)", list(digests.items()), "ON CONFLICT DO NOTHING")
+        known = _keys(db, "pieces", digests.values())
+        members = [(digest, dumps([known[digests[piece]] for piece in pieces])) for digest, pieces in new.items()]
+        _insert(db, "lists (digest, pieces)", members)
+        keys |= _keys(db, "lists", new)
+    return keys
 
-    def _offer(self, offer: Offer) -> int:
-        if offer not in self._offers:
-            values = msgspec.structs.astuple(offer)
-            known = self._key(f"SELECT offer FROM offers WHERE {_SAME_OFFER}", *values)
-            self._offers[offer] = known or self._insert(f"offers ({OFFER_COLUMNS})", *values)
-        return self._offers[offer]
 
-    def _key(self, query: str, *values: Any) -> int | None:
-        row = self._db.execute(query, values).fetchone()
-        return row[0] if row else None
+def _keys(db: sqlite3.Connection, table: str, digests: Iterable[str]) -> dict[str, int]:
+    query = f"SELECT json_group_object(digest, key) FROM {table} WHERE digest IN (SELECT value FROM json_each(?))"
+    return dict(loads(db.execute(query, [dumps(list(digests))]).fetchone()[0]))
 
-    def _insert(self, table: str, *values: Any) -> int:
-        return self._db.execute(f"INSERT INTO {table} VALUES ({'?,' * (len(values) - 1)}?)", values).lastrowid or 0
+
+def _offer(db: sqlite3.Connection, offer: Offer) -> int:
+    values = msgspec.structs.astuple(offer)
+    while not (found := db.execute(f"SELECT offer FROM offers WHERE {_SAME_OFFER}", values).fetchone()):
+        _insert(db, f"offers ({OFFER_COLUMNS})", [values])
+    return int(found[0])
+
+
+def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[Any]], otherwise: str = "") -> None:
+    if not rows:
+        return
+    marks, step = f"({','.join('?' * len(rows[0]))})", min(500, db.getlimit(_MOST_VALUES) // len(rows[0]))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        db.execute(f"INSERT INTO {table} VALUES {','.join([marks] * len(some))} {otherwise}", [*itertools.chain(*some)])
