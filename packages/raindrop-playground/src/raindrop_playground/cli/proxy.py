@@ -1,0 +1,126 @@
+"""`raindrop proxy`."""
+
+import errno
+import os
+import shlex
+import signal
+import socket
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from raindrop_playground.cli.common import Db, counted, fail, notice
+from raindrop_playground.cli.run import exit_as, run_program
+from raindrop_playground.server.guard import is_loopback
+from raindrop_playground.store import RUN_ID, StoreError, locate, schema
+
+if TYPE_CHECKING:
+    from raindrop.capture.overrides import Override
+    from raindrop_playground.proxy.upstreams import Upstream
+
+
+def proxy(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND [ARGS]...]", help="Without one, listen and print the variables to set."),
+    ] = None,
+    upstream: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=URL", help="A compatible service, reached through NAME_BASE_URL. Repeatable."),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any that is free.")] = 0,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print no summary.")] = False,
+    db: Db = None,
+) -> None:
+    """Record the model calls of a program in any language."""
+    from raindrop.capture.frames import Frame
+    from raindrop_playground.proxy.serving import serving
+    from raindrop_playground.proxy.upstreams import variables
+    from raindrop_playground.queries import Filter, open_store
+
+    path = locate(db)
+    if isinstance(path, str):
+        fail("proxy records into a file, and the store is a URL: name a file with --db")
+    run_id = os.urandom(8).hex()
+    frame = Frame("scope", None, override=_override(), identity={RUN_ID: run_id})
+    listener = _listen(port)
+    port = listener.getsockname()[1]
+    upstreams = _upstreams(upstream or [], port)
+    with schema.connect(path, create=True) as connection:  # better to refuse now than to lose a whole run
+        connection.execute("BEGIN IMMEDIATE")
+    store, settings = open_store(path), variables(upstreams, port, os.environ)
+
+    status = 0
+    with serving(listener, upstreams, store.sink(), frame):
+        if command:
+            status = run_program(command, {**os.environ, **settings})
+        else:
+            _wait(settings, upstreams)
+    if not quiet:
+        with suppress(StoreError, OSError):  # the program's status must still get through
+            total = store.count(Filter(run=run_id))
+            option = f" --db {shlex.quote(str(path))}" if db else ""
+            notice(
+                f"raindrop: recorded {counted(total, 'model call')} in {path}. Next: raindrop calls{option}"
+                if total
+                else "raindrop: no model calls were recorded. The program must take its base URL from one of "
+                + ", ".join(each.variable for each in upstreams)
+            )
+    exit_as(status)
+
+
+proxy.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr-defined]
+
+
+def _override() -> "Override | None":
+    from raindrop import tools
+    from raindrop.capture.overrides import Rank, at_setup
+
+    text = os.environ.get("RAINDROP_TOOLS", "").strip()
+    try:
+        return at_setup(tools.load(os.fsencode(text)), Rank.FACTORY) if text else None
+    except tools.ToolError as error:
+        fail(f"RAINDROP_TOOLS must be a JSON array of tools: {error}")
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        fail(f"cannot listen on port {port}: {cause}")
+
+
+def _upstreams(options: list[str], port: int) -> "list[Upstream]":
+    from raindrop_playground.proxy.upstreams import SERVICES, BadUpstream, configured
+
+    try:
+        upstreams = configured(os.environ, options)
+    except BadUpstream as error:
+        fail(str(error))
+    for each in upstreams:
+        if each.url.port == port and (is_loopback(each.url.host or "") or each.url.host == "0.0.0.0"):
+            fail(f"{each.variable} points at this proxy itself: unset it, or give --upstream {each.variable}=URL")
+    taken = {each.variable for each in upstreams}
+    for name, service in SERVICES.items():
+        if service.variable not in taken:
+            notice(
+                f"raindrop: {service.variable} is left unset, since it would outrank "
+                f"{min(taken.intersection(service.rivals))}. To set it too: --upstream {name}={service.default}"
+            )
+    return upstreams
+
+
+def _wait(settings: dict[str, str], upstreams: "list[Upstream]") -> None:
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        print(*(f"export {name}={shlex.quote(value)}" for name, value in settings.items()), sep="\n", flush=True)
+        for each in upstreams:
+            notice(f"{each.prefix} goes to {each.origin}")
+        notice("Set these variables for the program. Ctrl+C stops.")
+        while True:
+            time.sleep(3600)

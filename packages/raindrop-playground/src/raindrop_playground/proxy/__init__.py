@@ -1,0 +1,1 @@
+"""The recording proxy: exact capture for programs in any language."""

@@ -1,0 +1,65 @@
+"""The proxy's server. It has a thread of its own, which leaves the main one to the program and its signals."""
+
+import asyncio
+import logging
+import socket
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aiohttp import web
+
+from raindrop.capture.frames import Frame
+from raindrop.capture.record import Sink
+from raindrop.capture.routing import Recorder, route_for
+from raindrop_playground.proxy.recording import MAX_CALL_BYTES
+from raindrop_playground.proxy.relay import Relay
+from raindrop_playground.proxy.upstreams import Upstream
+
+FLUSH_SECONDS = 30
+
+# aiohttp logs the line that it could not parse, which may be the one with the key. The client is told instead.
+_SILENT = logging.Logger("raindrop.proxy", logging.CRITICAL)
+
+
+@contextmanager
+def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, frame: Frame) -> Iterator[None]:
+    """Record calls, as if made in `frame`, into `sink`. On leaving, those still open are ended and recorded."""
+    route = route_for("", (Recorder(sinks=(sink,)),))
+    assert route is not None
+    loop = asyncio.new_event_loop()
+
+    def make_request(*parts: Any) -> web.BaseRequest:
+        message, payload, protocol, writer, task = parts
+        return web.BaseRequest(message, payload, protocol, writer, task, loop, client_max_size=MAX_CALL_BYTES)
+
+    async def start() -> tuple[Relay, web.ServerRunner]:
+        relay = Relay(upstreams, route, frame)
+        server = web.Server(
+            relay.handle,
+            request_factory=make_request,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,
+            logger=_SILENT,
+            max_line_size=2**16,
+            max_field_size=2**16,
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
+        return relay, runner
+
+    relay, runner = loop.run_until_complete(start())
+    thread = threading.Thread(target=loop.run_forever, name="raindrop-proxy", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.run_until_complete(runner.cleanup())
+        loop.run_until_complete(relay.close())
+        loop.close()
+        sink.flush(FLUSH_SECONDS)
