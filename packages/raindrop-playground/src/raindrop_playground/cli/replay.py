@@ -11,7 +11,7 @@ import typer
 
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
-from raindrop_playground.cli.common import AsJson, Db, fail, notice, open_db, print_json, safe
+from raindrop_playground.cli.common import AsJson, Db, fail, notice, open_db, print_json, safe, say
 
 if TYPE_CHECKING:
     from raindrop_playground.queries import Store
@@ -142,14 +142,14 @@ def _send(store: "Store", prepared: "Prepared", repeat: int, as_json: bool) -> N
             run.cancel()  # after Ctrl-C, this stores what has arrived
         results.append({key: value for key, value in done.items() if key != "type"})
         if not as_json:
-            typer.echo("\n".join(_describe(done)))
+            say("\n".join(_describe(done)))
         if done["error"]:
             notice(f"error: {done['error']}")
     if as_json:
         print_json(results)
     elif repeat > 1:
         chosen = Counter(name for done in results for name in dict.fromkeys(done["called"] or [_no_call(done)]))
-        typer.echo("\n".join(["", *(f"{count}/{repeat}  {safe(name)}" for name, count in chosen.most_common())]))
+        say("\n".join(["", *(f"{count}/{repeat}  {safe(name)}" for name, count in chosen.most_common())]))
     if any(done["error"] or done["outcome"] != "complete" for done in results):
         raise typer.Exit(1)
 

@@ -16,11 +16,11 @@ from raindrop.tools.conversion import Conversion
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED, Tool, ToolList
+from raindrop_playground.queries import Store
 from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.patching import freeze, merge_fields, patch_history, patch_tools, spelling
-from raindrop_playground.replay.targets import Provider, ReplayError
 from raindrop_playground.replay.source import HELD_FIELDS, Source
-from raindrop_playground.queries import Store
+from raindrop_playground.replay.targets import Provider, ReplayError
 
 # Fields that a new body accounts for through its model, messages, tools and choice.
 _REWRITTEN: Json = dict.fromkeys(
@@ -37,12 +37,14 @@ class Composer:
 
     def __init__(self, store: Store, draft: Draft, source: Source | None, provider: Provider) -> None:
         self.store, self.draft, self.source, self.provider = store, draft, source, provider
-        self.writer = WRITERS[provider.format](draft.model)
+        reasoning_key = "reasoning_content" if provider.name == "deepseek" else None
+        self.writer = WRITERS[provider.format](draft.model, reasoning_key=reasoning_key)
         self.dialect = dialect(provider.dialect)
         self.format = provider.format
         self.warnings: list[str] = []
         self.faults: list[str] = []
         self.renamed: dict[str, str] = {}
+        self.is_chat = True  # false for the bodies of InvokeModel and Ollama's generate, which no writer knows
         self.patched = False  # the body is the recorded one, perhaps with edits
         self.foreign = source is not None and source.provider.company != provider.company
 
@@ -64,9 +66,11 @@ class Composer:
         body = self._patch(source, source.body) if source and source.body is not None else None
         self.patched = body is not None
         if body is None:
-            self.writer = WRITERS[self.provider.format](self.draft.model)
+            self.writer.losses.clear()
             body = self._rebuild()
-        if self.format == self.provider.format:
+        if self.format == "openai-chat" and (self.foreign or not self.patched):
+            body = _respelled(body, at_openai=self.provider.company in ("openai", "azure"))
+        if self.is_chat:
             body = self._with_credentials(body)
         extra = self.draft.extra_body
         return {key: value for key, value in (body | extra).items() if key not in extra or value is not None}
@@ -81,7 +85,7 @@ class Composer:
             if edited or self.foreign:
                 self.warnings.append("Only the model of this kind of call can be edited, so it is rebuilt as a chat.")
                 return None
-            self.format = str(source.format)
+            self.format, self.is_chat = str(source.format), False
             return body
         if source.format != self.provider.format or (source.held and self.foreign):
             return None
@@ -98,7 +102,8 @@ class Composer:
         path, was = self.writer.tools_path, source.choice
         entries, conversion = _at(body, path), self._convert()
         declared, wanted = self.dialect.read_tools(entries), self.dialect.read_tools(conversion.tools)
-        before = self.dialect.write_body([], was and self.dialect.write_choice(was, declared), was and was.parallel)
+        chosen = (self.dialect.write_choice(was, declared), was.parallel) if was else (None, None)
+        before = self.dialect.write_body([], *chosen)
         body = merge_fields(body, _put(before, path, []), _put(conversion.body, path, []) if wanted else {})
         goal, recorded = _documents(wanted), _documents(source.tools or ())
         outside = recorded - _documents(declared)  # declared in the history or other fields, or held by the server
@@ -132,9 +137,9 @@ class Composer:
             (p.system, p.messages) if inline else writer.split(p) for p in (before, after)
         )
 
-        quiet = type(writer)()
-        fields = [quiet.write(replace(before, system=old_system, messages=[]))]
-        fields.append(writer.write(replace(after, model="", system=system, messages=[])))
+        head = replace(writer, joins=not isinstance(body.get("system"), list))
+        fields = [replace(head, losses={}).write(replace(before, system=old_system, messages=[]))]
+        fields.append(head.write(replace(after, model="", system=system, messages=[])))
         body = merge_fields(body, *fields)
         if old == new:
             return body
@@ -143,6 +148,8 @@ class Composer:
         entries = [entries] if isinstance(entries, dict) else entries
         sizes = [sum(len(message["parts"]) for message in source.read({key: [entry]})[1]) for entry in entries]
         history = patch_history(entries, sizes, old, new, writer)
+        if isinstance(body.get(key), str) and history and [entry.get("role") for entry in history] == ["user"]:
+            return body | {key: history[0]["content"] if isinstance(history[0]["content"], str) else history}
         return None if history is None else body | {key: history}
 
     def _rebuild(self) -> Json:
@@ -155,20 +162,14 @@ class Composer:
                 self.writer.lose(
                     f"What the server held for this call ({source.held}) is not in the store, and is left out."
                 )
-        if not any(message["parts"] for message in messages):
-            raise ReplayError(
-                "There are no messages to send."
-                if not source or source.messages
-                else "The call's messages were not recorded."
-            )
+        if source and not source.messages and not messages:
+            raise ReplayError("The messages of this call were not recorded.")
         self.faults = unpaired(messages)
         conversion = self._convert()
         prompt = self._prompt(
             system, results_first(messages), remap=True, earlier=len(messages) - len(self.draft.messages)
         )
         body = self.writer.write(replace(prompt, tools=conversion.body))
-        if self.provider.company in ("openai", "azure") and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")  # reasoning models take only this name
         if source and source.body:
             others = _other_fields(source, source.body)
             if source.format == self.format and not self.foreign:
@@ -184,11 +185,11 @@ class Composer:
         source, tools, choice = self.source, self.tools, self.choice
         if tools is None:
             raise ReplayError("The tools of this call are unknown. Give it a list, which may be empty.")
-        for tool in (source and source.tools) or ():  # a canonical document does not say where it was read
-            if source and tools.origins.get(tool.qualified_name) == "canonical":
-                tools.origins[tool.qualified_name] = (
-                    source.provider.dialect if source.format == source.provider.format else "mcp"
-                )
+        if source:
+            # A canonical document does not say where it was read. MCP stands for a dialect with no habits of its own.
+            origin = source.provider.dialect if source.format == source.provider.format else "mcp"
+            names = (tool.qualified_name for tool in source.tools or ())
+            tools.origins |= {name: origin for name in names if tools.origins.get(name) == "canonical"}
         if choice and choice.allowed and not self.choice_edited:
             left = {name for tool in tools for name in (tool.name, tool.namespace)}
             choice = msgspec.structs.replace(choice, allowed=tuple(name for name in choice.allowed if name in left))
@@ -210,12 +211,8 @@ class Composer:
         def edit(part: Json) -> Json:
             if "state" in part and freeze(part) in bound:
                 part = {key: value for key, value in part.items() if key != "state"}
-            name = (
-                ".".join(filter(None, (part.get("namespace"), part.get("name"))))
-                if part["type"] in (CALL, RESULT)
-                else ""
-            )
-            if name in names:
+            name = f"{part['namespace']}.{part.get('name')}" if part.get("namespace") else part.get("name")
+            if part["type"] in (CALL, RESULT) and name in names:
                 part = {key: value for key, value in part.items() if key != "namespace"} | {"name": names[name]}
             return part
 
@@ -241,6 +238,15 @@ class Composer:
                     fields = given.get("args", given)
                     entries = [_filled(e, fields) if self.dialect.read_tools([e]) == tools else e for e in entries]
         return _put(body, self.writer.tools_path, entries)
+
+
+def _respelled(body: Json, *, at_openai: bool) -> Json:
+    """OpenAI's reasoning models take only its newer words, and many of the servers that copy it only the older."""
+    if at_openai:
+        return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
+    messages = [each | {"role": "system"} if each["role"] == "developer" else each for each in body["messages"]]
+    fields = {"max_tokens" if key == "max_completion_tokens" else key: value for key, value in body.items()}
+    return fields | {"messages": messages}
 
 
 def _other_fields(source: Source, body: Json) -> Json:

@@ -6,6 +6,7 @@ from it. The neutral form is written before and after the edit, and only their d
 
 from collections.abc import Callable, Hashable, Iterator
 from copy import deepcopy
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
@@ -49,13 +50,15 @@ def _merge(recorded: Any, before: Any, after: Any) -> Any:
         alike = before.get("type") == after.get("type")
         if alike and all(spelling(key, recorded) for key in before if before[key] != after.get(key)):
             return merge_fields(recorded, before, after)
-    if isinstance(recorded, list) and all(isinstance(item, dict) for item in recorded):
-        if all(isinstance(value, list) for value in (before, after)):
-            return _merge_blocks(recorded, before, after)
-        texts = [item for item in recorded if "text" in item]
-        if len(texts) == 1 and isinstance(after, str) and texts[0]["text"] == before:
-            return [item | {"text": after} if "text" in item else item for item in recorded]
+    if all(isinstance(value, list) and _are_blocks(value) for value in (recorded, before, after)):
+        return _merge_blocks(recorded, before, after)
+    if isinstance(recorded, str) and isinstance(after, list) and _are_blocks(after) and len(after) == 1:
+        return after[0].get("text", after)
     return after
+
+
+def _are_blocks(items: list[Any]) -> bool:
+    return all(item and isinstance(item, dict) for item in items)
 
 
 def _merge_blocks(recorded: list[Json], before: list[Json], after: list[Json]) -> list[Any]:
@@ -77,9 +80,9 @@ def _merge_blocks(recorded: list[Json], before: list[Json], after: list[Json]) -
 
 
 def _same_kind(recorded: Json, written: Json) -> bool:
-    if "type" in written:
+    if "type" in written and "text" not in written:
         return bool(recorded.get("type", "function") == written["type"])
-    return spelling(next(iter(written)), recorded) is not None
+    return spelling("text" if "text" in written else next(iter(written)), recorded) is not None
 
 
 def _origins(before: list[Any], after: list[Any], alike: Callable[[Any, Any], bool]) -> list[int | None]:
@@ -138,17 +141,21 @@ def patch_history(
 
 
 def _patch_entry(entry: Json, before: list[Message], after: list[Message], writer: Writer) -> list[Json]:
-    old, new = type(writer)(writer.model), type(writer)(writer.model)
+    old, new = (replace(writer, losses={}, joins=not isinstance(entry.get("content"), list)) for _ in range(2))
     was, now = old.history(before), new.history(after)
-    kinds = [{part["type"] for message in messages for part in message["parts"]} for messages in (before, after)]
-    if len(was) == len(now) == 1 and (kinds[0] <= kinds[1] or not old.losses):
-        # What neither version could write is still in the recorded entry, unless it was replaced whole.
-        merged = _merge(entry, was[0], now[0])
-        if was != now and (not old.losses or merged.get(writer.blocks_key) != now[0].get(writer.blocks_key)):
-            writer.losses |= {loss: None for loss in new.losses if loss not in old.losses}
-            return [merged]
+    # Parts that cannot be written stay in the recorded entry, which is right only if none of them was edited.
+    unwritten = [_unwritten(messages, writer) for messages in (before, after)]
+    mergeable = len(was) == len(now) == 1 and was != now and unwritten[0] == unwritten[1]
+    if mergeable and (merged := _merge(entry, was[0], now[0])) is not now[0]:
+        writer.losses |= {loss: None for loss in new.losses if loss not in old.losses}
+        return [merged]
     writer.losses |= new.losses
     return now
+
+
+def _unwritten(messages: list[Message], writer: Writer) -> list[Json]:
+    quiet = replace(writer, losses={})
+    return [part for _, role, part in _pieces(messages) if not quiet.history([{"role": role, "parts": [part]}])]
 
 
 def _join_turns(entries: list[Json], recorded: set[int], key: str | None) -> list[Json]:

@@ -10,11 +10,11 @@ from raindrop.formats.model import Request
 from raindrop.tools import ToolError
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED, Tool, ToolList
+from raindrop_playground.queries import Store
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
-from raindrop_playground.replay.targets import Provider, ReplayError, Target, get_provider, resolve
 from raindrop_playground.replay.source import Source
-from raindrop_playground.queries import Store
+from raindrop_playground.replay.targets import Provider, ReplayError, Target, get_provider, resolve
 
 _PROBE = "raindrop-probe"
 
@@ -49,7 +49,7 @@ def prepare(store: Store, draft: Draft, *, stream: bool = True) -> Prepared:
     """Sends nothing. Without `stream`, a recorded body keeps its own stream flag and a new one has none."""
     provider = get_provider(draft.provider)
     source = Source(store.record(draft.source)) if draft.source else None
-    prepared = Prepared(provider=provider, format=provider.format, source=source and source.id)
+    prepared = Prepared(provider=provider, format=provider.format, source=source.id if source else None)
     try:
         prepared.target = resolve(provider, draft.base_url, draft.key_env)
     except ReplayError as error:
@@ -125,7 +125,7 @@ def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
         composer.tools_edited or composer.choice_edited or composer.prompt_edited or draft.model != source.model
     )
 
-    faults = composer.faults + (composer.writer.faults(body) if prepared.format == prepared.provider.format else [])
+    faults = composer.faults + (composer.writer.faults(body) if composer.is_chat else [])
     # An unedited call is sent even so: someone may want to see it fail again.
     (prepared.refusals if prepared.edited else prepared.warnings).extend(faults)
     if _lacks_credential(sent, request, prepared):
@@ -134,7 +134,8 @@ def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
         )
     tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
     held = source.tools or [] if source and composer.patched and source.held else []
-    prepared.side_effects = list(dict.fromkeys(_side_effects(body, tools + held)))
+    at_openai = prepared.provider.company in ("openai", "azure") and (not prepared.target or prepared.target.own)
+    prepared.side_effects = list(dict.fromkeys(_side_effects(body, tools + held, at_openai)))
     if not draft.allow_side_effects:
         prepared.refusals += [f"{effect} Allow side effects to send it." for effect in prepared.side_effects]
     if source:
@@ -158,7 +159,7 @@ def _lacks_credential(sent: bytes, request: Request, prepared: Prepared) -> bool
     return isinstance(probed, ToolList) and any(_PROBE in dumps(tool.args) for tool in probed.tools)
 
 
-def _side_effects(body: Json, tools: list[Tool]) -> list[str]:
+def _side_effects(body: Json, tools: list[Tool], at_openai: bool) -> list[str]:
     found = []
     if body.get("conversation") or (body.get("thread") or {}).get("type") == "continue":
         found.append("This call appends to a conversation that the server holds.")
@@ -171,8 +172,8 @@ def _side_effects(body: Json, tools: list[Tool]) -> list[str]:
     for tool in tools:
         settings = tool.args if isinstance(tool.args, dict) else {}
         label = settings.get("server_label") or settings.get("mcp_server_name") or tool.name
-        # OpenAI asks for approval unless told not to. Nobody else asks.
-        asks = tool.provider == "openai" and settings.get("require_approval") in (None, "always")
+        # OpenAI asks for approval unless told not to. Others may not, even in its format.
+        asks = (settings.get("require_approval") or ("always" if at_openai else None)) == "always"
         if re.search("mcp|connector", tool.id or "") and not asks:
             found.append(f"The remote tool {label} can run without approval.")
         elif isinstance(settings.get("container"), str) or "container_id" in (settings.get("environment") or ()):

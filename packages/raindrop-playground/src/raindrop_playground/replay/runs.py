@@ -18,10 +18,10 @@ from raindrop.formats.model import Message, Response
 from raindrop.formats.writers.history import CALL, claim, edit_parts
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
+from raindrop_playground.queries import Store
 from raindrop_playground.replay.preparing import Prepared
 from raindrop_playground.replay.targets import ReplayError, Target
 from raindrop_playground.replay.transports import TRANSPORTS
-from raindrop_playground.queries import Store
 
 _PAUSE = 0.05  # between partial answers, in seconds
 _PROVIDER_NAMES = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini", "xai": "x_ai"}
@@ -82,18 +82,18 @@ class Run:
     def _receive(self, body: Json) -> None:
         prepared, due, shown = self._prepared, 0.0, None
         try:
-            with closing(
-                TRANSPORTS[prepared.provider.extra](self._target, prepared.path, body, prepared.stream)
-            ) as chunks:
-                for chunk in chunks:
-                    if self._ending.locked():
-                        return
+            transport = TRANSPORTS[prepared.provider.extra]
+            with closing(transport(self._target, prepared.path, body, prepared.stream)) as chunks:
+                next(chunks)
+                self._call.span.start_ns = time.time_ns()  # importing the SDK is no part of the call
+                while not self._ending.locked() and (chunk := next(chunks, None)) is not None:
                     self._chunks.append(chunk)
-                    if prepared.stream and (start := time.monotonic()) >= due:
-                        if (message := self._message(self._response())) and message["parts"] and message != shown:
-                            self._events.put({"type": "partial", "message": (shown := message)})
-                            # Each look folds the stream from its start, so a long one is looked at less often.
-                            due = start + max(_PAUSE, 10 * (time.monotonic() - start))
+                    if not prepared.stream or (start := time.monotonic()) < due:
+                        continue
+                    if (message := self._message(self._response())) and message["parts"] and message != shown:
+                        self._events.put({"type": "partial", "message": (shown := message)})
+                        # Each look folds the stream from its start, so a long one is looked at less often.
+                        due = start + max(_PAUSE, 10 * (time.monotonic() - start))
         except Exception as error:
             self._end(error)
         else:

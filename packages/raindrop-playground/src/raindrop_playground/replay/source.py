@@ -14,13 +14,14 @@ from raindrop.capture import attributes as names
 from raindrop.capture.record import SpanRecord
 from raindrop.formats import FORMAT_NAMES, get_format
 from raindrop.formats.model import Message
+from raindrop.formats.reader import read_parameters
 from raindrop.formats.writers.history import claim
 from raindrop.tools import ToolError, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice
+from raindrop_playground.queries import Filter, Store
 from raindrop_playground.replay.drafts import Draft, Parameters
 from raindrop_playground.replay.targets import PROVIDERS, ReplayError
-from raindrop_playground.queries import Filter, Store
 
 # Fields that stand for earlier turns or instructions, which the provider holds.
 HELD_FIELDS = ("previous_response_id", "conversation", "thread", "prompt", "cachedContent", "cached_content")
@@ -35,7 +36,12 @@ _BY_FORMAT = {
 # By a word in `gen_ai.provider.name`, which each instrumentation spells in its own way.
 _BY_WORD = {
     **{name: name for name in ("azure", "bedrock", "anthropic", "gemini", "perplexity", "deepseek", "xai", "ollama")},
-    **{"aws": "bedrock", "gcp": "gemini", "google": "gemini", "vertex": "gemini", "x_ai": "xai", "openai": "openai"},
+    "aws": "bedrock",
+    "gcp": "gemini",
+    "google": "gemini",
+    "vertex": "gemini",
+    "x_ai": "xai",
+    "openai": "openai",
 }
 _ROLES = {"developer": "system", "model": "assistant", "function": "tool", "human": "user", "ai": "assistant"}
 
@@ -143,7 +149,7 @@ class Source:
         found = {}
         with suppress(TypeError, ValueError):  # OpenInference's
             found = dict(loads(self.attributes.get("llm.invocation_parameters", "{}")))
-        found |= get_format(self.provider.format).read_request(dumps(found).encode()).parameters | self.attributes
+        found = read_parameters(found) | self.attributes
         parameters = {}
         for name, kind in Parameters.__annotations__.items():
             with suppress(KeyError, msgspec.ValidationError):

@@ -10,7 +10,7 @@ from raindrop.formats.writers import WRITERS
 from raindrop.tools.jsonio import Json
 
 _MODES = ("auto", "required", "none", "tool")
-_MODULES = {"bedrock": "boto3", "gemini": "google.genai"}
+_MODULES = {"bedrock": "botocore", "gemini": "google.genai"}
 
 
 class ReplayError(ValueError):

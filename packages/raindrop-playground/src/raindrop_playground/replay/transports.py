@@ -1,12 +1,14 @@
 """Sending a finished body through each provider's own SDK.
 
 The SDKs' typed methods would rewrite it (Ollama's drops schema keywords), so it goes in one level below them. Each
-transport makes one attempt and follows no redirect, which could take a key elsewhere. It yields the answer as it
-arrives, in bytes or in parsed events.
+transport makes one attempt and follows no redirect, which could take a key elsewhere. It yields once when its client
+is ready, and then the answer as it arrives, in bytes or in parsed events.
 """
 
 import base64
+import functools
 import os
+import ssl
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Any
@@ -80,14 +82,15 @@ def _types(value: Any) -> set[str]:
 def _post(client: Any, path: str, body: Json, stream: bool, headers: Json) -> Chunks:
     options = {"headers": {**headers, "X-Stainless-Raw-Response": "stream"}, "follow_redirects": False}
     with client:
+        yield b""
         response = client.post(path, cast_to=object, body=body, options=options, stream=stream)
         with closing(response):
             yield from response.iter_bytes()
 
 
 def _bedrock(target: Target, path: str, body: Json, stream: bool) -> Chunks:
-    import boto3
     import botocore.config
+    import botocore.session
 
     signed = target.own and not target.key
     config = botocore.config.Config(
@@ -95,12 +98,14 @@ def _bedrock(target: Target, path: str, body: Json, stream: bool) -> Chunks:
         retries={"total_max_attempts": 1},
         signature_version=None if signed else botocore.UNSIGNED,
     )
-    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
-    region = session.region_name or ("us-east-1" if target.url else None)
-    with closing(session.client("bedrock-runtime", region, endpoint_url=target.url, config=config)) as client:
+    session = botocore.session.Session()
+    session.register_component("data_loader", _service_models())
+    region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or (target.url and "us-east-1")
+    with closing(session.create_client("bedrock-runtime", region, endpoint_url=target.url, config=config)) as client:
         if target.key:
             bearer = {"Authorization": f"Bearer {target.key}"}
             client.meta.events.register("before-send", lambda request, **_: request.headers.update(bearer))
+        yield b""
         model, _, action = path.removeprefix("/model/").rpartition("/")
         if action.startswith("invoke"):
             invoke = client.invoke_model_with_response_stream if stream else client.invoke_model
@@ -116,6 +121,22 @@ def _bedrock(target: Target, path: str, body: Json, stream: bool) -> Chunks:
                 yield from (loads(dumps(event)) for event in events)
         else:
             yield dumps(client.converse(**arguments)).encode()
+
+
+@functools.cache
+def _service_models() -> Any:
+    """Shared by all runs: reading them takes far longer than the rest of a client."""
+    import botocore.loaders
+
+    return botocore.loaders.create_loader()
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Shared for the same reason. It honours SSL_CERT_FILE, as the SDKs' own do."""
+    import httpx
+
+    return httpx.create_ssl_context()
 
 
 def _with_bytes(value: Any, shape: Any) -> Any:
@@ -136,9 +157,14 @@ def _gemini(target: Target, path: str, body: Json, stream: bool) -> Chunks:
 
     _, version, route = path.split("/", 2)
     options = genai.types.HttpOptions(
-        base_url=target.url, api_version=version, timeout=_TIMEOUT * 1000, client_args={"follow_redirects": False}
+        base_url=target.url,
+        api_version=version,
+        timeout=_TIMEOUT * 1000,
+        client_args={"follow_redirects": False, "verify": _tls()},
+        async_client_args={"verify": _tls(), "ssl": _tls()},
     )
     with closing(genai.Client(vertexai=False, api_key=target.key or _NO_KEY, http_options=options)) as client:
+        yield b""
         if stream:
             for chunk in client._api_client.request_streamed("post", f"{route}?alt=sse", dict(body)):
                 yield loads(chunk.body or "{}")
@@ -149,11 +175,12 @@ def _gemini(target: Target, path: str, body: Json, stream: bool) -> Chunks:
 def _ollama(target: Target, path: str, body: Json, stream: bool) -> Chunks:
     import ollama
 
-    client: Any = ollama.Client(host=target.url, timeout=_TIMEOUT, follow_redirects=False)
+    client: Any = ollama.Client(host=target.url, timeout=_TIMEOUT, follow_redirects=False, verify=_tls())
     with closing(client._client) as http:
         http.headers.pop("authorization", None)  # from OLLAMA_API_KEY
         if target.key:
             http.headers["authorization"] = f"Bearer {target.key}"
+        yield b""
         if stream:
             yield from client._request(dict, "POST", path, json=body, stream=True)
         else:

@@ -22,7 +22,7 @@ class Anthropic(Writer):
         return {"model": prompt.model, "max_tokens": DEFAULT_MAX_TOKENS}
 
     def system(self, blocks: list[Json]) -> Any:
-        return blocks[0]["text"] if len(blocks) == 1 else blocks
+        return blocks[0]["text"] if self.joins and len(blocks) == 1 else blocks
 
     def block(self, part: Json, role: str) -> Json | None:
         state = self.state(part)
@@ -57,7 +57,9 @@ class Anthropic(Writer):
         return body | ({"mcp_servers": servers} if servers else {})
 
     def faults(self, body: Json) -> list[str]:
-        return thinking_faults(body, (body.get("tool_choice") or {}).get("type") in ("any", "tool"))
+        return super().faults(body) + thinking_faults(
+            body, (body.get("tool_choice") or {}).get("type") in ("any", "tool")
+        )
 
 
 def thinking_faults(settings: Json, forced: bool) -> list[str]:

@@ -17,6 +17,7 @@ class Prompt:
     tools: Json = field(default_factory=dict)  # the fields that hold the tools and the choice, from `convert`
 
 
+@dataclass
 class Writer:
     """Writes one body, and keeps a list of what it had to leave out or change."""
 
@@ -30,9 +31,10 @@ class Writer:
     blocks_key: ClassVar[str | None] = None  # set if a turn is one entry with a list of blocks under this key
     roles: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, model: str = "") -> None:
-        self.model = model
-        self.losses: dict[str, None] = {}
+    model: str = ""
+    joins: bool = True  # texts become one string where the format allows, since not every server takes a list
+    reasoning_key: str | None = None  # of a chat message, for a server that wants its reasoning back
+    losses: dict[str, None] = field(default_factory=dict)
 
     def write(self, prompt: Prompt) -> Json:
         system, messages = self.split(prompt)
@@ -94,7 +96,7 @@ class Writer:
 
     def faults(self, body: Json) -> list[str]:
         """Why the provider would refuse a body whose parts are each valid."""
-        return []
+        return [] if body.get(self.history_key) else ["There are no messages to send."]
 
     def state(self, part: Json) -> Json:
         """Signatures and the like. Those of other formats are never written."""

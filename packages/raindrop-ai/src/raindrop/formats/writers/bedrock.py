@@ -72,5 +72,7 @@ class Converse(Writer):
                 "Converse takes a history of tool calls only with a toolConfig, and has no choice of none. "
                 "Offer a tool, or remove the calls from the history."
             ]
+        if (body.get("messages") or [{"role": "user"}])[0]["role"] != "user":
+            return ["Converse takes only a conversation that the user starts."]
         forced = bool({"any", "tool"} & set(config.get("toolChoice") or ()))
-        return thinking_faults(body.get("additionalModelRequestFields") or {}, forced)
+        return super().faults(body) + thinking_faults(body.get("additionalModelRequestFields") or {}, forced)

@@ -42,6 +42,12 @@ class Gemini(Writer):
                     )
         return contents
 
+    def faults(self, body: Json) -> list[str]:
+        contents = body.get("contents")
+        if isinstance(contents, list) and contents and any("functionCall" in part for part in contents[0]["parts"]):
+            return ["Gemini takes a function call only after a turn of the user's."]
+        return super().faults(body)
+
     def block(self, part: Json, role: str) -> Json | None:
         state = self.state(part)
         named = {key: part[key] for key in ("id", "name") if part.get(key)}

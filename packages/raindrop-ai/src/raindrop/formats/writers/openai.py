@@ -45,13 +45,14 @@ class Chat(Writer):
 
     def content(self, parts: list[Json], role: str) -> Json:
         fields: Json = {}
+        rest = []
         for part in parts:
-            if part["type"] == "reasoning":
-                fields |= self.state(part)
-        blocks = self.blocks([part for part in parts if part["type"] != "reasoning" or not self.state(part)], role)
-        if blocks:
-            # Not every compatible server takes a list, so it is kept for media.
-            plain = all(block["type"] == "text" for block in blocks)
+            if part["type"] == "reasoning" and (self.reasoning_key or self.state(part)):
+                fields |= {self.reasoning_key: part.get("content") or ""} if self.reasoning_key else self.state(part)
+            else:
+                rest.append(part)
+        if blocks := self.blocks(rest, role):
+            plain = self.joins and all(block["type"] == "text" for block in blocks)
             fields["content"] = "\n\n".join(block["text"] for block in blocks) if plain else blocks
         return fields
 
@@ -81,7 +82,7 @@ class Chat(Writer):
 
     def settle(self, body: Json) -> Json:
         searches = take_tools(body, "web_search_options")
-        return body | {"web_search_options": options for options in searches}
+        return body | ({"web_search_options": searches[0]} if searches else {})
 
 
 class Ollama(Chat):
@@ -116,6 +117,10 @@ class Responses(Writer):
     valid_id = r"[A-Za-z0-9_-]{1,64}"
     system_key = "instructions"
 
+    def faults(self, body: Json) -> list[str]:
+        held = body.get("prompt") or body.get("previous_response_id") or body.get("conversation")
+        return [] if held else super().faults(body)
+
     def system(self, blocks: list[Json]) -> Any:
         return "\n\n".join(block["text"] for block in blocks)
 
@@ -129,7 +134,9 @@ class Responses(Writer):
                     call.pop("id", None)  # with it, the server would ask for the reasoning that led to the call
             for inside, run in groupby(written, lambda b: b["type"].startswith("input_")):
                 blocks = list(run)
-                plain = inside and all(block["type"] == "input_text" for block in blocks)
+                plain = inside and self.joins and all(block["type"] == "input_text" for block in blocks)
+                if inside and role == "assistant":
+                    blocks = [block | {"type": "output_text"} for block in blocks]
                 items += [{"role": role, "content": self.system(blocks) if plain else blocks}] if inside else blocks
         return items
 

@@ -1,0 +1,125 @@
+"""`raindrop replay`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from raindrop_playground.cli.replay import replay
+from support.data import exchanges, needs_data
+from support.provider import Call, Error, Provider, Reply
+from support.replays import CONVERSATIONS, ORDER, record
+
+app = typer.Typer()
+app.command()(replay)
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(app, list(arguments), catch_exceptions=False, **options)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "file", ["openai-chat", "openai-responses", "anthropic", "bedrock-converse", "bedrock-invoke", "gemini", "ollama"]
+)
+def test_a_dry_run_prints_every_recorded_body(store, provider, file):
+    credentials = {
+        "openai-responses:25": {"headers": {"custom-header-key": "[redacted]"}},
+        "openai-responses:26": {"authorization": "[redacted]"},
+    }
+    for exchange in exchanges(file):
+        result = run(record(store, exchange["url_path"], exchange["request"]), "--dry-run")
+        if exchange["id"] in credentials:
+            exchange["request"]["tools"][0].update(credentials[exchange["id"]])
+        assert (result.exit_code, "loss:" in result.stderr) == (0, False), (exchange["id"], result.stderr)
+        assert json.dumps(json.loads(result.stdout)) == json.dumps(exchange["request"]), exchange["id"]
+    assert provider.requests == []
+
+
+def test_the_installed_command(store, provider):
+    source = record(store, "openai", CONVERSATIONS["openai"])
+    provider.script(Call("refund", {"order": 1}))
+    command = [Path(sys.executable).with_name("raindrop"), "replay", "last", "--json"]
+    [done] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert provider.last.json == CONVERSATIONS["openai"]
+    assert (done["called"], store.call(done["id"]).replay_of) == (["refund"], source)
+    assert [tool.called for tool in store.tools().tools] == [0, 0]
+
+
+def test_repeats_are_counted_and_last_is_never_a_replay(store, provider):
+    source = record(store, "openai", CONVERSATIONS["openai"])
+    provider.script(Call("refund", {"order": 1}), Reply("No\x1b[2J"), Call("refund", {"order": 2}))
+    result = run("last", "--provider", "gemini", "--model", "gemini-3-pro", "--without", "lookup", "--repeat", "3")
+    assert result.stdout.splitlines()[-2:] == ["2/3  refund", "1/3  (no tool)"]
+    assert 'refund({"order":2})' in result.stdout
+    assert "\x1b" not in result.stdout
+    assert "loss: These fields of the recorded request are left out: metadata." in result.stderr
+    assert [request.tool_names for request in provider.requests] == [["refund"]] * 3
+    assert json.loads(run("last", "--dry-run").stdout) == CONVERSATIONS["openai"]
+    assert len(store.call(source).replays) == 3
+
+
+def test_tools_from_a_file_and_a_choice(store, provider):
+    source = record(store, "anthropic", CONVERSATIONS["anthropic"])
+    listed = json.dumps({"tools": [{"name": "cancel", "inputSchema": ORDER}]})
+    assert run(source[:8], "--tools", "-", "--choice", "cancel", "--set", "thinking=null", input=listed).exit_code == 0
+    changed = {"tools": [{"name": "cancel", "input_schema": ORDER}], "tool_choice": {"type": "tool", "name": "cancel"}}
+    assert (
+        provider.last.json | {"thinking": CONVERSATIONS["anthropic"]["thinking"]}
+        == CONVERSATIONS["anthropic"] | changed
+    )
+
+
+def test_a_credential_comes_from_the_tools_file(store, provider):
+    body = {"model": "m", "input": "Hi", "tools": [{"type": "mcp", "server_label": "shop", "authorization": "token"}]}
+    source = record(store, "openai-responses", body)
+    assert run(source).exit_code == 2
+    assert run(source, "--tools", "-", input=json.dumps(body["tools"])).exit_code == 0
+    assert [request.json for request in provider.requests] == [body]
+
+
+def test_another_base_url_with_its_own_key(store, monkeypatch):
+    monkeypatch.setenv("LAB_KEY", "lab")
+    with Provider() as lab:
+        run(record(store, "openai", CONVERSATIONS["openai"]), "--base-url", lab.url, "--key-env", "LAB_KEY")
+    assert lab.last.headers["authorization"] == "Bearer lab"
+
+
+def test_a_call_to_a_private_server_does_not_go_to_the_public_one_unasked(store, monkeypatch):
+    from raindrop_playground.replay import transports
+
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setitem(transports.TRANSPORTS, "openai", None)
+    result = run(record(store, "openai", CONVERSATIONS["openai"], host="127.0.0.1"))
+    assert result.exit_code == 2
+    assert "This call went to 127.0.0.1" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--without", "absent"], "no such tool"),
+        (["--choice", "absent"], "not among the tools"),
+        (["--provider", "absent"], "Choose one of"),
+        (["--provider", "compatible"], "Give a base URL"),
+        (["--set", 'conversation="c"'], "--allow-side-effects"),
+        (["--set", "user=ann"], "must be JSON"),
+        (["--tools", "-"], "empty"),
+    ],
+)
+def test_a_refusal_sends_nothing(store, provider, arguments, message):
+    result = run(record(store, "openai", CONVERSATIONS["openai"]), *arguments)
+    assert (result.exit_code, result.stdout, provider.requests) == (2, "", [])
+    assert message in result.stderr
+
+
+def test_a_providers_error_is_shown_and_stored(store, provider):
+    provider.default = Error(429, "Slow down")
+    result = run(record(store, "anthropic", CONVERSATIONS["anthropic"]))
+    assert (result.exit_code, len(provider.requests)) == (1, 1)
+    assert "Slow down" in result.stderr
+    assert store.call("last").outcome == "failed"
