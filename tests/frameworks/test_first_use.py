@@ -14,6 +14,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("langchain_openai", "langchain_agent"),
         ("deepagents", "deep_agent"),
         ("pydantic_ai", "pydantic_ai_agent"),
+        ("strands", "strands_agent"),
+        ("agno", "agno_agent"),
+        ("google.adk", "adk_runner"),
+        ("dspy", "dspy_program"),
         ("agents", "openai_agents_run"),
     ],
 )

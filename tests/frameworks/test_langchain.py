@@ -32,7 +32,9 @@ from support.provider import Call
 @pytest.fixture(autouse=True)
 def every_run_is_forgotten():
     yield
-    assert not runs.by_id
+    left = list(runs.by_id)
+    runs.by_id.clear()
+    assert not left
 
 
 @pytest.fixture

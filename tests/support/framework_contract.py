@@ -6,10 +6,12 @@ A subclass says how to build and run an agent. It sets a test to None if its fra
 import asyncio
 import gc
 import logging
+import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -301,6 +303,24 @@ class FrameworkContract:
             user = span.attributes[ASSOCIATION + "user_id"]
             assert span.tool_names == [f"of_{user}"]
             assert f"I am {user}" in span.attributes["gen_ai.input.messages"]
+
+    def test_two_factories_at_once_never_mix(self, provider, collector):
+        def meet():
+            both_running.wait(20)
+
+        def agent_of(user):
+            rd = self.create(api_key="key", endpoint=collector.url, convo_id=user, tools=[spec(f"of_{user}")])
+            return (rd.wrap if self.attaches_to_all else partial(self.attach, rd))(
+                self.build(provider, lookup_that(meet))
+            )
+
+        both_running = threading.Barrier(2)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(self.answer, [agent_of("ann"), agent_of("bob")]))
+        spans = Spans(collector)
+        seen = sorted((span.attributes[ASSOCIATION + "convo_id"], *span.tool_names) for span in spans.models)
+        assert seen == [("ann", "of_ann")] * 2 + [("bob", "of_bob")] * 2 and not both_running.broken
+        assert sorted(event["ai_data"]["convo_id"] for event in collector.events) == ["ann", "bob"]
 
     def test_the_nearest_override_wins(self, provider, collector):
         raindrop.init(endpoint=collector.url)

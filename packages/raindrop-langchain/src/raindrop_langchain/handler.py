@@ -119,6 +119,10 @@ class Tracer(BaseCallbackHandler):
 
     @_hook
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **event: Any) -> None:
+        if not isinstance(error, Exception):  # older versions of LangChain do not report a cancelled model call
+            for inner_id, inner in list(by_id.items()):
+                if inner.model and inner.event.get("parent_run_id") == run_id and by_id.pop(inner_id, None):
+                    _end(inner, UNSET, error, {})
         if run := by_id.pop(run_id, None):
             # An interrupt, or a command for the parent graph, is raised but is no failure.
             pause = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", ())

@@ -31,7 +31,7 @@ class RaindropTracingProcessor(TracingProcessor):
     ) -> None:
         self.factory = factory or _Factory(None, user_id, convo_id, client=client, tools=tools)
 
-    def on_trace_start(self, item: Any) -> None:
+    def on_trace_start(self, *args: Any, **kwargs: Any) -> None:
         pass
 
     on_trace_end = on_span_start = on_span_end = on_trace_start
