@@ -40,6 +40,8 @@ def providers() -> Response:
 def draft(store: TheStore, call: str | None = None) -> Response:
     """An editable copy of a call, or an empty draft. Each tool is JSON text."""
     found = replay.draft(store, call)
+    if call and ":" in call:  # `TRACE:CALL`, for a program that uses one span id in several traces
+        found.source = call
     if found.tools is not None:
         found.tools = list(map(dumps, found.tools))
     return answer(found)

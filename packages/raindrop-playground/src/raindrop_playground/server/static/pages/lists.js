@@ -1,7 +1,7 @@
 import { html } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
 import { duration, moment, number } from "../lib/format.js";
-import { link } from "../lib/router.js";
+import { link, setQuery } from "../lib/router.js";
 import { Badge, Loaded, useTitle } from "../parts/common.js";
 import { conditions, Filters, Nothing, Pager } from "../parts/filters.js";
 import { CaptureBadge, Names, toolCount, Verdict } from "../parts/verdicts.js";
@@ -13,7 +13,7 @@ const tokens = ({ input_tokens: input, output_tokens: output }) =>
 
 // The whole row opens its link, while the link itself serves the keyboard and the middle button.
 const openRow = ({ target, currentTarget }) =>
-  target.closest("a") || getSelection().toString() || currentTarget.querySelector("a").click();
+  target.closest("a, button") || getSelection().toString() || currentTarget.querySelector("a").click();
 
 export function Outcome({ call: { error, outcome, replay_of } }) {
   const failed = error != null && (outcome ?? "failed") === "failed";
@@ -23,18 +23,12 @@ export function Outcome({ call: { error, outcome, replay_of } }) {
   `;
 }
 
-function Offered({ call }) {
-  return html`<span class="row">
-    ${
-      call.tools &&
-      (call.tools.length && call.tools.length <= 3
-        ? html`<span class="optional"><${Names} names=${call.tools} /></span
-            ><span class="narrow-only">${toolCount(call.tools)}</span>`
-        : html`<span class=${call.tools.length ? "" : "muted"}>${toolCount(call.tools)}</span>`)
-    }
+const Offered = ({ call }) =>
+  html`<span class="offered row">
+    ${call.tools && html`<span class=${call.tools.length ? "count" : "count muted"}>${toolCount(call.tools)}</span>`}
     ${call.capture !== "exact" && html`<${CaptureBadge} call=${call} />`}
+    <code class="clip grow muted optional">${call.tools?.join(", ")}</code>
   </span>`;
-}
 
 /** With a `tool`, the calls are those of `why`, and each shows its verdict. */
 export const CallTable = ({ calls, tool }) =>
@@ -64,8 +58,8 @@ export const CallTable = ({ calls, tool }) =>
                   ><${Outcome} call=${call}
                 /></span>
               </td>
-              <td><${Offered} call=${call} /></td>
-              <td class="wide"><${Names} names=${call.called} most=${2} tone="good" /></td>
+              <td class="wide"><${Offered} call=${call} /></td>
+              <td><${Names} names=${call.called} most=${2} tone="good" /></td>
               <td class="optional muted"><div class="clip name">${call.user}</div></td>
               <td class="figure optional">${tokens(call)}</td>
               <td class="figure optional">${duration(call.seconds * 1000)}</td>
@@ -119,7 +113,13 @@ function List({ title, path, query, status, table }) {
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">${title}</h1>
-      <${Filters} query=${query} />
+      <label class="row muted"
+        ><input
+          type="checkbox"
+          checked=${query.replays !== "false"}
+          onChange=${({ target }) => setQuery({ replays: target.checked ? null : "false", cursor: null })}
+        />Replays</label
+      ><${Filters} query=${query} />
     </header>
     <${Loaded} answer=${answer}>
       ${({ items, next }) => (items.length ? html`${table(items)}<${Pager} query=${query} next=${next} />` : html`<${Nothing} query=${query} status=${status} />`)}

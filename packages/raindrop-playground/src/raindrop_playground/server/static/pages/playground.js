@@ -2,6 +2,7 @@ import { html, useEffect, useRef, useState } from "../vendor/preact.js";
 import { stream, useApi } from "../lib/api.js";
 import { link } from "../lib/router.js";
 import { Loaded, Remove, useTitle } from "../parts/common.js";
+import { toolCount } from "../parts/verdicts.js";
 import { Conversation } from "../playground/conversation.js";
 import { newKey, toDraft, toVariant } from "../playground/draft.js";
 import { Preview, Results } from "../playground/results.js";
@@ -12,6 +13,9 @@ import { Tools } from "../playground/tools.js";
 const LETTERS = "ABCD";
 const MOST_RUNS = 50;
 
+// Edits outlive a visit to another view, by their source. They hold prompts, so they are not written to disk.
+const kept = new Map();
+
 function Variant({ letter, variant, providers, suggestion, batch, update, onAppend, onRemove }) {
   const provider = providers.find(({ name }) => name === variant.provider);
   const prepared = useApi("/api/replay/prepare", { body: toDraft(variant), delay: 200 });
@@ -19,7 +23,12 @@ function Variant({ letter, variant, providers, suggestion, batch, update, onAppe
     ${
       onRemove &&
       html`<header>
-        <h2>Variant ${letter}</h2>
+        <h2 class="clip">
+          Variant ${letter}
+          <span class="muted"
+            >${[variant.model, toolCount(toDraft(variant).tools ?? [])].filter(Boolean).join(" · ")}</span
+          >
+        </h2>
         <${Remove} label="Remove variant ${letter}" onClick=${onRemove} />
       </header>`
     }
@@ -71,7 +80,8 @@ function useBatches() {
 }
 
 function Bench({ draft, providers, suggestion }) {
-  const [variants, setVariants] = useState(() => [toVariant(draft)]);
+  const [variants, setVariants] = useState(() => kept.get(draft.source) ?? [toVariant(draft)]);
+  kept.set(draft.source, variants);
   const [repeat, setRepeat] = useState("1");
   const { batches, run, stop, stopAll } = useBatches();
   const running = variants.some(({ key }) => batches[key]?.running);
@@ -99,9 +109,10 @@ function Bench({ draft, providers, suggestion }) {
   >
     <header class="page-head">
       <h1>Playground</h1>
-      <span class="muted grow"
-        >${draft.source && html`from call <a href="/calls/${draft.source}"><code>${draft.source.slice(0, 8)}</code></a>`}</span
+      <span class="muted grow source"
+        >${draft.source && html`from call <a href="/calls/${draft.source}"><code>${draft.source.slice(-16)}</code></a>`}</span
       >
+      <button onClick=${() => (stopAll(), setVariants([toVariant(draft)]))}>Reset</button>
       <button
         disabled=${variants.length === LETTERS.length}
         onClick=${() => setVariants([...variants, { ...variants.at(-1), key: newKey() }])}

@@ -18,34 +18,33 @@ const COLUMNS = {
 const ESSENTIAL = ["offered", "called", "estimated_tokens"];
 const FAULTS = ["invalid_arguments", "never_offered"];
 const SHOWN_ROWS = 500;
-const PLOT = { height: 230, left: 52, right: 16, top: 24, bottom: 40 };
+const PLOT = { height: 230, left: 52, right: 16, top: 36, bottom: 40 };
 
-/** A logarithmic axis that starts at zero, with the ticks that fit its range. */
+/** A logarithmic axis, with a place for zero if a value needs it, and the ticks that fit its range. */
 function axis(values, from, to) {
-  const most = Math.max(1, ...values);
-  const least = Math.min(most, ...values.filter(Boolean));
-  const [low, high] = [Math.floor(Math.log10(least)), Math.log10(most * 1.25)];
-  const steps = high - low > 2.5 ? [1] : [1, 2, 5];
-  const gap = values.includes(0) ? 0.18 : 0;
-  const at = (value) => from + (to - from) * (value ? gap + ((1 - gap) * (Math.log10(value) - low)) / (high - low) : 0);
-  const ticks = Array.from({ length: Math.ceil(high - low) }, (_, power) =>
+  const most = 1.25 * Math.max(4, ...values);
+  const low = Math.floor(Math.log10(Math.min(most, ...values.filter(Boolean))));
+  const decades = Math.log10(most) - low || 1;
+  const steps = Math.abs(to - from) / decades > 130 ? [1, 2, 5] : [1];
+  const gap = values.includes(0) ? 0.25 : 0;
+  const at = (value) => from + (to - from) * (value ? gap + ((1 - gap) * (Math.log10(value) - low)) / decades : 0);
+  const ticks = Array.from({ length: Math.ceil(decades) }, (_, power) =>
     steps.map((step) => step * 10 ** (low + power)),
   );
-  return { at, ticks: [...(gap ? [0] : []), ...ticks.flat().filter((tick) => tick <= most * 1.25)] };
+  return { at, ticks: [...(gap ? [0] : []), ...ticks.flat().filter((tick) => tick <= most)] };
 }
 
 /** Names the costliest points, as far as their labels stay clear of each other and of other points. */
 function labels(points, width) {
   const placed = [];
-  for (const point of points.slice(0, 40)) {
-    const length = 6.7 * point.tool.name.length;
-    const left = point.x + 8 + length > width ? point.x - 8 - length : point.x + 8;
-    const y = point.tool.called ? point.y : point.y - 13;
-    const clear =
-      placed.every(
-        (other) => Math.abs(other.y - y) > 14 || other.left > left + length + 8 || other.left + other.length + 8 < left,
-      ) && points.every((other) => Math.abs(other.y - y) > 9 || other.x < left - 3 || other.x > left + length + 3);
-    if (clear && left > PLOT.left && placed.length < 10) placed.push({ name: point.tool.name, left, length, y });
+  for (const { tool, x, y } of points.slice(0, 40)) {
+    const length = 6.7 * tool.name.length;
+    const left = Math.max(PLOT.left, Math.min(x - length / 2, width - length));
+    const meets = (other, from, to) => Math.abs(other - (y - 14)) < 12 && from < left + length + 8 && to > left - 8;
+    const crowded =
+      placed.some((other) => meets(other.y - 14, other.left, other.left + other.length)) ||
+      points.some((other) => meets(other.y, other.x, other.x));
+    if (!crowded && placed.length < 10) placed.push({ name: tool.name, left, length, x, y });
   }
   return placed;
 }
@@ -92,7 +91,7 @@ function Chart({ tools, href }) {
             </circle>
           </a>`,
       )}
-      ${labels(points, width).map(({ name, left, y }) => html`<text class="label" x=${left} y=${y + 4}>${name}</text>`)}
+      ${labels(points, width).map(({ name, left, x, y }) => html`<line class="leader" x1=${x} x2=${x} y1=${y - 4} y2=${y - 10} /><text class="label" x=${left} y=${y - 13}>${name}</text>`)}
     </svg>
   </div>`;
 }

@@ -11,12 +11,16 @@ import { CallTable } from "./lists.js";
 function headline({ counts, total }) {
   const had = counts.called + counts.not_called + counts.barred;
   const unsure = counts.catalog_only + counts.unknown;
-  if (had === total) return `Yes, in ${total === 1 ? "the one call" : `all ${count(total, "call")}`}.`;
-  if (counts.not_offered === total)
-    return `No, in ${total === 1 ? "the one call it was missing" : `none of ${count(total, "call")}`}.`;
+  const all = total === 1 ? "the one call" : `all ${count(total, "call")}`;
+  if (had === total) return `Yes. It was offered in ${all}.`;
+  if (counts.not_offered === total) return `No. It was missing from ${all}.`;
   if (unsure === total) return "The recorded calls cannot tell.";
-  const parts = [had && `had it in ${number(had)}`, counts.not_offered && `lacked it in ${number(counts.not_offered)}`];
-  return `Of ${count(total, "call")}, it ${parts.filter(Boolean).join(" and ")}${unsure ? `; ${number(unsure)} cannot tell` : ""}.`;
+  const known = [
+    had && `offered in ${number(had)}`,
+    counts.not_offered && `missing from ${number(counts.not_offered)}`,
+  ];
+  const rest = unsure ? ` The other ${unsure === 1 ? "one" : number(unsure)} cannot tell.` : "";
+  return `It was ${known.filter(Boolean).join(" and ")} of ${count(total, "call")}.${rest}`;
 }
 
 function Counts({ why: { counts, reasons, total }, chosen }) {

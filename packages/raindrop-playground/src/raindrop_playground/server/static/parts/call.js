@@ -162,7 +162,9 @@ export function CallPanel({ call, step, tool, judged, verdictOf }) {
           <span class="step model">${step}</span><span class="clip">${call.model ?? "Model call"}</span
           ><${Outcome} call=${call} />
         </h2>
-        <a class="button primary" href=${link("/playground", { call: call.id, tool })}>Open in playground</a>
+        <a class="button primary" href=${link("/playground", { call: `${call.trace_id}:${call.id}`, tool })}
+          >Open in playground</a
+        >
       </header>
       <${Facts}
         facts=${{ Provider: call.provider, Took: duration(call.seconds * 1000), Tokens: tokens, Call: html`<code>${call.id}</code>` }}

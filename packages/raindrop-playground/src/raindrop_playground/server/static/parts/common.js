@@ -1,4 +1,4 @@
-import { html, useEffect, useState } from "../vendor/preact.js";
+import { html, useEffect, useRef, useState } from "../vendor/preact.js";
 
 export const Notice = ({ tone = "", children }) =>
   html`<p class="notice ${tone}" role=${tone === "bad" ? "alert" : null}>${children}</p>`;
@@ -38,6 +38,19 @@ export const Facts = ({ facts }) =>
         </div>`,
     )}
   </dl>`;
+
+/** Scrolls a box, and not the page, so that its element which matches `selector` is in view. */
+export function useReveal(selector, key) {
+  const ref = useRef();
+  useEffect(() => {
+    const item = ref.current?.querySelector(selector)?.getBoundingClientRect();
+    if (!item) return;
+    const box = ref.current.getBoundingClientRect();
+    const outside = (start, end) => Math.max(0, item[end] - box[end]) + Math.min(0, item[start] - box[start]);
+    ref.current.scrollBy(outside("left", "right"), outside("top", "bottom"));
+  }, [key]);
+  return ref;
+}
 
 export function useTitle(title) {
   useEffect(() => void (document.title = title ? `${title} · Raindrop` : "Raindrop"), [title]);

@@ -1,21 +1,38 @@
 // Filters and paging, both kept in the URL.
-import { html, useState } from "../vendor/preact.js";
+import { html, useEffect, useState } from "../vendor/preact.js";
 import { here, setQuery } from "../lib/router.js";
 
 const AGES = { "": "Any time", "15m": "Last 15 minutes", "1h": "Last hour", "1d": "Last day", "7d": "Last week" };
 const FIELDS = ["tool", "model", "user", "conversation", "event"];
-const LINKED = ["until", "provider", "called", "trace", "run", "replay_of", "replays"];
+const LINKED = ["until", "provider", "called", "trace", "run", "replay_of"];
 
 export const conditions = (query) =>
-  Object.fromEntries(["since", ...FIELDS, ...LINKED].filter((name) => query[name]).map((name) => [name, query[name]]));
+  Object.fromEntries(
+    ["since", "replays", ...FIELDS, ...LINKED].filter((name) => query[name]).map((name) => [name, query[name]]),
+  );
 export const filtered = (query) => Object.keys(conditions(query)).length > 0;
+
+const apply = (name, value) => setQuery({ [name]: value.trim(), cursor: null });
+
+/** Takes effect on Enter, on leaving the field, and on clearing it: half a name would match nothing. */
+function Filter({ name, value }) {
+  const [typed, setTyped] = useState(value);
+  useEffect(() => setTyped(value), [value]);
+  return html`<input
+    type="search"
+    aria-label="Filter by ${name}"
+    placeholder=${name}
+    title=${name}
+    spellcheck=${false}
+    list=${name === "tool" ? "tool-names" : null}
+    value=${typed}
+    onInput=${({ target }) => (setTyped(target.value), target.value || apply(name, ""))}
+    onChange=${({ target }) => apply(name, target.value)}
+  />`;
+}
 
 export function Filters({ query, without }) {
   const [open, setOpen] = useState(false);
-  const set =
-    (name) =>
-    ({ target }) =>
-      setQuery({ [name]: target.value.trim(), cursor: null });
   const shown = [...FIELDS.filter((name) => name !== without || query[name]), ...LINKED.filter((name) => query[name])];
   const ages = { ...AGES, [query.since ?? ""]: AGES[query.since ?? ""] ?? `Since ${query.since}` };
   return html`
@@ -23,22 +40,8 @@ export function Filters({ query, without }) {
       Filters${filtered(query) && " •"}
     </button>
     <div class=${open ? "filters open" : "filters"} role="group" aria-label="Filters">
-      ${shown.map(
-        (name) =>
-          html`<input
-            key=${name + query[name]}
-            type="search"
-            aria-label="Filter by ${name}"
-            placeholder=${name}
-            title=${name}
-            spellcheck=${false}
-            list=${name === "tool" ? "tool-names" : null}
-            defaultValue=${query[name] ?? ""}
-            onChange=${set(name)}
-            onsearch=${set(name)}
-          />`,
-      )}
-      <select aria-label="Time" value=${query.since ?? ""} onChange=${set("since")}>
+      ${shown.map((name) => html`<${Filter} key=${name} name=${name} value=${query[name] ?? ""} />`)}
+      <select aria-label="Time" value=${query.since ?? ""} onChange=${({ target }) => apply("since", target.value)}>
         ${Object.entries(ages).map(([age, label]) => html`<option value=${age}>${label}</option>`)}
       </select>
     </div>

@@ -2,6 +2,7 @@
 import { html, useState } from "../vendor/preact.js";
 import { contains, number } from "../lib/format.js";
 import { here, navigate, setQuery } from "../lib/router.js";
+import { useReveal } from "./common.js";
 import { Mark, Verdict, VERDICTS } from "./verdicts.js";
 
 const SHOWN_ROWS = 12;
@@ -21,6 +22,7 @@ function ranked(rows) {
 export function Grid({ trace, steps, selected, tool, verdicts }) {
   const [all, setAll] = useState(false);
   const [search, setSearch] = useState("");
+  const box = useReveal("thead .current", selected.id);
   const asked =
     tool && steps.every(({ id }) => verdicts[id]) ? [[tool, steps.map(({ id }) => verdicts[id].verdict)]] : [];
   const others = Object.entries(trace.grid).filter(([name]) => contains(name, search));
@@ -57,7 +59,7 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
         ? html`<p class="muted">
             ${search ? "No list in this trace has such a tool. Press Enter to see what that proves." : "No tools were recorded in this trace."}
           </p>`
-        : html`<div class="scroll">
+        : html`<div class="scroll" ref=${box}>
             <table class="grid" aria-label="Tools by step">
               <thead>
                 <tr>

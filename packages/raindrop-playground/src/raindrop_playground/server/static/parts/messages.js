@@ -23,7 +23,7 @@ function Exchange({ verb, name, value, bad }) {
   </div>`;
 }
 
-export function Part({ part }) {
+export function Part({ part, names }) {
   switch (part?.type) {
     case "text":
       return html`<${Text} value=${part.content} />`;
@@ -37,7 +37,7 @@ export function Part({ part }) {
     case "tool_call_response":
       return html`<${Exchange}
         verb=${part.is_error ? "Error from" : "Result of"}
-        name=${part.name ?? part.id}
+        name=${part.name ?? names?.get(part.id) ?? part.id}
         value=${part.response}
         bad=${part.is_error}
       />`;
@@ -60,13 +60,15 @@ export function Part({ part }) {
 }
 
 // A span from another instrumentation may hold messages in any shape.
-export const Parts = ({ message }) =>
+export const Parts = ({ message, names }) =>
   Array.isArray(message?.parts)
-    ? message.parts.map((part) => html`<${Part} part=${part} />`)
+    ? message.parts.map((part) => html`<${Part} part=${part} names=${names} />`)
     : html`<${Text} code value=${message} />`;
 
 export function Messages({ messages }) {
   const [all, setAll] = useState(false);
+  const calls = messages.flatMap((message) => message?.parts).filter((part) => part?.type === "tool_call");
+  const names = new Map(calls.map(({ id, name }) => [id, name]));
   const hidden = all ? 0 : Math.max(0, messages.length - SHOWN_MESSAGES);
   return html`
     ${hidden > 0 && html`<button class="link" onClick=${() => setAll(true)}>Show ${count(hidden, "earlier message")}</button>`}
@@ -74,7 +76,7 @@ export function Messages({ messages }) {
       (message) =>
         html`<div class="message">
           <div class="role">${pretty(message?.role)}</div>
-          <div class="stack"><${Parts} message=${message} /></div>
+          <div class="stack"><${Parts} message=${message} names=${names} /></div>
         </div>`,
     )}
   `;

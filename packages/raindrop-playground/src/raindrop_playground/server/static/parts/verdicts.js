@@ -1,5 +1,5 @@
 // How the page says what a call proves about its tools. The server decides; these are only the words and marks.
-import { html } from "../vendor/preact.js";
+import { html, useState } from "../vendor/preact.js";
 import { count } from "../lib/format.js";
 import { Badge } from "./common.js";
 
@@ -36,9 +36,11 @@ export function CaptureBadge({ call: { tools, capture, source, unknown } }) {
 export const toolCount = (tools) => (tools.length ? count(tools.length, "tool") : "no tools");
 
 export function Names({ names, most = 3, tone = "" }) {
+  const [all, setAll] = useState(false);
   const distinct = [...new Set(names)];
-  return html`<span class="names ${tone}">
-    ${distinct.slice(0, most).map((name) => html`<code class="clip">${name}</code>`)}
-    ${distinct.length > most && html`<span class="muted">+${distinct.length - most}</span>`}
+  const shown = all ? distinct : distinct.slice(0, most);
+  return html`<span class="names ${tone} ${all ? "wrapping" : ""}">
+    ${shown.map((name) => html`<code class="clip" title=${name}>${name}</code>`)}
+    ${shown.length < distinct.length && html`<button class="link" onClick=${() => setAll(true)}>+${distinct.length - most}</button>`}
   </span>`;
 }

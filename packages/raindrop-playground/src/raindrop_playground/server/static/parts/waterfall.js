@@ -1,6 +1,7 @@
 import { html, useState } from "../vendor/preact.js";
 import { duration, number } from "../lib/format.js";
 import { here } from "../lib/router.js";
+import { useReveal } from "./common.js";
 import { toolCount, Verdict } from "./verdicts.js";
 
 const SHOWN_SPANS = 300;
@@ -33,11 +34,12 @@ function Tools({ call, changes }) {
 
 export function Waterfall({ trace, steps, selected, verdicts }) {
   const [all, setAll] = useState(false);
+  const box = useReveal("[aria-current]", selected.id);
   const rows = flatten(trace.spans);
   const shown = all ? rows : rows.slice(0, Math.max(SHOWN_SPANS, rows.findIndex(([span]) => span === selected) + 20));
   const numbers = new Map(steps.map((span, index) => [span, index + 1]));
   const share = (seconds) => `${(100 * Math.max(0, seconds)) / (trace.seconds || 1)}%`;
-  return html`<nav class="waterfall" aria-label="Spans">
+  return html`<nav ref=${box} class="waterfall" aria-label="Spans">
     ${shown.map(
       ([span, depth]) =>
         html`<a
@@ -46,15 +48,16 @@ export function Waterfall({ trace, steps, selected, verdicts }) {
           href=${here({ span: span.id })}
           aria-current=${span === selected ? "true" : null}
         >
-          <span class="row" style=${{ paddingLeft: `${Math.min(depth, DEEPEST) * 0.75}rem` }}>
+          <span
+            class=${span.call ? "row" : "row alone"}
+            style=${{ paddingLeft: `${Math.min(depth, DEEPEST) * 0.75}rem` }}
+          >
             <span class="step ${span.kind}" title=${span.kind}>${numbers.get(span)}</span>
             <span class="clip ${span.error == null ? "" : "toned bad"}" title=${span.name}
-              >${span.call?.model ?? span.name}</span
+              >${span.call?.model ?? span.name.replace(`.${span.kind}`, "")}</span
             >
           </span>
-          <span class="row aside">
-            ${span.call && (verdicts[span.id] ? html`<${Verdict} verdict=${verdicts[span.id].verdict} />` : html`<${Tools} call=${span.call} changes=${span.changes} />`)}
-          </span>
+          ${span.call && html`<span class="row aside">${verdicts[span.id] ? html`<${Verdict} verdict=${verdicts[span.id].verdict} />` : html`<${Tools} call=${span.call} changes=${span.changes} />`}</span>`}
           <span class="track"
             ><span
               class="${span.kind} ${span.error == null ? "" : "failed"}"

@@ -5,6 +5,9 @@ import { Remove } from "../parts/common.js";
 import { Part } from "../parts/messages.js";
 import { jsonOrText, message, replaced, textPart } from "./draft.js";
 
+// For browsers that cannot size a field to its content.
+const rows = (text) => Math.min(10, 1 + Math.ceil(String(text).length / 50));
+
 /** Shows what was typed rather than its parsed form, so that typing JSON does not reformat it. */
 function JsonArea({ label, value, read, onChange }) {
   const typed = useRef();
@@ -13,13 +16,25 @@ function JsonArea({ label, value, read, onChange }) {
     onChange(typed.current.value);
   };
   const text = typed.current && typed.current.value === value ? typed.current.text : pretty(value);
-  return html`<textarea class="code" aria-label=${label} spellcheck=${false} value=${text ?? ""} onInput=${edit} />`;
+  return html`<textarea
+    class="code"
+    rows=${rows(text)}
+    aria-label=${label}
+    spellcheck=${false}
+    value=${text ?? ""}
+    onInput=${edit}
+  />`;
 }
 
 function PartEditor({ role, part, onChange }) {
   const set = (name) => (event) => onChange({ ...part, [name]: event.target.value });
   if (part.type === "text")
-    return html`<textarea aria-label="${role} message" value=${part.content} onInput=${set("content")} />`;
+    return html`<textarea
+      rows=${rows(part.content)}
+      aria-label="${role} message"
+      value=${part.content}
+      onInput=${set("content")}
+    />`;
   if (part.type !== "tool_call" && part.type !== "tool_call_response")
     return html`<div class="row top">
       <div class="grow"><${Part} part=${part} /></div>
@@ -33,7 +48,7 @@ function PartEditor({ role, part, onChange }) {
       <input
         class="bare code strong"
         aria-label="Tool name"
-        placeholder="tool"
+        placeholder="tool name"
         value=${part.name ?? ""}
         onInput=${set("name")}
       />

@@ -13,7 +13,7 @@ export function Preview({ answer: { data, error }, variant, update }) {
   const notices = (tone, lines) => lines.map((line) => html`<${Notice} tone=${tone}>${line}<//>`);
   const more = data.losses.slice(SHOWN_LOSSES);
   return html`
-    ${notices("bad", data.refusals)} ${notices("warn", data.warnings)}
+    ${notices(variant.model ? "bad" : "", data.refusals)} ${notices("warn", data.warnings)}
     ${
       data.losses.length > 0 &&
       html`<div class="notice warn losses">

@@ -1,5 +1,5 @@
 // A variant's tools and its tool choice.
-import { html, useState } from "../vendor/preact.js";
+import { html, useEffect, useState } from "../vendor/preact.js";
 import { request, useApi } from "../lib/api.js";
 import { contains, number } from "../lib/format.js";
 import { Loaded, Notice, Remove } from "../parts/common.js";
@@ -42,7 +42,7 @@ function ToolEditor({ tool, provider, onChange }) {
   };
   const read = useApi(typed && "/api/replay/tools", { body: { provider: provider.name, text: typed }, delay: 200 });
   const name = !read.stale && read.data?.[0]?.name;
-  if (name && name !== tool.name) queueMicrotask(() => onChange({ name }));
+  useEffect(() => void (name && onChange({ name })), [name]);
   const answer = shaped.error ? { data: [{ shown: opened }] } : shaped;
   return html`<${Loaded} answer=${answer}>
     ${([first]) => html`<${Editor} label="${tool.name} as JSON" value=${typed ?? first?.shown ?? opened} onChange=${edit} />`}
@@ -136,7 +136,7 @@ export function Tools({ variant, provider, suggestion, update }) {
       <h2>
         Tools
         <span class="muted"
-          >${variant.tools ? `${number(tools.filter((tool) => tool.on).length)} of ${number(tools.length)} on` : "unknown"}</span
+          >${variant.tools ? tools.length > 0 && `${number(tools.filter((tool) => tool.on).length)} of ${number(tools.length)} on` : "unknown"}</span
         >
       </h2>
       ${!variant.tools && html`<button class="link" onClick=${() => update({ tools: [] })}>Offer no tools</button>`}

@@ -1,0 +1,167 @@
+import base64
+import gzip
+import json
+
+import pytest
+from google.protobuf.json_format import ParseDict
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from raindrop_playground.server import http, ingest, otlp
+from support.viewer import export, function, model_span, span
+
+JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
+REFUND = function("refund")
+OPENAI_REFUND = {"name": "refund", "description": "Does a thing", "parameters": REFUND["inputSchema"]}
+
+
+def with_base64_ids(one):
+    ids = {key: base64.b64encode(bytes.fromhex(value)).decode() for key, value in one.items() if key.endswith("Id")}
+    return one | ids
+
+
+def protobuf(*spans):
+    return ParseDict(export(*map(with_base64_ids, spans)), ExportTraceServiceRequest()).SerializeToString()
+
+
+ENCODINGS = {
+    "protobuf": lambda one: (protobuf(one), PROTOBUF),
+    "hex": lambda one: (json.dumps(export(one)).encode(), JSON),
+    "base64": lambda one: (json.dumps(export(with_base64_ids(one))).encode(), JSON),
+    "saved by Windows": lambda one: (json.dumps(export(one), indent=2).encode("utf-8-sig"), JSON),
+}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_every_encoding_gives_the_same_span_once(api, store, encoding, zipped):
+    extra = {"n": 7, "x": 0.5, "no": False, "nested": {"a": [1, "b"]}, "raindrop.request.body": '{"é":1}'}
+    status = {"code": 2, "message": "broke"}
+    one = model_span(0xABC, [REFUND], called=["refund"], attributes=extra, parentSpanId="ff" * 8, kind=3, status=status)
+    body, headers = ENCODINGS[encoding](one)
+    if zipped:
+        body, headers = gzip.compress(body), headers | {"Content-Encoding": "gzip"}
+    for _ in range(2):
+        response = api.post("/v1/traces", content=body, headers=headers)
+        assert (response.status_code, response.content) == (200, b"" if encoding == "protobuf" else b"{}")
+
+    [call] = api.get("/api/calls").json()["items"]
+    assert (call["id"], call["trace_id"]) == (f"{0xABC:016x}", f"{0xABC:032x}")
+    assert (call["tools"], call["called"], call["seconds"]) == (["refund"], ["refund"], 1)
+    record = store.record("last")
+    assert (record.parent_id, record.client, record.error, record.body) == (
+        2**64 - 1,
+        True,
+        "broke",
+        '{"é":1}'.encode(),
+    )
+    kept = {name: record.attributes.get(name) for name in (*extra, "service.name")}
+    assert kept == extra | {"nested": '{"a":[1,"b"]}', "raindrop.request.body": None, "service.name": "shop"}
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {
+            "openinference.span.kind": "LLM",
+            "llm.model_name": "m",
+            "llm.tools.0.tool.json_schema": json.dumps({"type": "function", "function": OPENAI_REFUND}),
+            "llm.invocation_parameters": '{"tool_choice": "required"}',
+        },
+        {
+            "llm.request.type": "chat",
+            "gen_ai.request.model": "m",
+            "llm.request.functions.0.name": "refund",
+            "llm.request.functions.0.description": "Does a thing",
+            "llm.request.functions.0.parameters": json.dumps(REFUND["inputSchema"]),
+        },
+        {"gen_ai.request.model": "m", "gen_ai.tool.definitions": [{"type": "function", **OPENAI_REFUND}]},
+        {
+            "ai.operationId": "ai.generateText.doGenerate",
+            "ai.model.id": "m",
+            "ai.prompt.tools": [json.dumps(REFUND)],
+            "ai.prompt.toolChoice": '{"type":"required"}',
+        },
+    ],
+    ids=["openinference", "openllmetry", "otel", "vercel"],
+)
+def test_other_instrumentations_are_mirrored(api, attributes):
+    api.post("/v1/traces", content=protobuf(span(1, attributes)), headers=PROTOBUF)
+    call = api.get("/api/calls/last").json()
+    assert (call["model"], call["capture"], call["definitions"]) == ("m", "mirrored", [REFUND])
+    assert call["choice"] == ({"type": "required"} if "required" in str(attributes) else None)
+
+
+def test_half_an_emoji_loses_nothing(api):
+    one = model_span(1, [function("f", "a\ud83e")], said="b\ud83e", attributes={"note": "c\ud83e"}, name="d\ud83e")
+    assert api.post("/v1/traces", content=json.dumps(export(one)), headers=JSON).status_code == 200
+    call = api.get("/api/calls/last").json()
+    assert call["definitions"][0]["description"] == "a\ud83e"
+    assert call["attributes"]["note"] == "c\\ud83e"
+
+
+def test_a_bad_span_is_named_and_the_rest_are_kept(api):
+    good, bad = model_span(1, []), span(2, {}, name="lost")
+    answer = api.post("/v1/traces", json=export(good, bad | {"traceId": "xyz"})).json()["partialSuccess"]
+    assert answer == {"rejectedSpans": "1", "errorMessage": "span 'lost' has a missing or malformed id"}
+    response = api.post("/v1/traces", content=protobuf(bad | {"endTimeUnixNano": str(2**63)}), headers=PROTOBUF)
+    assert "out of range" in ExportTraceServiceResponse.FromString(response.content).partial_success.error_message
+    assert [trace["call_count"] for trace in api.get("/api/traces").json()["items"]] == [1]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "cause"),
+    [
+        (b"\xff\xff", PROTOBUF, 400, "protobuf"),
+        (b'{"resourceSpans": [', JSON, 400, "JSON"),
+        (b'{"resourceLogs": []}', JSON, 400, "no resourceSpans"),
+        (b"[" * 100_000, JSON, 400, "JSON"),
+        (b"{}", JSON | {"Content-Encoding": "gzip"}, 400, "not gzip"),
+        (gzip.compress(b"{}")[:-6], JSON | {"Content-Encoding": "gzip"}, 400, "not gzip"),
+        (b"{}", JSON | {"Content-Encoding": "br"}, 415, "gzip"),
+        (b"{}", {"Content-Type": "text/plain"}, 415, "text/plain"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_body_is_refused_with_its_cause(api, body, headers, status, cause):
+    response = api.post("/v1/traces", content=body, headers=headers)
+    assert response.status_code == status
+    assert cause in response.json()["detail"]
+
+
+def test_the_size_limit_holds_when_declared_chunked_or_compressed(api, monkeypatch):
+    for module in (http, ingest):
+        monkeypatch.setattr(module, "MAX_BODY", 1000)
+    fits, over = b"{}".ljust(1000), b"{}".ljust(1001)
+    for body, status in ((fits, 200), (over, 413)):
+        assert api.post("/v1/traces", content=body, headers=JSON).status_code == status
+        assert api.post("/v1/traces", content=iter([body]), headers=JSON).status_code == status
+        zipped = api.post("/v1/traces", content=gzip.compress(body), headers=JSON | {"Content-Encoding": "gzip"})
+        assert zipped.status_code == status
+    assert api.post("/api/replay/prepare", content=over).status_code == 413
+
+
+ANY = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["values", "key", "message"]), inner),
+    max_leaves=4,
+)
+FIELDS = ["name", "traceId", "parentSpanId", "startTimeUnixNano", "attributes", "status", "kind"]
+KINDS = ["stringValue", "intValue", "doubleValue", "arrayValue", "kvlistValue"]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(st.dictionaries(st.sampled_from(FIELDS), ANY, max_size=1), st.sampled_from(KINDS), ANY)
+def test_any_json_is_a_well_formed_record_or_a_refusal(fields, kind, value):
+    one = span(1, {}) | {"attributes": [{"key": "k", "value": {kind: value}}]} | fields
+    try:
+        records, rejected = otlp.read_export(json.dumps(export(one)).encode(), as_json=True)
+    except otlp.BadExport as error:
+        assert "not an OTLP trace export" in str(error)
+    else:
+        assert len(records) + len(rejected) == 1
+        assert all(type(record.name) is str and type(record.error or "") is str for record in records)
