@@ -23,7 +23,7 @@ def decide(body):
         said = json.dumps(message.get("content"), ensure_ascii=False)
         if message["role"] == "tool" or '"tool_result"' in said or '"toolResult"' in said:
             result = said
-        elif message["role"] == "user":
+        elif message["role"] == "user" and ("submit" not in offered or not question):  # DSPy adds reminders
             question, result = said.lower(), None
     wants_refund = "refund" in question or "money back" in question
     if not (order := re.search(r"\b\d+\b", question)):
@@ -37,7 +37,8 @@ def decide(body):
     if result is None and helpful in offered:
         return None, (helpful, {"order_id": int(order[0])})
     text = finding[0] if finding else "I have no news of that order."
-    return text + (" I am sorry, I cannot pay it back." if wants_refund and not refunded else ""), None
+    text += " I am sorry, I cannot pay it back." if wants_refund and not refunded else ""
+    return (None, ("submit", {"answer": text})) if "submit" in offered else (text, None)  # as DSPy ends a run
 
 
 def chat_completion(model, text, call, tokens):

@@ -1,5 +1,6 @@
 """What holds for every test: no real credentials, no network beyond loopback, no contained error."""
 
+import os
 import sys
 
 import pytest
@@ -41,3 +42,10 @@ def collector():
 
     with Collector() as server:
         yield server
+
+
+def pytest_sessionfinish(session):
+    """CI supplies everything that a test may need, so a skip there means that something went untested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("TESTS_MAY_NOT_SKIP") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,10 +1,13 @@
 """CrewAI pins an old openai, so this file runs in an environment of its own: see `.ci/run`."""
 
+import runpy
+
 import pytest
 from crewai import LLM, Agent, BaseLLM, Crew, Task
 from crewai.tools import tool
 
 from raindrop_crewai import create_raindrop_crewai, setup_crewai
+from support.data import ROOT
 from support.framework_contract import ANSWER, CITY, QUESTION, FrameworkContract, Spans, lookup, refund
 
 
@@ -91,3 +94,10 @@ def test_a_custom_model_is_recorded_from_the_frameworks_list(raindrop_calls, nat
         ("scripted", ["lookup"], source)
     ] * count
     assert [span.name for span in raindrop_calls.spans].count("lookup.tool") == count - 1
+
+
+def test_the_example_prints_its_tools(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    runpy.run_path(str(ROOT / "examples" / "crewai_crew.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed.count('"name":"lookup_order"') == 2 and "lookup_order.tool" in printed
