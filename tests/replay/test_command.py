@@ -74,6 +74,13 @@ def test_tools_from_a_file_and_a_choice(store, provider):
     )
 
 
+@pytest.mark.parametrize("shape", ["openai", "anthropic", "bedrock", "gemini"])
+def test_loose_tools_from_a_file_do_not_turn_strict_in_responses(store, shape):
+    source = record(store, "openai-responses", CONVERSATIONS["openai-responses"])
+    result = run(source, "--tools", "-", "--without", "lookup", "--dry-run", input=json.dumps(CONVERSATIONS[shape]))
+    assert [(tool["name"], tool["strict"]) for tool in json.loads(result.stdout)["tools"]] == [("refund", False)]
+
+
 def test_a_credential_comes_from_the_tools_file(store, provider):
     body = {"model": "m", "input": "Hi", "tools": [{"type": "mcp", "server_label": "shop", "authorization": "token"}]}
     source = record(store, "openai-responses", body)

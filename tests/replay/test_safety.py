@@ -218,3 +218,17 @@ def test_an_answer_streams_and_can_be_cancelled(store, provider, name):
     *_, done = events
     hold.set()
     assert done["outcome"] == store.record(done["id"]).attributes[names.OUTCOME] == "cancelled"
+
+
+@pytest.mark.parametrize("name", ["openai", "anthropic", "bedrock", "gemini", "ollama"])
+def test_a_broken_answer_is_not_complete(store, provider, name):
+    provider.script(Reply(end_at=2), Reply(cut_at=2), Raw(b"<html>Sign in</html>", "text/html", 200))
+    prepared = replay.prepare(store, aimed(name))
+    assert [replay.send(store, prepared).wait()["outcome"] != "complete" for _ in range(3)] == [True] * 3
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_half_an_emoji_is_sent_as_recorded(store, provider, name):
+    body = json.loads(json.dumps(CONVERSATIONS[name]).replace("Go on", r"Go \ud83e"))
+    sent(store, drafted(store, name, body), stream=False)
+    assert provider.last.json == body

@@ -1,12 +1,12 @@
 """`raindrop replay`."""
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
 from raindrop.tools.jsonio import Json, dumps, loads
@@ -103,6 +103,7 @@ def _edit_tools(draft: "Draft", file: str | None, without: list[str], choice: st
 def _read_tools(file: str) -> list[Any]:
     """One declaration for each tool. One that holds a credential stays as written, since reading redacts it."""
     from raindrop.tools import ToolError, load, parse
+    from raindrop.tools.dialects import dialect
     from raindrop.tools.files import MAX_BYTES
 
     with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
@@ -111,22 +112,26 @@ def _read_tools(file: str) -> list[Any]:
         found = load(data)
     except ToolError as error:
         fail(f"{file}: {error}")
-    declarations = msgspec.to_builtins([*found])
+    # Each goes back into the shape it came in, which says how to convert it.
+    declarations = [dialect(found.origins[tool.qualified_name]).write_tools([tool])[0] for tool in found]
     if REDACTED in dumps(declarations):
         for written in _objects(data):
             with suppress(ToolError, ValueError):
                 [tool] = parse([written])
                 if tool.type != "function" and REDACTED in tool.to_json():
                     declarations[found.index(tool)] = written
-    return list(declarations)
+    return declarations
 
 
 def _objects(data: bytes) -> list[Json]:
-    import json
-
     found: list[Json] = []
+
+    def keep(fields: Json) -> Json:
+        found.append(fields)
+        return fields
+
     with suppress(ValueError):
-        json.loads(data, object_hook=lambda fields: found.append(fields) or fields)  # type: ignore[func-returns-value]
+        json.loads(data, object_hook=keep)
     return found
 
 

@@ -81,9 +81,12 @@ def _types(value: Any) -> set[str]:
 
 def _post(client: Any, path: str, body: Json, stream: bool, headers: Json) -> Chunks:
     options = {"headers": {**headers, "X-Stainless-Raw-Response": "stream"}, "follow_redirects": False}
+    # The SDKs' encoder refuses a lone surrogate; only recent ones take bytes.
+    data = dumps(body).encode()
+    payload = {"content": data} if rb"\ud" in data else {"body": body}
     with client:
         yield b""
-        response = client.post(path, cast_to=object, body=body, options=options, stream=stream)
+        response = client.post(path, cast_to=object, options=options, stream=stream, **payload)
         with closing(response):
             yield from response.iter_bytes()
 
@@ -182,9 +185,9 @@ def _ollama(target: Target, path: str, body: Json, stream: bool) -> Chunks:
             http.headers["authorization"] = f"Bearer {target.key}"
         yield b""
         if stream:
-            yield from client._request(dict, "POST", path, json=body, stream=True)
+            yield from client._request(dict, "POST", path, content=dumps(body), stream=True)
         else:
-            yield client._request_raw("POST", path, json=body).content
+            yield client._request_raw("POST", path, content=dumps(body)).content
 
 
 TRANSPORTS: dict[str, Callable[[Target, str, Json, bool], Chunks]] = {
