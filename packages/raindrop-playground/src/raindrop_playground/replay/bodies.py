@@ -9,8 +9,6 @@ import msgspec
 
 from raindrop.formats import get_format
 from raindrop.formats.model import Message
-from raindrop.formats.writers import WRITERS, Prompt
-from raindrop.formats.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
 from raindrop.tools import ToolError, convert, parse, parse_choice
 from raindrop.tools.conversion import Conversion
 from raindrop.tools.dialects import dialect
@@ -21,6 +19,8 @@ from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.patching import freeze, merge_fields, patch_history, patch_tools, spelling
 from raindrop_playground.replay.source import HELD_FIELDS, Source
 from raindrop_playground.replay.targets import Provider, ReplayError
+from raindrop_playground.replay.writers import WRITERS, Prompt
+from raindrop_playground.replay.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
 
 # Fields that a new body accounts for through its model, messages, tools and choice.
 _REWRITTEN: Json = dict.fromkeys(

@@ -15,13 +15,13 @@ from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Recorder, route_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Message, Response
-from raindrop.formats.writers.history import CALL, claim, edit_parts
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
 from raindrop_playground.queries import Store
 from raindrop_playground.replay.preparing import Prepared
 from raindrop_playground.replay.targets import ReplayError, Target
 from raindrop_playground.replay.transports import TRANSPORTS
+from raindrop_playground.replay.writers.history import CALL, claim, edit_parts
 
 _PAUSE = 0.05  # between partial answers, in seconds
 _PROVIDER_NAMES = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini", "xai": "x_ai"}

@@ -15,13 +15,13 @@ from raindrop.capture.record import SpanRecord
 from raindrop.formats import FORMAT_NAMES, get_format
 from raindrop.formats.model import Message
 from raindrop.formats.reader import read_parameters
-from raindrop.formats.writers.history import claim
 from raindrop.tools import ToolError, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice
 from raindrop_playground.queries import Filter, Store
 from raindrop_playground.replay.drafts import Draft, Parameters
 from raindrop_playground.replay.targets import PROVIDERS, ReplayError
+from raindrop_playground.replay.writers.history import claim
 
 # Fields that stand for earlier turns or instructions, which the provider holds.
 HELD_FIELDS = ("previous_response_id", "conversation", "thread", "prompt", "cachedContent", "cached_content")

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from raindrop.formats.writers import WRITERS
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay.writers import WRITERS
 
 _MODES = ("auto", "required", "none", "tool")
 _MODULES = {"bedrock": "botocore", "gemini": "google.genai"}

@@ -3,9 +3,9 @@
 import hashlib
 from typing import ClassVar
 
-from raindrop.formats.writers.anthropic import thinking_faults
-from raindrop.formats.writers.base import Prompt, Writer, as_text, media_type, result_parts
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay.writers.anthropic import thinking_faults
+from raindrop_playground.replay.writers.base import Prompt, Writer, as_text, media_type, result_parts
 
 _MEDIA = {
     **{f"image/{kind}": ("image", kind) for kind in ("png", "jpeg", "gif", "webp")},

@@ -4,9 +4,9 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 from raindrop.formats.model import Message
-from raindrop.formats.writers.base import Writer, as_text, is_image, media_type, take_tools, web_url
-from raindrop.formats.writers.history import CALL, RESULT
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay.writers.base import Writer, as_text, is_image, media_type, take_tools, web_url
+from raindrop_playground.replay.writers.history import CALL, RESULT
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")}
 

@@ -4,9 +4,9 @@ import re
 from typing import Any, ClassVar
 
 from raindrop.formats.model import Message
-from raindrop.formats.writers.base import Prompt, Writer, media_type, result_parts
 from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay.writers.base import Prompt, Writer, media_type, result_parts
 
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a call that no Gemini model made
 

@@ -2,8 +2,16 @@
 
 from typing import Any, ClassVar
 
-from raindrop.formats.writers.base import Prompt, Writer, is_image, media_type, result_parts, take_tools, web_url
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay.writers.base import (
+    Prompt,
+    Writer,
+    is_image,
+    media_type,
+    result_parts,
+    take_tools,
+    web_url,
+)
 
 DEFAULT_MAX_TOKENS = 4096
 
