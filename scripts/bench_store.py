@@ -8,6 +8,7 @@ A time on SQLite is the best of three. CPU time is given too, as it holds on a b
 
 import gc
 import json
+import os
 import random
 import resource
 import subprocess
@@ -130,12 +131,12 @@ def sqlite(folder, count=100_000):
     def command(*args):
         subprocess.run([sys.executable, *args], check=True, capture_output=True)
 
-    db = ("--db", store.location)
+    os.environ["RAINDROP_DB"] = store.location
     timed("python -c pass", lambda: command("-c", "pass"))
     for args in (["calls"], ["show"], ["why", "get_me"], ["tools"]):
-        timed(f"raindrop {' '.join(args)}", lambda args=args: command("-m", "raindrop_playground", *args, *db))
+        timed(f"raindrop {' '.join(args)}", lambda args=args: command("-m", "raindrop_playground", *args))
     timed("raindrop --help", lambda: command("-m", "raindrop_playground", "--help"))
-    timed("raindrop run -- -c pass", lambda: command("-m", "raindrop_playground", "run", *db, "--", "-c", "pass"))
+    timed("raindrop run -- -c pass", lambda: command("-m", "raindrop_playground", "run", "--", "-c", "pass"))
 
 
 def clickhouse(folder, count=500_000):

@@ -232,3 +232,9 @@ def test_junk_from_other_programs_is_no_error(holding, junk):
     store = holding([call([REFUND], ["refund"], attributes=dict.fromkeys(spoiled, junk))])
     assert store.call("last").called == ["refund"]
     assert store.tools().tools[0].called == 1
+
+
+def test_a_hosted_tools_own_calls_are_not_invented_even_without_messages(holding):
+    hosted = Tool(type="provider-defined", id="code_execution_20250825", name="code_execution")
+    usage = holding([call([hosted], ["bash_code_execution"], attributes={names.OUTPUT_MESSAGES: None})]).tools()
+    assert [(row.called, row.never_offered) for row in usage.tools] == [(0, 0), (1, 0)]

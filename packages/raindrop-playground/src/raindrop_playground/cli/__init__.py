@@ -1,7 +1,9 @@
 """The `raindrop` command."""
 
+import sys
+
 
 def main() -> None:
-    from raindrop_playground.cli.app import app
+    from raindrop_playground.cli.app import start
 
-    app(prog_name="raindrop")
+    start(sys.argv[1:])

@@ -1,7 +1,8 @@
 """The list of commands. Each is imported only when it is asked for, so that none pays for another's libraries."""
 
 import importlib
-import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -33,7 +34,7 @@ class _Commands(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         module, _, name = f"{__package__}.{COMMANDS.get(cmd_name)}".partition(":")
-        if not name or not importlib.util.find_spec(module):
+        if not name:
             return None
         function = getattr(importlib.import_module(module), name)
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -41,18 +42,24 @@ class _Commands(TyperGroup):
         return typer.main.get_command(single)
 
     def invoke(self, ctx: Any) -> Any:
-        try:
+        with _one_line_errors():
             return super().invoke(ctx)
-        except BrokenPipeError:  # `| head`, which typer ends quietly
-            raise
-        except (StoreError, OSError) as error:
-            fail(str(error))
-        except ValueError as error:
-            from raindrop.tools.model import ToolError
 
-            if not isinstance(error, ToolError):
-                raise
-            fail(str(error))
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # `| head`, which typer ends quietly
+        raise
+    except (StoreError, OSError) as error:
+        fail(str(error))
+    except ValueError as error:
+        from raindrop.tools.model import ToolError
+
+        if not isinstance(error, ToolError):
+            raise
+        fail(str(error))
 
 
 # Typer's own tracebacks can show local variables, which hold prompts and keys.
@@ -74,3 +81,24 @@ def raindrop(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """See exactly which tools a model was given, and which it called."""
+
+
+def start(arguments: list[str]) -> None:
+    """A `run` without options skips typer's parser, whose start-up would delay every program by 0.1 s."""
+    match arguments:
+        case ["run", "--", program, *rest]:
+            _run([program, *rest])
+        case ["run", program, *rest] if not program.startswith("-"):
+            _run([program, *rest])
+        case _:
+            app(arguments, prog_name="raindrop")
+
+
+def _run(command: list[str]) -> None:
+    from raindrop_playground.cli.run import run
+
+    try:
+        with _one_line_errors():
+            run(command)
+    except typer.Exit as ended:
+        raise SystemExit(ended.exit_code) from None

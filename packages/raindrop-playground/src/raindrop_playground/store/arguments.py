@@ -50,7 +50,10 @@ def tool_calls(called: Sequence[str], parts: Iterable[Json], offer: Offer, tools
     """One for each name in `called`. The parts of the answer add the arguments, unless messages were withheld."""
     made = [part for part in parts if part.get("type") in CALL_PARTS and part.get("name")]
     if len(made) != len(called):
-        return [ToolCall(name=name) for name in called]
+        # A hosted tool may answer under other names than its own, so a stranger beside one is taken for it.
+        listed = tools.tools if tools else ()
+        hosted, functions = any(tool.id for tool in listed), {tool.name for tool in listed if not tool.id}
+        return [ToolCall(name=name, server=hosted and name not in functions) for name in called]
     calls = []
     for name, part in zip(called, made, strict=True):
         server = part["type"] == "server_tool_call"

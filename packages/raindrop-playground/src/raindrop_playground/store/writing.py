@@ -77,7 +77,7 @@ def prepare(record: SpanRecord) -> Prepared:
     return Prepared(span, (tools, other_tools, body_tools), (gap, dumps(attributes), body or None), call, uses)
 
 
-def _texts(attributes: Json, columns: dict[str, str]) -> dict[str, str | None]:
+def _texts(attributes: Json, columns: dict[str, str]) -> Json:
     return {column: _text(attributes.get(name)) for column, name in columns.items()}
 
 
