@@ -254,3 +254,17 @@ def test_retrievers(collector, shown):
     assert [(each["traceloop.entity.input"], "Tides" in each["traceloop.entity.output"]) for each in found] == [
         ('"SEA"', True)
     ] * shown
+
+
+def test_on_gemini_the_list_is_what_was_sent_and_not_langchains(provider, collector, rd):
+    gemini = pytest.importorskip("langchain_google_genai")
+
+    def search(query: str, limit: int = 5) -> str:
+        """Search."""
+
+    model = gemini.ChatGoogleGenerativeAI(model="gemini-2.5-flash", api_key="k", base_url=provider.url)
+    model.bind_tools([search]).invoke(QUESTION, config={"callbacks": [rd.handler]})
+    ((sent,), (span,)) = provider.last.tools, Spans(collector).models
+    assert sent["schema"]["properties"]["limit"] == {"type": "INTEGER"}
+    assert span.tools[0]["inputSchema"]["properties"] == {"limit": {"type": "integer"}, "query": {"type": "string"}}
+    assert span.attributes["raindrop.request.format"] == "gemini"
