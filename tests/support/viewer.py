@@ -125,4 +125,4 @@ def _value(value):
     if isinstance(value, dict):
         return {"kvlistValue": {"values": _pairs(value)}}
     kind = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}[type(value)]
-    return {kind: str(value) if kind == "intValue" else value}
+    return {kind: json.dumps(value) if kind == "intValue" or value != value else value}  # NaN is text too

@@ -4,7 +4,7 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from raindrop_playground.server.app import STATIC, create_app
+from raindrop_playground.server.app import STATIC, create_app, one_time_link
 from support.provider import Call, Provider
 from support.viewer import export, function, model_span
 
@@ -163,3 +163,17 @@ def test_a_span_id_that_two_traces_use_can_be_replayed(api):
     api.post("/v1/traces", json=export(model_span(1, [LOOKUP], trace=5), model_span(1, [REFUND], trace=6)))
     draft = api.get(f"/api/replay/draft?call={5:032x}:{1:016x}").json()
     assert api.post("/api/replay/prepare", json=draft).json()["body"]["tools"][0]["function"]["name"] == "lookup"
+
+
+def test_the_link_that_the_browser_is_started_with_gives_the_token_once(api):
+    path = one_time_link(api.app, "secret")
+    assert "secret" not in path
+    assert [api.get(path, follow_redirects=False).headers["location"] for _ in range(2)] == ["/?token=secret", "/"]
+
+
+def test_a_read_only_store_shows_replays_and_takes_no_spans(filled, store, provider):
+    store.writable = False
+    draft = filled.get(f"/api/replay/draft?call={2:016x}").json()
+    done = events(filled.post("/api/replay", json=draft))[-1]
+    assert (done["outcome"], done["error"], done["id"], store.count()) == ("complete", None, None, 3)
+    assert "read-only" in filled.post("/v1/traces", json={}).json()["detail"]

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
+from raindrop.capture import attributes as names
 from raindrop_playground.server import http, ingest, otlp
 from support.viewer import export, function, model_span, span
 
@@ -165,3 +166,17 @@ def test_any_json_is_a_well_formed_record_or_a_refusal(fields, kind, value):
     else:
         assert len(records) + len(rejected) == 1
         assert all(type(record.name) is str and type(record.error or "") is str for record in records)
+
+
+NAMES = [value for name, value in vars(names).items() if name.isupper() and isinstance(value, str)]
+
+
+@pytest.mark.parametrize("value", [2**63 - 1, float("nan"), True, "", "{", "[1]", ["x"], {"a": 1}], ids=repr)
+def test_an_attribute_of_the_wrong_type_loses_no_span_and_breaks_no_page(api, value):
+    spans = [model_span(n, [REFUND], trace=1, attributes={name: value}) for n, name in enumerate(NAMES, 1)]
+    assert api.post("/v1/traces", content=protobuf(*spans), headers=PROTOBUF).status_code == 200
+    trace = api.get("/api/traces/last").json()
+    assert trace["span_count"] == len(NAMES)
+    calls = [f"/api/calls/{each['id']}" for each in trace["spans"] if each["call"]]
+    for path in ["/api/calls", "/api/traces", "/api/tools", "/api/why/refund", *calls]:
+        assert api.get(path).status_code == 200

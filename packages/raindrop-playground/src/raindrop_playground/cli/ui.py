@@ -1,6 +1,7 @@
 """`raindrop ui`."""
 
 import errno
+import logging
 import os
 import re
 import secrets
@@ -37,7 +38,7 @@ def ui(
     import uvicorn
 
     from raindrop_playground import open_store
-    from raindrop_playground.server.app import create_app
+    from raindrop_playground.server.app import create_app, one_time_link
 
     token = os.environ.get("RAINDROP_UI_TOKEN", "").strip() or secrets.token_urlsafe(24)
     if not re.fullmatch("[!-~]+", token):
@@ -59,11 +60,19 @@ def ui(
         notice(f"OTLP goes to {origin}/v1/traces{'' if private else ', with the token as a bearer token'}.")
     if not is_loopback(address):
         notice("Other machines can connect, and the traffic is not encrypted.")
-    if browser and sys.stdout.isatty():
-        threading.Thread(target=typer.launch, args=(url,), daemon=True).start()
+    if browser and sys.stdout.isatty() and _has_desktop():
+        threading.Thread(target=typer.launch, args=(origin + one_time_link(app, token),), daemon=True).start()
     # No access log: the first URL holds the token.
     config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=1)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # Ctrl+C cuts replays short on purpose, which uvicorn would report with a traceback.
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
+    server.run([listener])
+
+
+def _has_desktop() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

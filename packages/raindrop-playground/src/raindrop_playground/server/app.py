@@ -1,14 +1,16 @@
 """The application: its routes, who may call them, and the page."""
 
+import hashlib
 import mimetypes
 import secrets
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
@@ -46,7 +48,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                lasting = scope["path"].startswith("/static/") and message["status"] == 200
+                caching = "max-age=31536000, immutable" if lasting else "no-store"
                 MutableHeaders(scope=message).update({**HEADERS, "Cache-Control": caching})
             await send(message)
 
@@ -81,11 +84,7 @@ def create_app(store: Store, token: str, *, open_ingest: bool = False, names: Co
     for kind in (*STATUSES, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
-    # The page holds no data, so it needs no token. Windows may have another type on record for scripts.
-    mimetypes.add_type("text/javascript", ".js")
-    app.mount("/static", StaticFiles(directory=STATIC))
-    for path in PAGES:
-        app.add_route(path, lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
+    _add_page(app)
 
     def openapi() -> dict[str, Any]:
         document = FastAPI.openapi(app)
@@ -94,6 +93,28 @@ def create_app(store: Store, token: str, *, open_ingest: bool = False, names: Co
 
     app.openapi = openapi  # type: ignore[method-assign]
     return app
+
+
+def _add_page(app: FastAPI) -> None:
+    """The page holds no data, so it needs no token. Its files' path changes with them, so browsers may keep them."""
+    mimetypes.add_type("text/javascript", ".js")  # Windows may have another type on record
+    files = b"".join(path.read_bytes() for path in sorted(STATIC.rglob("*.*")))
+    prefix = f"/static/{hashlib.sha256(files).hexdigest()[:12]}"
+    page = (STATIC / "index.html").read_text("utf-8").replace("/static", prefix)
+    app.mount(prefix, StaticFiles(directory=STATIC))
+    for path in PAGES:
+        app.add_route(path, lambda _: HTMLResponse(page), include_in_schema=False)
+
+
+def one_time_link(app: FastAPI, token: str) -> str:
+    """A path that leads to the token once. It is for the browser's command line, which other users can read."""
+    targets = [f"/?{urlencode({'token': token})}"]
+
+    async def follow(request: Request) -> Response:
+        return RedirectResponse(targets.pop() if targets else "/")
+
+    app.add_route(path := f"/open/{secrets.token_urlsafe()}", follow, include_in_schema=False)
+    return path
 
 
 async def _explain(request: Request, error: Exception) -> Response:

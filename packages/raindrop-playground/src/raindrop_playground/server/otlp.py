@@ -18,6 +18,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from raindrop.capture import attributes as names
 from raindrop.capture.mirror import mirrored
 from raindrop.capture.record import SpanRecord
+from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 
 SERVICE = "service.name"
@@ -41,15 +42,16 @@ def read_export(body: bytes, *, as_json: bool) -> tuple[list[SpanRecord], list[s
     """The export's spans, and for each span that cannot be stored, why."""
     records, rejected = [], []
     try:
-        for span in _json_spans(body) if as_json else _protobuf_spans(body):
-            if fault := _fault(span):
-                rejected.append(f"span {span.name!r} {fault}")
-            else:
-                records.append(_mirror(span))
+        spans = list(_json_spans(body) if as_json else _protobuf_spans(body))
     except (DecodeError, ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError) as error:
         raise BadExport(
             f"the body is not an OTLP trace export in {'JSON' if as_json else 'protobuf'}: {error}"
         ) from error
+    for span in spans:
+        if fault := _fault(span):
+            rejected.append(f"span {span.name!r} {fault}")
+        else:
+            records.append(_mirror(span))
     return records, rejected
 
 
@@ -72,7 +74,8 @@ def _fault(span: SpanRecord) -> str | None:
 def _mirror(span: SpanRecord) -> SpanRecord:
     body = span.attributes.pop(names.BODY, None)
     span.body = body.encode() if isinstance(body, str) else None
-    span.attributes, span.tools = mirrored(span.attributes)
+    with contained("otlp.mirror"):  # one span that cannot be understood is kept as it came, and so are the rest
+        span.attributes, span.tools = mirrored(span.attributes)
     return span
 
 

@@ -63,7 +63,9 @@ function Masthead({ section, status }) {
   };
   return html`<header class="masthead">
     <button class="skip" onClick=${() => document.querySelector("main").focus()}>Skip to content</button>
-    <a class="brand row" href="/"><img src="/static/icon.svg" width="16" height="16" alt="" />Raindrop</a>
+    <a class="brand row" href="/"
+      ><img src=${import.meta.resolve("./icon.svg")} width="16" height="16" alt="" />Raindrop</a
+    >
     <nav>
       ${Object.entries(SECTIONS).map(([name, path]) => html`<a href=${path} aria-current=${name === section ? "page" : null}>${name}</a>`)}
     </nav>
@@ -125,6 +127,7 @@ function View({ route: [pattern, Page], path, query, status }) {
 function Viewer() {
   const { path, query } = useLocation();
   const status = useStatus();
+  if (!status) return null; // queries start after the first status, so that no write can fall between the two
   const route = ROUTES.find(([pattern]) => pattern.test(path));
   return html`
     <${Masthead} section=${route?.[2]} status=${status} />

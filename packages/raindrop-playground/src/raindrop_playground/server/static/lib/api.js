@@ -1,5 +1,6 @@
 // Requests to our own server, and a hook that keeps an answer current as the store changes.
-import { useEffect, useRef, useState } from "../vendor/preact.js";
+// Layout effects, as the others wait a frame before they start a request.
+import { useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 const POLL_MS = 1000;
 
@@ -45,7 +46,7 @@ export function useApi(path, { live = false, body, delay = 0 } = {}) {
   const [state, setState] = useState({});
   const key = body ? path + JSON.stringify(body) : path;
   const first = useRef(true);
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!path) return;
     const controller = new AbortController();
     let loads = Promise.resolve();
@@ -70,10 +71,10 @@ export function useApi(path, { live = false, body, delay = 0 } = {}) {
   return path ? { ...state, stale: state.key !== key } : {};
 }
 
-/** Polls the store's status, and announces each change to the live queries. */
+/** Polls the store's status, and announces each change to the live queries. Undefined until the first answer. */
 export function useStatus() {
-  const [status, setStatus] = useState({});
-  useEffect(() => {
+  const [status, setStatus] = useState();
+  useLayoutEffect(() => {
     let timer, version;
     let stopped = false;
     const poll = async () => {
@@ -81,8 +82,7 @@ export function useStatus() {
         const answer = await request("/api/status").catch(() => null);
         const now = answer && answer.version;
         if (now !== version) setStatus((last) => ({ ...last, ...answer, offline: !answer }));
-        // The first answer counts too: a call may have arrived since the page's own first query.
-        if (now !== version && answer) dispatchEvent(new Event("stored"));
+        if (answer && version !== undefined && now !== version) dispatchEvent(new Event("stored"));
         version = now;
       }
       if (!stopped) timer = setTimeout(poll, POLL_MS);

@@ -45,7 +45,7 @@ export function Preview({ answer: { data, error }, variant, update }) {
     ${
       data.body &&
       html`<${Fold}
-        summary=${html`Request <span class="muted">${data.edited ? "" : "as recorded, "}to ${data.url}</span>`}
+        summary=${html`Request <span class="muted">${[!data.edited && "as recorded", data.url && `to ${data.url}`].filter(Boolean).join(", ")}</span>`}
       >
         <div class="well"><${Text} code value=${data.body} /></div>
       <//>`
