@@ -1,10 +1,14 @@
 """`raindrop proxy` as a process."""
 
 import json
+import shutil
 import signal
 import socket
+import sqlite3
+import ssl
 import subprocess
 import sys
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
@@ -30,7 +34,7 @@ def test_a_program_keeps_its_streams_arguments_and_status(provider, tmp_path):
     process = start(provider, tmp_path, "--", sys.executable, "-c", script, "--port", "--")
     out, err = process.communicate("typed\n")
     assert (process.returncode, out) == (7, "200\ntyped ['--port', '--']\n")
-    assert err == f"raindrop: recorded 1 model call in {tmp_path / 'traces.db'}. Next: raindrop calls\n"
+    assert f"raindrop: recorded 1 model call in {tmp_path / 'traces.db'}" in err
     assert [function_tools(call) for call in recorded(tmp_path)] == [provider.last.tools]
 
 
@@ -65,12 +69,49 @@ def test_a_mistake_gets_one_line(provider, tmp_path, arguments, environ, status,
     assert cause in result.stderr
 
 
+def test_a_base_url_in_a_dotenv_file_is_not_outranked_by_the_default(provider, tmp_path):
+    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={provider.url}/v1\n")
+    result = run(provider, tmp_path, "-q", "sh", "-c", 'echo "[$OPENAI_BASE_URL]"', OPENAI_BASE_URL="")
+    assert result.stdout == "[]\n"
+    assert f"OPENAI_BASE_URL in {tmp_path / '.env'}. To record those calls, give --upstream openai=URL" in result.stderr
+
+
 def test_the_proxy_will_not_be_its_own_upstream(provider, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as held:
         port = held.getsockname()[1]
         assert f"port {port}: it is in use" in run(provider, tmp_path, "--port", port, "true").stderr
     result = run(provider, tmp_path, "--port", port, "true", OLLAMA_HOST=f"localhost:{port}/ollama")
     assert "OLLAMA_HOST points at this proxy itself" in result.stderr
+
+
+def test_a_locked_store_delays_no_call_and_loses_none_of_150_mb(provider, tmp_path):
+    with start(provider, tmp_path, "-q") as process:
+        try:
+            proxy = Proxy(urlsplit(process.stdout.readline().partition("=")[2]).port)
+            with closing(sqlite3.connect(tmp_path / "traces.db")) as holder:
+                holder.execute("BEGIN IMMEDIATE")
+                body = chat("word " * 1_000_000)  # held twice: as the body, and as messages
+                assert all(b"Hello there" in proxy.send(body=body).read() for _ in range(15))
+        finally:
+            process.terminate()
+    assert open_store(tmp_path / "traces.db").count() == 15
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_an_https_upstream_must_have_a_trusted_certificate(provider, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    options = "-x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", "req", *options.split(), "-out", certificate, "-keyout", key], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = provider._server
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), None)
+
+    command, url = [sys.executable, "-c", PROGRAM], f"https://127.0.0.1:{provider.port}/v1"
+    assert "502" in run(provider, tmp_path, *command, OPENAI_BASE_URL=url).stderr
+    assert run(provider, tmp_path, *command, OPENAI_BASE_URL=url, SSL_CERT_FILE=str(certificate)).stdout == "200\n"
+    assert "its certificate is not trusted" in recorded(tmp_path)[0].error
+    assert len(provider.requests) == 1
 
 
 def test_alone_it_listens_and_no_key_reaches_the_store_or_its_output(provider, tmp_path):

@@ -70,6 +70,7 @@ def test_the_vercel_ai_sdks_own_telemetry_shows_its_tools(provider, settings, tm
     calls = recorded(tmp_path)
     assert [function_tools(call) for call in calls] == [request.tools for request in provider.requests]
     assert [(call.capture, call.called) for call in calls] == [("mirrored", ["lookup"]), ("mirrored", [])] * 3
+    assert [call.provider for call in calls] == ["openai"] * 4 + ["anthropic"] * 2
 
 
 def test_the_claude_agent_sdks_bundled_cli_through_the_proxy(provider, tmp_path):

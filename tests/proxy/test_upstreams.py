@@ -2,7 +2,7 @@
 
 import pytest
 
-from raindrop_playground.proxy.upstreams import BadUpstream, configured, variables
+from raindrop_playground.proxy.upstreams import BadUpstream, configured, in_dotenv_files, variables
 
 
 def addresses(environ, *options):
@@ -23,6 +23,16 @@ def test_calls_meant_for_a_private_server_are_not_turned_to_the_default(rival):
     found = addresses({rival: "https://private.test"})
     assert found[rival] == "https://private.test"
     assert "OPENAI_BASE_URL" not in found
+
+
+def test_the_variables_that_dotenv_files_set(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / ".env").mkdir()  # a virtual environment
+    (project / ".env.example").write_text("SAMPLE=http://a")
+    (project / ".env.local").write_text('export LOCAL = "http://a"\n# COMMENTED=http://a\nEMPTY=\nQUOTES=""\n')
+    (tmp_path / ".env").write_bytes(b"\xef\xbb\xbfABOVE=http://a\r\nBLANK=\r\n# caf\xe9\r\n")
+    found = {name: file for name, file in in_dotenv_files(project).items() if file.is_relative_to(tmp_path)}
+    assert found == {"ABOVE": tmp_path / ".env", "LOCAL": project / ".env.local"}
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,8 @@ def completed(attributes: Attributes) -> tuple[Json, ToolList | None]:
     for name, aliases in _ALIASES.items():
         if name not in result and (alias := next((each for each in aliases if each in attributes), None)):
             result[name] = attributes[alias]
+    if names.PROVIDER not in attributes and isinstance(provider := attributes.get("ai.model.provider"), str):
+        result[names.PROVIDER] = provider.partition(".")[0]  # Vercel names the API too, as in "openai.responses"
     for name, read in ((names.INPUT_MESSAGES, _input), (names.OUTPUT_MESSAGES, _output)):
         with suppress(*_MALFORMED):
             if not isinstance(result.get(name), str) and (messages := result.get(name) or read(attributes)):

@@ -7,18 +7,21 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raindrop_playground.cli.common import Db, counted, fail, notice
-from raindrop_playground.cli.run import exit_as, run_program
+from raindrop_playground.cli.common import Db, fail, notice
+from raindrop_playground.cli.run import exit_as, run_program, summarise, writable_store
 from raindrop_playground.server.guard import is_loopback
-from raindrop_playground.store import RUN_ID, StoreError, locate, schema
+from raindrop_playground.store import RUN_ID
 
 if TYPE_CHECKING:
     from raindrop.capture.overrides import Override
     from raindrop_playground.proxy.upstreams import Upstream
+
+QUEUE_BYTES = 2 * 2**30  # hundreds of calls with full context windows may end at the same moment
 
 
 def proxy(
@@ -38,36 +41,25 @@ def proxy(
     from raindrop.capture.frames import Frame
     from raindrop_playground.proxy.serving import serving
     from raindrop_playground.proxy.upstreams import variables
-    from raindrop_playground.queries import Filter, open_store
+    from raindrop_playground.store.sink import StoreSink
 
-    path = locate(db)
-    if isinstance(path, str):
-        fail("proxy records into a file, and the store is a URL: name a file with --db")
     run_id = os.urandom(8).hex()
     frame = Frame("scope", None, override=_override(), identity={RUN_ID: run_id})
     listener = _listen(port)
     port = listener.getsockname()[1]
     upstreams = _upstreams(upstream or [], port)
-    with schema.connect(path, create=True) as connection:  # better to refuse now than to lose a whole run
-        connection.execute("BEGIN IMMEDIATE")
-    store, settings = open_store(path), variables(upstreams, port, os.environ)
+    settings = variables(upstreams, port, os.environ)
+    path = writable_store(db, "proxy")
 
     status = 0
-    with serving(listener, upstreams, store.sink(), frame):
+    with serving(listener, upstreams, StoreSink(path, QUEUE_BYTES), frame):
         if command:
             status = run_program(command, {**os.environ, **settings})
         else:
             _wait(settings, upstreams)
     if not quiet:
-        with suppress(StoreError, OSError):  # the program's status must still get through
-            total = store.count(Filter(run=run_id))
-            option = f" --db {shlex.quote(str(path))}" if db else ""
-            notice(
-                f"raindrop: recorded {counted(total, 'model call')} in {path}. Next: raindrop calls{option}"
-                if total
-                else "raindrop: no model calls were recorded. The program must take its base URL from one of "
-                + ", ".join(each.variable for each in upstreams)
-            )
+        offered = ", ".join(each.variable for each in upstreams)
+        summarise(path, run_id, f"The program must take its base URL from one of {offered}.", named=bool(db))
     exit_as(status)
 
 
@@ -94,21 +86,23 @@ def _listen(port: int) -> socket.socket:
 
 
 def _upstreams(options: list[str], port: int) -> "list[Upstream]":
-    from raindrop_playground.proxy.upstreams import SERVICES, BadUpstream, configured
+    from raindrop_playground.proxy.upstreams import SERVICES, BadUpstream, configured, in_dotenv_files
 
+    later = in_dotenv_files(Path.cwd())
     try:
-        upstreams = configured(os.environ, options)
+        upstreams = configured(os.environ, options, later)
     except BadUpstream as error:
         fail(str(error))
     for each in upstreams:
         if each.url.port == port and (is_loopback(each.url.host or "") or each.url.host == "0.0.0.0"):
             fail(f"{each.variable} points at this proxy itself: unset it, or give --upstream {each.variable}=URL")
     taken = {each.variable for each in upstreams}
-    for name, service in SERVICES.items():
-        if service.variable not in taken:
+    for name, (variable, _, rivals) in SERVICES.items():
+        if variable not in taken:
+            rival = next(each for each in (variable, *rivals) if each in taken or each in later)
             notice(
-                f"raindrop: {service.variable} is left unset, since it would outrank "
-                f"{min(taken.intersection(service.rivals))}. To set it too: --upstream {name}={service.default}"
+                f"raindrop: {variable} is not proxied, since the default would outrank {rival} in "
+                f"{later.get(rival, 'the environment')}. To record those calls, give --upstream {name}=URL"
             )
     return upstreams
 

@@ -29,12 +29,8 @@ def run(
     db: Db = None,
 ) -> None:
     """Run a Python program and record its model calls."""
-    path = locate(db)
-    if isinstance(path, str):
-        fail("run records into a file, and the store is a URL: name a file with --db")
     argv = _argv(command)
-    with schema.connect(path, create=True) as connection:  # better to refuse now than to lose a whole run
-        connection.execute("BEGIN IMMEDIATE")
+    path = writable_store(db, "run")
     run_id = os.urandom(8).hex()
     environment = {
         **os.environ,
@@ -44,16 +40,25 @@ def run(
     }
     status = run_program(argv, environment)
     if not quiet:
-        try:
-            _summarise(path, run_id, named=bool(db))
-        except StoreError as error:
-            notice(f"raindrop: {error}")
-        except OSError:  # nobody reads stderr any more, and the program's status must still get through
-            pass
+        hint = (
+            "`raindrop doctor` lists the SDKs that are captured; "
+            f"the program's Python must have raindrop-playground installed, as {sys.executable} does."
+        )
+        summarise(path, run_id, hint, named=bool(db))
     exit_as(status)
 
 
 run.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr-defined]
+
+
+def writable_store(db: str | None, command: str) -> Path:
+    """Better to refuse now than to lose a whole run."""
+    path = locate(db)
+    if isinstance(path, str):
+        fail(f"{command} records into a file, and the store is a URL: name a file with --db")
+    with schema.connect(path, create=True) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+    return path
 
 
 def run_program(argv: Sequence[str], env: Mapping[str, str]) -> int:
@@ -106,7 +111,16 @@ def _argv(command: list[str]) -> list[str]:
     return [found, *command[1:]] if found else [sys.executable, *command] if os.path.exists(program) else command
 
 
-def _summarise(path: Path, run_id: str, *, named: bool) -> None:
+def summarise(path: Path, run_id: str, hint: str, *, named: bool) -> None:
+    """Print a run's calls, or `hint` if it made none."""
+    with suppress(OSError):  # nobody reads stderr any more, and the program's status must still get through
+        try:
+            _print_summary(path, run_id, hint, named=named)
+        except StoreError as error:
+            notice(f"raindrop: {error}")
+
+
+def _print_summary(path: Path, run_id: str, hint: str, *, named: bool) -> None:
     import shlex
 
     from raindrop_playground.cli.render import print_calls
@@ -115,10 +129,7 @@ def _summarise(path: Path, run_id: str, *, named: bool) -> None:
     store = open_store(path)
     total = store.count(Filter(run=run_id))
     if not total:
-        notice(
-            "raindrop: no model calls were recorded. `raindrop doctor` lists the SDKs that are captured; "
-            f"the program's Python must have raindrop-playground installed, as {sys.executable} does."
-        )
+        notice(f"raindrop: no model calls were recorded. {hint}")
         return
     calls = store.calls(Filter(run=run_id), _SUMMARY_ROWS).items
     shown = f"; the last {len(calls)}:" if total > len(calls) else ""

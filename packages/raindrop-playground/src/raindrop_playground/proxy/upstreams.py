@@ -1,9 +1,11 @@
 """The services that the proxy stands in for, and the variables that lead a program to it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -25,6 +27,7 @@ SERVICES = {
     "ollama": Service("OLLAMA_HOST", "http://127.0.0.1:11434"),
 }
 _NAMES = {service.variable: name for name, service in SERVICES.items()}
+_ASSIGNED = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?[^\s"'#]""", re.MULTILINE)
 
 
 class BadUpstream(ValueError):
@@ -69,13 +72,15 @@ class Upstream:
         )
 
 
-def configured(environ: Mapping[str, str], options: Iterable[str] = ()) -> list[Upstream]:
-    """The upstreams that an environment and some `NAME=URL` options name."""
+def configured(environ: Mapping[str, str], options: Iterable[str] = (), later: Collection[str] = ()) -> list[Upstream]:
+    """The upstreams that an environment and some `NAME=URL` options name. The program may set `later` itself."""
     addresses: dict[str, str] = {}
     for variable, default, rivals in SERVICES.values():
         held = {name: value for name in (variable, *rivals) if (value := environ.get(name, "").strip())}
-        # Setting the variable beside a rival would send the calls meant for the rival's server to the default one.
-        addresses |= held or {variable: default}
+        addresses |= held
+        # The default would outrank any of these, and calls meant for a private server would go to the provider.
+        if not held and not any(name in later for name in (variable, *rivals)):
+            addresses[variable] = default
     for option in options:
         name, _, address = option.partition("=")
         if not address or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
@@ -86,6 +91,18 @@ def configured(environ: Mapping[str, str], options: Iterable[str] = ()) -> list[
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise BadUpstream(f"two upstreams would share the path /{twice}: give one another name")
     return upstreams
+
+
+def in_dotenv_files(directory: Path) -> dict[str, Path]:
+    """The variables that a program started in `directory` may load for itself, and from which file."""
+    found: dict[str, Path] = {}
+    for folder in reversed((directory, *directory.parents)):
+        for file in sorted(folder.glob(".env*")):
+            if file.suffix not in (".example", ".sample", ".template"):
+                with suppress(OSError):
+                    text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+                    found |= dict.fromkeys(_ASSIGNED.findall(text), file)
+    return found
 
 
 def variables(upstreams: Iterable[Upstream], port: int, environ: Mapping[str, str]) -> dict[str, str]:

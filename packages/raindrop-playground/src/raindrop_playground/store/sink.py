@@ -22,8 +22,8 @@ def sink_for(path: Path) -> "StoreSink":
 class StoreSink(SpanQueue):
     keeps_body = True
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(self._write, name="the store", delay=0.2, batch_bytes=32 << 20)
+    def __init__(self, path: Path, max_bytes: int = batch.MAX_QUEUE_BYTES) -> None:
+        super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
         self._path, self._run = path, os.environ.get(RUN_VARIABLE)
 
     def _write(self, records: list[SpanRecord]) -> None:
