@@ -128,16 +128,22 @@ class ChatShaped(SeamContract):
 class Cohere(ChatShaped):
     format = provider_name = "cohere"
     events_to_first_text = 3
+    retries = None
 
     @pytest.fixture(autouse=True)
     def quick_retries(self, monkeypatch):
         monkeypatch.setattr("cohere.core.http_client._retry_timeout", lambda response, retries: 0)
 
     def connect(self, url, retries):
-        return pytest.importorskip("cohere").ClientV2("k", base_url=url, max_retries=retries)
+        self.retries = {"max_retries": retries}  # old clients take it with each request only
+        return pytest.importorskip("cohere").ClientV2("k", base_url=url)
 
     def connect_async(self, url, retries):
-        return pytest.importorskip("cohere").AsyncClientV2("k", base_url=url, max_retries=retries)
+        self.retries = {"max_retries": retries}
+        return pytest.importorskip("cohere").AsyncClientV2("k", base_url=url)
+
+    def request(self, tools=None, text="Refund order 7"):
+        return {**super().request(tools, text), "request_options": self.retries}
 
     def with_extra_body(self, request, tools):
         return {**request, "request_options": {"additional_body_parameters": {"tools": tools}}}
@@ -208,21 +214,20 @@ def test_each_round_of_automatic_function_calling_is_a_call_with_the_schema_sent
         return "done"
 
     provider.script(Reply(calls=[Call("refund", {"order": 7})]), "Refunded")
-    with genai_client(provider.url) as client:
-        client.models.generate_content(
-            model="m", contents="Refund 7", config={"tools": [refund, {"google_search": {}}]}
-        )
+    client = genai_client(provider.url)
+    client.models.generate_content(model="m", contents="Refund 7", config={"tools": [refund, {"google_search": {}}]})
     assert [(sorted(call.tool_names), call.called) for call in raindrop_calls] == [
         (["google_search", "refund"], ["refund"]),
         (["google_search", "refund"], []),
     ]
     search, function = sorted(raindrop_calls[0].tools, key=lambda tool: tool.name)
     assert (search.type, function.input_schema["properties"]["order"]["type"]) == ("provider-defined", "integer")
+    assert function.description == "Refund an order."
 
 
 def test_cached_content_is_unknown(provider, raindrop_calls):
-    with genai_client(provider.url) as client:
-        client.models.generate_content(model="m", contents="Hi", config={"cached_content": "cachedContents/1"})
+    client = genai_client(provider.url)
+    client.models.generate_content(model="m", contents="Hi", config={"cached_content": "cachedContents/1"})
     assert (raindrop_calls[0].tools, raindrop_calls[0].attributes["raindrop.tools.unknown"]) == (
         None,
         "gemini.cached_content",

@@ -1,0 +1,70 @@
+"""Run each seam's contract on the oldest SDK that it declares, and the rest on our oldest dependencies.
+
+    python scripts/check_oldest.py [NAME ...] [-- PYTEST ARGUMENTS]
+
+The versions are read from the integrations and the pyproject files, so a floor cannot be lowered unchecked.
+"""
+
+import subprocess
+import sys
+import tomllib
+
+from check_installs import ROOT, environment
+
+from raindrop import plugins
+
+PYTEST = ["pytest", "pytest-asyncio", "pytest-timeout", "hypothesis"]
+OTHERS = "tests/seams/test_other_contracts.py"
+# For each SDK: what else its tests import, and which they are.
+SEAMS = {
+    "openai": ([], ["tests/seams/test_openai_contract.py"]),
+    "anthropic": (["boto3", "google-auth[requests]"], ["tests/seams/test_anthropic_contract.py"]),
+    "botocore": (["boto3"], ["tests/seams/test_bedrock_contract.py", "-k", "not async"]),
+    "aiobotocore": (["boto3"], ["tests/seams/test_bedrock_contract.py"]),
+    "google-genai": ([], [OTHERS, "-k", "Gemini or TestVertex or automatic_function or cached_content"]),
+    "cohere": ([], [OTHERS, "-k", "cohere"]),
+    "ollama": ([], [OTHERS, "-k", "ollama and not compatible"]),
+    "litellm": (["boto3"], ["tests/seams/test_litellm.py"]),
+}
+
+
+def oldest_dependencies(package):
+    declared = tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())["project"]["dependencies"]
+    return [
+        f"--editable={ROOT / 'packages' / package}",
+        *(each.replace(">=", "==") for each in declared if ">=" in each),
+    ]
+
+
+def checks():
+    core = oldest_dependencies("raindrop-ai")
+    floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
+    found = {sdk: ([*core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
+    tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
+    found["core"] = (
+        [*core, *tracing, "openai", "anthropic"],
+        ["tests/core", "tests/export", "-k", "not real_instrumentation and not store"],
+    )
+    found["playground"] = (
+        [*core, *oldest_dependencies("raindrop-playground"), *tracing, f"openai=={floors['openai']}"],
+        ["tests/cli", "tests/store", "tests/tools/test_commands.py", "tests/proxy/test_relay.py", "tests/ui"],
+    )
+    return found
+
+
+def main(arguments):
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    known, failed = checks(), []
+    for name in arguments[:cut] or known:
+        requirements, tests = known[name]
+        print(f"{name}: {' '.join(each for each in requirements if '==' in each)}", flush=True)
+        with environment() as clean:
+            clean.install("uv", *requirements, *PYTEST)
+            pytest = [clean.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, *arguments[cut + 1 :]]
+            if subprocess.run(pytest, cwd=ROOT).returncode:
+                failed.append(name)
+    return f"failed: {', '.join(failed)}" if failed else None
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
