@@ -5,9 +5,12 @@ import json
 import os
 import random
 import re
+from contextlib import suppress
 
 import pytest
 
+from raindrop import tools
+from raindrop.capture.mirror import mirrored
 from raindrop.formats import FORMAT_NAMES, format_for, get_format
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import ToolList
@@ -123,3 +126,43 @@ def test_traffic_of_another_format(name):
     for row in exchanges()[::3]:
         request = wire_format.read_request(json.dumps(row["request"]).encode(), row["url_path"])
         check_types(request, wire_format.read_response(request, row["payload"]))
+
+
+def declared_lists(file):
+    bodies = (row["request"] for row in exchanges(file))
+    lists = (body.get("tools") or body.get("toolConfig", {}).get("tools") for body in bodies)
+    return [entries[:3] for entries in lists if isinstance(entries, list) and entries]
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_mutated_declaration_is_read_or_refused_with_a_tool_error(file):
+    rng = random.Random(file)
+    for entries in declared_lists(file):
+        for shape in [entries, tools.convert(entries, "canonical").tools] * (ROUNDS // 2):
+            given, target = mutated(shape, rng), rng.choice(list(tools.TARGETS))
+            with suppress(tools.ToolError):
+                read = tools.parse(given)
+                assert ToolList(read).tools or '"name"' not in json.dumps(given), given
+                tools.check(given, target)
+                tools.convert(given, target, mutated({"type": "function", "function": {"name": "f"}}, rng))
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_mutated_span_is_mirrored_without_a_false_empty_list(file):
+    rng = random.Random(file)
+    for entries in declared_lists(file):
+        for _ in range(ROUNDS):
+            changed = [mutated(entries[0], rng), *entries[1:]]
+            texts = [json.dumps(entry) for entry in changed]
+            cut = damaged(json.dumps(changed).encode(), rng).decode(errors="replace")
+            message = json.dumps(mutated([{"role": "assistant", "parts": [{"type": "tool_call", "name": "f"}]}], rng))
+            spellings = (
+                {"ai.prompt.tools": texts, "ai.prompt.toolChoice": message, "ai.prompt.messages": message},
+                {"ai.prompt.tools": texts, "raindrop.tools.capture": "exact", "ai.response.toolCalls": message},
+                {"gen_ai.tool.definitions": cut, "gen_ai.output.messages": message},
+                {"llm.tools.0.tool.json_schema": texts[0], "llm.invocation_parameters": message},
+                {"llm.request.functions.0.name": "f", "llm.request.functions.0.parameters": cut},
+            )
+            attributes = rng.choice(spellings)
+            _, listed = mirrored({"gen_ai.request.model": "m", **attributes})
+            assert listed is None or listed.tools or '"name"' not in texts[0], attributes

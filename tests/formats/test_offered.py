@@ -210,6 +210,36 @@ def test_the_list_or_why_it_is_unknown(path, body, expected):
     assert offered(read(path, body)) == expected
 
 
+def deferred(request):
+    return [tool.name for tool in request.tools.tools if tool.defer_loading]
+
+
+REFERENCE = [{"type": "tool_reference", "tool_name": "a"}]
+SEARCHED = {"type": "tool_search_tool_result", "tool_use_id": "1", "content": {"tool_references": REFERENCE}}
+
+
+@pytest.mark.parametrize(
+    "block", [change("addition", name="a"), SEARCHED, {"type": "tool_result", "tool_use_id": "1", "content": REFERENCE}]
+)
+def test_an_anthropic_tool_that_was_loaded_is_no_longer_deferred(block):
+    tools = [claude(name, defer_loading=True) for name in "ab"]
+    request = read(MESSAGES, {"messages": [system(block)], "tools": tools})
+    assert (offered(request), deferred(request)) == (["a", "b"], ["b"])
+
+
+def test_a_thread_remembers_what_the_servers_search_loaded():
+    one, tools = fresh(), [claude(name, defer_loading=True) for name in "ab"]
+    first, _ = read(MESSAGES, thread(tools=tools), {"id": one, "content": [SEARCHED]})
+    assert (deferred(first), deferred(read(MESSAGES, thread(one)))) == (["a", "b"], ["b"])
+
+
+def test_a_responses_tool_that_a_search_loaded_is_no_longer_deferred():
+    a, b, c, new = (flat(name, defer_loading=True) for name in ("a", "b", "c", "new"))
+    found = {"type": "tool_search_output", "tools": [a, {"type": "namespace", "name": "b", "tools": [b]}, new]}
+    request = read(RESPONSES, {"input": [found], "tools": [a, b, c]})
+    assert (offered(request), deferred(request)) == (["a", "b", "c", "new"], ["c"])
+
+
 def test_deferral_is_kept():
     request = read(MESSAGES, {"messages": HELLO, "tools": [claude("a", defer_loading=True)]})
     assert request.tools.tools[0].defer_loading is True

@@ -290,3 +290,10 @@ def test_media_and_parameters():
         "gen_ai.request.stop_sequences": ["x"],
         "gen_ai.request.max_tokens": 9,
     }
+
+
+def test_anthropic_usage_counts_a_compaction():
+    counts = {"input_tokens": 5, "output_tokens": 2}
+    steps = [{"type": "compaction", "input_tokens": 900, "output_tokens": 40}, {"type": "message", **counts}]
+    _, response = read("/v1/messages", {"messages": []}, {"content": [], "usage": {**counts, "iterations": steps}})
+    assert response.usage == {"gen_ai.usage.input_tokens": 905, "gen_ai.usage.output_tokens": 42}

@@ -68,7 +68,7 @@ def test_every_recorded_tool_and_choice_comes_back_equal():
         back = there_and_back(entries, target, choice and body)
         assert comparable(back.tools, target) == comparable(entries, target), exchange["id"]
         assert back.choice == choice, exchange["id"]
-        assert set(rules(back.losses)) <= {"credential"}, exchange["id"]
+        assert all(loss.rule == "credential" or "strict is unset" in loss.message for loss in back.losses)
         if choice and entries:
             assert back.body.get("parallel_tool_calls") == body.get("parallel_tool_calls")
         lists, choices = lists + bool(entries), choices + bool(choice)
@@ -173,6 +173,17 @@ def test_unset_strict_is_written_as_false_for_responses():
     assert convert(list(parse([chat()])), "openai-responses", source="openai").tools[0]["strict"] is False
     unset = [{"type": "function", "name": "f", "parameters": S}]
     assert convert(unset, "openai-responses").tools == unset
+
+
+def test_a_canonical_document_does_not_turn_strict_unannounced():
+    assert rules(there_and_back([chat()], "openai-responses").losses) == ["strict"]
+    closed = CLOSED | {"required": ["a", "b"]}
+    assert there_and_back([chat(parameters=closed), chat("g", strict=False)], "openai-responses").losses == []
+
+
+def test_an_allowed_subset_follows_its_tools_new_names():
+    result = convert([chat("a.b"), chat("c"), chat("d")], "openai", ToolChoice(AUTO, allowed=("a.b", "c")))
+    assert [each["function"]["name"] for each in result.choice["allowed_tools"]["tools"]] == ["a_b", "c"]
 
 
 def test_strict_travels_only_where_the_schema_allows():

@@ -21,6 +21,7 @@ _UNSEEN_THREAD = Unknown("anthropic.thread")
 _CLOUD_PATH = re.compile(r"/models?/(.+)[/:](invoke(?:-with-response-stream)?|rawPredict|streamRawPredict)$").search
 _DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _CHANGES = ("tool_addition", "tool_removal")
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class _Turn(msgspec.Struct):
@@ -43,10 +44,10 @@ class Anthropic(Reader):
     def read_other_tools(self, request: Request, fields: Json) -> None:
         thread, changes = fields.get("thread"), list(self._read_changes(fields.get("messages")))
         servers = self.read_tools([{**server, "type": "mcp_server"} for server in fields.get("mcp_servers") or ()])
-        if changes or servers:
-            request.clean = False
-        elif thread is None:
+        if not (changes or servers or thread):
             return
+        if servers or any(change.tools for change in changes):
+            request.clean = False
         previous = str(thread.get("previous_message_id")) if thread and thread["type"] != "create" else None
         turn = _Turn(previous, request.tools, changes, servers)
         self._offer(request, turn)
@@ -68,12 +69,14 @@ class Anthropic(Reader):
         for block in _change_blocks(messages):
             if block["type"] == "compaction":
                 yield Change("reset")
-                continue
-            tool, adding = block["tool"], block["type"] == "tool_addition"
-            if "definition" in tool:
+            elif block["type"] == "tool_reference":
+                yield Change("reveal", key=(None, block["tool_name"]))
+            elif "definition" in (tool := block["tool"]):
                 yield Change("define", self.read_tools([tool["definition"]]))
-            elif change := read_reference(tool.get("name"), tool.get("server_name"), adding=adding):
-                yield change
+            else:
+                adding = block["type"] == "tool_addition"
+                if change := read_reference(tool.get("name"), tool.get("server_name"), adding=adding):
+                    yield from (change, Change("reveal", key=change.key)) if adding else (change,)
 
     def redact_others(self, fields: Json) -> None:
         self.redact_tools(fields, "mcp_servers")
@@ -119,6 +122,9 @@ class Anthropic(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.model = string(reply.get("id")), string(reply.get("model"))
         if usage := reply.get("usage"):
+            for step in usage.get("iterations") or ():
+                if step["type"] == "compaction":  # billed, and left out of the totals
+                    usage = usage | {key: parts.total(usage.get(key), step.get(key)) for key in _COUNTS}
             cached, stored = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
             sent = parts.total(usage.get("input_tokens"), cached, stored)
             reasoned = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
@@ -132,7 +138,8 @@ class Anthropic(Reader):
         if (turn := request.memo) is not None:
             before = self._offer(request, turn)  # again: the previous turn's stream may have been open till now
             if response.id and isinstance(request.tools, ToolList):
-                self.history.keep(response.id, before, turn.changes, None if turn.tools is NO_TOOLS else turn.tools)
+                changes = [*turn.changes, *self._read_changes([reply])]  # the server's own search loads tools too
+                self.history.keep(response.id, before, changes, None if turn.tools is NO_TOOLS else turn.tools)
 
 
 def read_reference(name: str | None, server: str | None, *, adding: bool) -> Change | None:
@@ -153,6 +160,9 @@ def _change_blocks(messages: Any) -> Iterator[Json]:
             elif kind == "compaction" and block.get("tool_changes") is not None:
                 yield block
                 yield from block["tool_changes"]
+            elif kind in ("tool_result", "tool_search_tool_result") and type(found := block.get("content")) is not str:
+                found = found.get("tool_references") if type(found) is dict else found
+                yield from (each for each in objects(found) if each.get("type") == "tool_reference")
 
 
 def _read_content(content: Any) -> list[Json]:

@@ -18,7 +18,7 @@ SERVER = "\0mcp"
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
-    """`define` adds tools or replaces their namesakes; `reveal` adds only those that are not yet declared.
+    """`define` adds tools or replaces their namesakes; `reveal` loads tools, or a key, that were deferred.
 
     `enable` and `disable` act on a key, `clear` disables everything, and `reset` undoes all earlier changes.
     """
@@ -64,21 +64,31 @@ def _fold(base: ToolList, changes: Sequence[Change]) -> Iterable[Tool]:
     for tool in base.tools:
         declared.setdefault(key_of(tool), []).append(tool)
     active = set(declared)
+    loaded: set[Key] = set()
     for change in changes[start:]:
         for tool in change.tools:
             key = key_of(tool)
-            # Tool search shows a plain function inside a namespace of its own name.
-            known = key in declared or (tool.namespace == tool.name and (None, tool.name) in declared)
-            if change.action == "define" or not known:
+            if change.action == "reveal":
+                # Tool search shows a plain function inside a namespace of its own name.
+                alone = key not in declared and tool.namespace == tool.name and (None, tool.name) in declared
+                loaded.add(key := (None, tool.name) if alone else key)
+            if change.action == "define" or key not in declared:
                 declared[key] = [tool]
                 active.add(key)
-        if change.action == "clear":
+        if change.action == "reveal":
+            loaded.add(change.key)
+        elif change.action == "clear":
             active = set()
         elif change.action in ("enable", "disable"):
             namespace, name = change.key
             keys = [change.key] if name else [key for key in declared if namespace and key[0] == namespace]
             (active.update if change.action == "enable" else active.difference_update)(keys)
-    return (tool for key, tools in declared.items() if key in active for tool in tools)
+    return (
+        msgspec.structs.replace(tool, defer_loading=False) if tool.defer_loading and key in loaded else tool
+        for key, tools in declared.items()
+        if key in active
+        for tool in tools
+    )
 
 
 class History:
