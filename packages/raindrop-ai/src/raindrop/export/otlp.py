@@ -85,11 +85,16 @@ def otlp_sink(
                 continue
         return post([record], limit=float("inf"))  # the tools alone are that large: let the destination decide
 
-    return SpanQueue(deliver, name=connection.name)
+    return SpanQueue(deliver, name=connection.name, **_schedule())
 
 
 def _setting(name: str) -> str:
     return (os.getenv(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.getenv(f"OTEL_EXPORTER_OTLP_{name}") or "").strip()
+
+
+def _schedule() -> dict[str, Any]:
+    milliseconds = os.getenv("OTEL_BSP_SCHEDULE_DELAY", "").strip()
+    return {"delay": int(milliseconds) / 1000} if milliseconds.isdecimal() and len(milliseconds) < 10 else {}
 
 
 def _standard_address() -> SplitResult:

@@ -15,7 +15,6 @@ _KEY = b'"tools":'
 _SPACE = re.compile(rb"\s*").match
 _STAND_IN = os.urandom(8).hex()  # no body holds this by chance
 _QUOTED_STAND_IN = f'"{_STAND_IN}"'.encode()
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Declared(msgspec.Struct, frozen=True):
@@ -31,45 +30,50 @@ _NONE = Declared(NO_TOOLS, clean=True)
 class BodyParser:
     """Remembers the bytes of recent lists. `within` names the field that holds `tools`, if the top level does not."""
 
-    def __init__(self, read: Callable[[Any], Declared], within: str | None) -> None:
+    def __init__(self, read: Callable[[bytes], Declared], within: str | None) -> None:
         self._read, self._within = read, within
         self._recent: tuple[tuple[bytes, Declared], ...] = ()  # replaced whole, so threads need no lock
+        holder = msgspec.defstruct("Holder", [("tools", msgspec.Raw)])
+        self._locate = msgspec.json.Decoder(msgspec.defstruct("Body", [(within, holder)]) if within else holder).decode
 
     def parse(self, body: bytes) -> tuple[Json, Declared]:
         """The body's fields less `tools`, and what that declared."""
-        if self._recent and (found := self._cut_out_known(body)):
-            return found
+        if (key := body.find(_KEY)) >= 0:
+            start = _SPACE(body, key + len(_KEY)).end()  # type: ignore[union-attr]
+            raw, declared = self._list_at(body, start)
+            if raw and body.startswith(raw, start):
+                fields = loads(b"".join((body[:start], _QUOTED_STAND_IN, body[start + len(raw) :])))
+                if self._holder(fields).pop("tools", None) == _STAND_IN:  # and not some other object's key
+                    return fields, declared
         fields = loads(body)
         entries = self._holder(fields).pop("tools", None)
-        return fields, _NONE if entries is None else self._declared(body, entries)
+        return fields, _NONE if entries is None else self._declared(self._raw(body) or dumps(entries).encode())
 
-    def _cut_out_known(self, body: bytes) -> tuple[Json, Declared] | None:
+    def _list_at(self, body: bytes, start: int) -> tuple[bytes, Declared]:
         """Comparing bytes is some fifty times faster than even skipping them as JSON."""
-        start = body.find(_KEY)
-        if start < 0:
-            return None
-        start = _SPACE(body, start + len(_KEY)).end()  # type: ignore[union-attr]
-        for raw, declared in self._recent:
-            if body.startswith(raw, start):
-                fields = loads(b"".join((body[:start], _QUOTED_STAND_IN, body[start + len(raw) :])))
-                # The key that was found may have been some other object's.
-                return (fields, declared) if self._holder(fields).pop("tools", None) == _STAND_IN else None
-        return None
+        for known in self._recent:
+            if body.startswith(known[0], start):
+                return known
+        raw = self._raw(body)
+        return (raw, self._declared(raw)) if raw.startswith(b"[") else (b"", _NONE)
 
-    def _declared(self, body: bytes, entries: Any) -> Declared:
+    def _raw(self, body: bytes) -> bytes:
         try:
-            top = _split(body)
-            raw = bytes((_split(top[self._within]) if self._within else top)["tools"])
-        except ValueError:  # a lone surrogate, say
-            raw = dumps(entries).encode()
+            found: Any = self._locate(body)
+        except ValueError:  # no tools, or JSON that only `loads` takes, such as NaN
+            return b""
+        return bytes((getattr(found, self._within) if self._within else found).tools)
+
+    def _declared(self, raw: bytes) -> Declared:
         for known, declared in self._recent:
             if known == raw:
                 return declared
-        declared = self._read(entries)
-        if len(raw) <= _MAX_BYTES and isinstance(entries, list | dict):
+        declared = self._read(raw)
+        if len(raw) <= _MAX_BYTES and raw.startswith((b"[", b"{")):
             recent = [(raw, declared), *self._recent[: _MAX_LISTS - 1]]
-            while sum(len(known) for known, _ in recent) > _MAX_BYTES:
-                recent.pop()
+            size = sum([len(known) for known, _ in recent])
+            while size > _MAX_BYTES:
+                size -= len(recent.pop()[0])
             self._recent = tuple(recent)
         return declared
 

@@ -7,6 +7,7 @@ from raindrop.formats import payloads
 from raindrop.formats.declared import BodyParser, Declared
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import MALFORMED, string
+from raindrop.formats.plain import read_plain
 from raindrop.guard import log
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
@@ -135,9 +136,11 @@ class Reader:
             self.read_tools(holder[key])
             holder[key] = self.dialect.redact(holder[key])
 
-    def _read_declared(self, entries: Any) -> Declared:
+    def _read_declared(self, raw: bytes) -> Declared:
         try:
-            tools = self.read_tools(entries)
+            if plain := read_plain(self.dialect_name, raw):
+                return Declared(plain, clean=True)
+            tools = self.read_tools(entries := loads(raw))
             return Declared(ToolList(tools) if tools else NO_TOOLS, self.dialect.redact(entries) == entries)
         except MALFORMED:
             return Declared(UNREADABLE, clean=False)

@@ -7,7 +7,7 @@ from typing import Any, Literal, final
 
 import msgspec
 
-from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.jsonio import Json, dumps, loads
 
 REDACTED = "[redacted]"
 
@@ -46,11 +46,12 @@ class ToolList:
     It has no length and is always true, so that "no tools" cannot be mistaken for "unknown".
     """
 
-    __slots__ = ("__weakref__", "digest", "documents", "encoded", "size", "tools")
+    __slots__ = ("__weakref__", "_tools", "digest", "documents", "encoded", "size")
 
-    def __init__(self, tools: Iterable[Tool] = ()) -> None:
-        self.tools = tuple(tools)
-        self.documents = tuple(map(dumps, self.tools))
+    def __init__(self, tools: Iterable[Tool] = (), *, documents: Iterable[str] = ()) -> None:
+        """From tools, or from their documents, which are then parsed only if somebody asks for `tools`."""
+        self._tools = tuple(tools)
+        self.documents = tuple(documents or map(dumps, self._tools))
         text = "\n".join(self.documents).encode()
         self.size = len(text)
         self.digest = hashlib.sha256(text).hexdigest()[:32]
@@ -60,9 +61,15 @@ class ToolList:
     def restored(cls, tools: Iterable[Tool], documents: Iterable[str], digest: str) -> "ToolList":
         """A list read back from a store, which need not be encoded and hashed again."""
         found = cls()
-        found.tools, found.documents, found.digest = tuple(tools), tuple(documents), digest
+        found._tools, found.documents, found.digest = tuple(tools), tuple(documents), digest
         found.size = sum(map(len, found.documents))
         return found
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        if not self._tools:
+            self._tools = tuple(msgspec.convert(loads(document), Tool) for document in self.documents)
+        return self._tools
 
     @property
     def names(self) -> list[str]:
