@@ -318,5 +318,6 @@ class SeamContract:
         with testing.capture() as calls:
             for _ in range(2):
                 await caller(self.request(self.tools("MARKER"), text="MARKER"))
-        assert [(call.tools, call.attributes[OUTCOME]) for call in calls] == [(None, "complete"), (None, "failed")]
+        begun = sorted(calls, key=lambda call: call.record.start_ns)  # a stream that is left open ends last
+        assert [(call.tools, call.attributes[OUTCOME]) for call in begun] == [(None, "complete"), (None, "failed")]
         assert "MARKER" not in repr(calls.spans)

@@ -98,7 +98,7 @@ INTEGRATION = Integration(
     name="cohere",
     distribution="cohere",
     module="cohere",
-    requires="5.13",
+    requires="5.21",
     seams=[
         Seam(_MODULE, "get_request_body", _on_body),
         Seam(_MODULE, "HttpClient.request", _on_request),

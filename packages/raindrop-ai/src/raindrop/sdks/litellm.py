@@ -35,7 +35,7 @@ INTEGRATION = Integration(
     name="litellm",
     distribution="litellm",
     module="litellm",
-    requires="1.80",
+    requires="1.100",
     seams=[
         Seam(_HANDLERS, "HTTPHandler.post", posts.wrapper(_begin)),
         Seam(_HANDLERS, "AsyncHTTPHandler.post", posts.async_wrapper(_begin)),
