@@ -1,7 +1,10 @@
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import raindrop
 from raindrop.capture.scopes import open_run
@@ -135,3 +138,60 @@ async def test_a_block_closed_from_another_task_ends_quietly(client, raindrop_ca
     await asyncio.ensure_future(steps.aclose())
     ask(client, "sent")
     assert (names(raindrop_calls), caplog.records) == ([["sent"]], [])
+
+
+def test_an_allowed_subset_does_not_show_the_replaced_list(client, raindrop_calls):
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "hidden"}}]}
+    with raindrop.prompt_tools([spec("shown")]):
+        ask(client, "hidden", tool_choice={"type": "allowed_tools", "allowed_tools": allowed})
+    assert "hidden" not in json.dumps(raindrop_calls[0].attributes)
+
+
+def test_a_pools_job_runs_in_the_scope_that_submitted_it(client, raindrop_calls):
+    programs_own = ContextVar("own", default="unset")
+    programs_own.set("set")
+    with ThreadPoolExecutor(1) as pool:
+        with raindrop.begin("u7", "turn", tools=[]):
+            list(pool.map(ask, [client], ["withheld"]))
+            assert pool.submit(programs_own.get).result() == "unset"
+        pool.submit(ask, client, "sent").result()
+    users = [call.attributes.get("traceloop.association.properties.user_id") for call in raindrop_calls]
+    assert (names(raindrop_calls), users) == ([[], ["sent"]], ["u7", None])
+
+
+def test_a_generator_that_ends_inside_another_block_leaves_that_in_force(client, raindrop_calls):
+    def stream():
+        with raindrop.prompt_tools([spec("stream")]):
+            yield
+
+    next(steps := stream())
+    with raindrop.prompt_tools([]):
+        steps.close()
+        ask(client, "withheld")
+    ask(client, "sent")
+    assert names(raindrop_calls) == [[], ["sent"]]
+
+
+def test_a_block_or_a_turn_may_be_entered_again(client, raindrop_calls):
+    withhold = raindrop.prompt_tools([])
+    with withhold, withhold:
+        ask(client, "withheld")
+    with raindrop.begin("u", "turn", tools=[spec("turn")]):
+        with raindrop.resume_interaction():
+            pass
+        ask(client, "withheld")
+    ask(client, "sent")
+    assert names(raindrop_calls) == [[], ["turn"], ["sent"]]
+
+
+def test_a_turn_that_was_never_finished_passes_nothing_to_the_next(client, raindrop_calls):
+    exporters = {user: InMemorySpanExporter() for user in "ab"}
+    first, second = (raindrop.Raindrop(exporter=exporter, auto_instrument=False) for exporter in exporters.values())
+    with first.as_current():
+        first.begin("a", "turn", convo_id="of a", tools=[spec("of_a")])
+    with raindrop.prompt_tools([spec("of_b")]), second.as_current(), second.begin("b", "turn"):
+        ask(second.wrap(client), "sent")
+    raindrop.flush()
+    assert names(raindrop_calls) == [["of_b"]] and "of a" not in json.dumps(raindrop_calls[0].attributes)
+    assert [span.parent_id for span in raindrop_calls.spans if not span.client] == [None]
+    assert [len(exporter.get_finished_spans()) for exporter in exporters.values()] == [0, 2]

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -19,6 +20,7 @@ def conversation(client, provider):
     request = {
         "messages": [{"role": "user", "content": "TEXT prompt"}],
         "tools": [spec("f", "TOOL", a={"enum": ["TOOL"]})],
+        "stop": ["TEXT stop"],
     }
     with pytest.raises(Exception, match="echo"), raindrop.begin("u", "turn", input="TEXT input") as turn:
         ask(client, **request)
@@ -132,3 +134,37 @@ def test_options_that_protect_data_are_never_ignored():
             refused()
     with pytest.raises(TypeError, match="capture_contnet"):
         raindrop.init(capture_contnet=False)
+    with pytest.raises(TypeError, match="True or False"):
+        raindrop.init(capture_content="false")
+
+
+def test_the_scrubs_of_all_set_ups_apply_to_properties_too_and_leave_ids(client, raindrop_calls):
+    raindrop.init(scrub=lambda text: text.replace("ONE", "1"))
+    own = raindrop.Raindrop(scrub=lambda text: text.replace("TWO", "2"))
+    with own.begin("user ONE", "turn"):
+        raindrop.set_span_properties({"note": "ONE TWO"})
+        ask(client, messages=[{"role": "user", "content": "ONE TWO"}])
+    attributes = raindrop_calls[0].attributes
+    assert '"1 2"' in attributes["gen_ai.input.messages"]
+    assert [attributes[f"traceloop.association.properties.{key}"] for key in ("note", "user_id")] == ["1 2", "user ONE"]
+
+
+def test_credentials_among_a_functions_arguments_are_not_recorded(client, raindrop_calls):
+    @dataclasses.dataclass
+    class Settings:
+        client: object
+        openai_api_key: str = 'SECRET "quoted"'
+        database: str = "postgres://app:SECRET@db/orders"
+        max_token: int = 5
+
+    class Shop:
+        @raindrop.tool()
+        def lookup(self, order, password, settings, headers):
+            return order
+
+    Shop().lookup('token":"kept', "SECRET", Settings(client), headers={"Authorization": "Bearer SECRET"})
+    settings = {"client": "<OpenAI>", "openai_api_key": "[redacted]", "database": "postgres://app:[redacted]@db/orders"}
+    assert json.loads(raindrop_calls.spans[0].attributes["traceloop.entity.input"]) == {
+        "args": ['token":"kept', "[redacted]", {**settings, "max_token": 5}],
+        "kwargs": {"headers": {"Authorization": "[redacted]"}},
+    }

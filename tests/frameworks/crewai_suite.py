@@ -96,6 +96,19 @@ def test_a_custom_model_is_recorded_from_the_frameworks_list(raindrop_calls, nat
     assert [span.name for span in raindrop_calls.spans].count("lookup.tool") == count - 1
 
 
+def test_a_task_that_runs_with_no_crew_records_the_tools_in_its_prompt(raindrop_calls):
+    class Prompted(BaseLLM):
+        def call(self, messages, **kwargs):
+            return f"Final Answer: {ANSWER}"
+
+        def supports_function_calling(self):
+            return False
+
+    agent = clerk(Prompted(model="scripted"), [lookup])
+    Task(description=QUESTION, expected_output="An answer", agent=agent).execute_sync()
+    assert [(call.tool_names, call.source) for call in raindrop_calls] == [(["lookup"], "crewai.prompt")]
+
+
 def test_the_example_prints_its_tools(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     runpy.run_path(str(ROOT / "examples" / "crewai_crew.py"), run_name="__main__")

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -54,6 +55,19 @@ class TestDSPy(FrameworkContract):
             assert self.run(self.build(provider, lookup), QUESTION) == ANSWER
         (call,) = raindrop_calls
         assert (provider.last.tools, call.tool_names, call.source) == ([], ["lookup", "submit"], "dspy.prompt")
+
+    @pytest.mark.parametrize(("options", "stated"), [({"capture_tools": False}, None), ({}, [])])
+    def test_tools_in_the_prompt_are_withheld_with_it(self, provider, raindrop_calls, options, stated):
+        calls = json.dumps({"tool_calls": [{"name": "submit", "args": {"answer": ANSWER}}]})
+        provider.default = f"[[ ## next_thought ## ]]\nDone\n\n[[ ## tool_calls ## ]]\n{calls}\n\n[[ ## completed ## ]]"
+        agent = self.create(**options).wrap(self.build(provider, lookup), tools=stated)
+        with dspy.context(adapter=dspy.ChatAdapter(use_native_function_calling=False)):
+            self.run(agent, QUESTION)
+        assert b"lookup" in provider.last.body and "lookup" not in repr(raindrop_calls.spans)
+        assert ANSWER in raindrop_calls[0].attributes["gen_ai.output.messages"]
+
+    def test_a_seamed_method_can_be_copied(self, provider, raindrop_calls):
+        assert copy.deepcopy(dspy.Tool(lookup).acall).__self__.name == "lookup"
 
 
 def test_a_module_without_tools_had_none_and_retries_are_one_call(provider, raindrop_calls):

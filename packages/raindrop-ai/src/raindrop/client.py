@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from raindrop import export, plugins, turns
 from raindrop.capture import bindings, deferred, overrides, routing, taps
-from raindrop.capture.activation import Activation
+from raindrop.capture.activation import Block
 from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import Frame, current
 from raindrop.capture.overrides import Declarations, Rank
@@ -20,6 +20,7 @@ from raindrop.capture.provider import release_held_spans
 from raindrop.capture.record import Sink
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import association
+from raindrop.capture.wrappers import follow_thread_pools
 from raindrop.export.events import Events
 from raindrop.guard import contained, log, warn_once
 from raindrop.options import Options
@@ -98,7 +99,7 @@ class Raindrop:
 
     def as_current(self) -> AbstractContextManager[None]:
         """The calls in this block belong to this client."""
-        return Activation(Frame("scope", current(), recorder=self.ambient))
+        return Block(Frame("scope", current(), recorder=self.ambient))
 
     def task_span(self, name: str, version: int | None = None) -> ManualSpan:
         return ManualSpan("task", name, version, recorder=self.ambient)
@@ -205,6 +206,7 @@ def end_everything() -> None:
 
 def _start() -> None:
     plugins.install()
+    follow_thread_pools()
     # Exit hooks run last first. Ours must end what is open before any destination that exists by now flushes.
     atexit.unregister(end_everything)
     atexit.register(end_everything)

@@ -81,6 +81,9 @@ class Options:
         known = {field.name for field in fields(cls)}
         if unknown := sorted(given.keys() - known - _INERT - {"redact_pii"}):
             raise TypeError(f"raindrop has no option {unknown[0]!r}; it has {', '.join(sorted(known))}")
+        for name in known.intersection(given):
+            if name.startswith("capture_") and isinstance(given[name], str):  # "false" is true
+                raise TypeError(f"{name}= takes True or False, not the text {given[name]!r}")
         if given.get("scrub") is not None and not callable(given["scrub"]):
             raise TypeError("scrub= takes a function from text to text")
         return cls(**{name: value for name, value in given.items() if name in known and value is not None})

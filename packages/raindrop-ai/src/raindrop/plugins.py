@@ -15,6 +15,7 @@ import pluggy
 import wrapt
 
 from raindrop.guard import contained, warn_once
+from raindrop.patching import patch
 
 if TYPE_CHECKING:
     from raindrop.capture.record import Sink
@@ -32,7 +33,6 @@ class Seam:
     module: str
     name: str
     wrapper: Callable[..., Any]
-    optional: bool = False  # only some of the supported versions have this name
     since: str = ""  # the name is expected from this version on, and not missed before it
 
 
@@ -128,7 +128,7 @@ def wrap_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., An
         for name in methods:
             with _lock:
                 if name in vars(heir) and getattr(vars(heir)[name], "_self_wrapper", None) is not wrapper:
-                    wrapt.wrap_function_wrapper(heir, name, wrapper)
+                    patch(heir, name, wrapper)
 
 
 def check(integration: Integration) -> Health:
@@ -156,7 +156,7 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
             owner,
             *(heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original),
         ]:
-            wrapt.wrap_function_wrapper(each, name, seam.wrapper)
+            patch(each, name, seam.wrapper)
     except Exception:
         if _expected(integration, seam):
             _warn_missing(integration, f"{seam.module}.{seam.name}")
@@ -175,7 +175,10 @@ def _find_modules(integration: Integration, package: ModuleType) -> None:
 
 
 def _expected(integration: Integration, seam: Seam) -> bool:
-    return not seam.optional and _release(_version(integration) or "") >= _release(seam.since)
+    """A seam may be in a companion package, which need not be installed."""
+    package = seam.module.partition(".")[0]
+    present = package in sys.modules or package == integration.module.partition(".")[0]
+    return present and _release(_version(integration) or "") >= _release(seam.since)
 
 
 def _warn_missing(integration: Integration, name: str) -> None:

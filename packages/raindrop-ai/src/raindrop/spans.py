@@ -5,33 +5,36 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar, cast
 
-import wrapt
-
 from raindrop.capture import attributes as names
 from raindrop.capture import frames, overrides
-from raindrop.capture.activation import Activation
+from raindrop.capture.activation import Block
 from raindrop.capture.frames import Frame, Kind
 from raindrop.capture.overrides import Declarations, Override, Rank
+from raindrop.capture.privacy import secret_positions
 from raindrop.capture.scopes import Scope, association
+from raindrop.patching import Patched, patch
+from raindrop.tools.model import REDACTED
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def prompt_tools(tools: Declarations | None, *, source: str | None = None) -> AbstractContextManager[None]:
     """Record `tools` on the model calls in this block, in place of what they send. `None` changes nothing."""
-    return _Block(overrides.on_request(tools, Rank.SCOPE, source=source))
+    return _PromptTools(overrides.on_request(tools, Rank.SCOPE, source=source))
 
 
-class _Block(AbstractContextManager[None]):
+class _PromptTools(AbstractContextManager[None]):
     def __init__(self, override: Override | None) -> None:
         self._override = override
+        self._blocks: dict[Frame | None, Block] = {}  # one object may be in use in several threads
 
     def __enter__(self) -> None:
-        self._activation = Activation(Frame("scope", frames.current(), override=self._override))
-        self._activation.__enter__()
+        frame = Frame("scope", frames.current(), override=self._override)
+        self._blocks[frame] = block = Block(frame)
+        block.__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        self._activation.__exit__()
+        (self._blocks.pop(frames.current(), None) or self._blocks.popitem()[1]).__exit__()
 
 
 def set_span_properties(properties: Mapping[str, Any]) -> None:
@@ -78,12 +81,12 @@ class ManualSpan:
         self._scope.end(error=error)
 
     def __enter__(self) -> Self:
-        self._activation = self._scope.active()
-        self._activation.__enter__()
+        self._block = Block(self._scope, self._scope.own_span)
+        self._block.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._activation.__exit__()
+        self._block.__exit__()
         self.end(error)
 
     async def __aenter__(self) -> Self:
@@ -123,28 +126,22 @@ def _decorator(
 
     def decorate(target: Any) -> Any:
         label = name or getattr(target, "__name__", type(target).__name__)
+        secrets = secret_positions(getattr(target, method_name) if method_name else target)
 
         def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             def call() -> Any:
-                scope = _open(kind, label, version, override=override, input={"args": args, "kwargs": kwargs})
+                shown = [REDACTED if at in secrets else each for at, each in enumerate(args)] if secrets else args
+                scope = _open(kind, label, version, override=override, input={"args": shown, "kwargs": kwargs})
                 return scope.run(wrapped, args, kwargs)
 
             return _when_awaited(call) if inspect.iscoroutinefunction(wrapped) else call()
 
         if method_name:
-            wrapt.wrap_function_wrapper(target, method_name, traced)
+            patch(target, method_name, traced)
             return target
-        return _Traced(target, traced)
+        return Patched(target, traced)
 
     return decorate
-
-
-class _Traced(wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,unused-ignore]
-    def __reduce_ex__(self, protocol: object) -> str:
-        return str(self.__qualname__)  # pickled by name, as the function was, so that process pools can call it
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
 
 async def _when_awaited(call: Callable[[], Any]) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames, overrides
-from raindrop.capture.activation import UNSET, Activation
+from raindrop.capture.activation import UNSET, Block
 from raindrop.capture.frames import CURRENT
 from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.scopes import Scope, association
@@ -38,16 +38,17 @@ class Interaction:
         self.finished = False
         self._client = client
         self._scope = Scope("workflow", recorder=client.ambient, identity=association(event_id=self.id))
-        self._activation: Activation | None = None
-        self._previous: weakref.ref[Interaction] | None = None
+        self._blocks: list[Block] = []
+        self._previous: weakref.ref[frames.Frame] | None = None
 
     def start(
         self, *, user_id: str | None, event: str, convo_id: str | None, input: str | None, tools: Declarations | None
     ) -> None:
-        outer = frames.current()
         # Turns begun one after another are separate traces, finished or not. Only a `with` block encloses.
-        if (previous := find()) and previous._scope is outer and previous._activation is None:
-            self._previous, outer = weakref.ref(previous), previous._scope.parent
+        previous = frames.current()
+        outer = frames.beside_loose_turn(previous)
+        if previous and outer is not previous:
+            self._previous = weakref.ref(previous)
         self._scope = Scope(
             "workflow",
             str(event),
@@ -56,6 +57,7 @@ class Interaction:
             override=overrides.on_request(tools, Rank.SCOPE),
             identity=association(user_id=user_id, event=event, event_name=event, event_id=self.id, convo_id=convo_id),
         ).push()
+        self._scope.loose = True
         _open[self.id] = self
         if len(_open) > MAX_OPEN:
             with contained("ending the oldest interaction"):
@@ -129,14 +131,14 @@ class Interaction:
         self._finish(None, output=output, **{name: extra[name] for name in extra.keys() & _EVENT_FIELDS})
 
     def __enter__(self) -> Self:
-        self._activation = self._scope.active()
-        self._activation.__enter__()
+        self._scope.loose = False
+        self._blocks.append(block := Block(self._scope, self._scope.own_span))
+        block.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._activation:
-            self._activation.__exit__()
-        if not self.finished:
+        self._blocks.pop().__exit__()
+        if not self.finished and not self._blocks:
             failed = isinstance(error, Exception)
             self._finish(error, properties={names.ERROR_TYPE: type(error).__name__} if failed else None)
         self._hand_back()
@@ -160,8 +162,8 @@ class Interaction:
 
     def _hand_back(self) -> None:
         """The turn that was current when this one began is current again, if it is still open."""
-        if CURRENT.get() is self._scope and self._previous and (previous := self._previous()):
-            CURRENT.set(previous._scope)
+        if self.finished and CURRENT.get() is self._scope and self._previous and (previous := self._previous()):
+            CURRENT.set(previous)
 
     def _innermost(self) -> frames.Frame:
         frame = frames.current()

@@ -43,9 +43,7 @@ def _open_run(call: Invocation) -> Scope | None:
     # A streaming crew returns at once, and kicks itself off again as its output is read.
     if not wanted(_NAME, binding) or (hasattr(target, "tasks") and target.stream):
         return None
-    from crewai.llms.base_llm import BaseLLM
-
-    wrap_overrides(BaseLLM, ("call", "acall"), _on_model)
+    _frame_models()
     name = getattr(target, "name", None) or getattr(target, "role", "crew")
     return open_run(_NAME, name, binding, input=call["inputs"] or call["messages"])
 
@@ -54,9 +52,14 @@ def _open_task(call: Invocation) -> Scope | None:
     task, agent = call.instance, call["agent"] or call.instance.agent
     if not wanted(_NAME):
         return None
+    _frame_models()  # a task may be run with no crew
     # A task's name defaults to its description, which is content.
     name = task.name if task.name and task.name != task.description else getattr(agent, "role", "task")
     return Scope("task", name, integration=_NAME, input=task.description)
+
+
+def _frame_models() -> None:
+    wrap_overrides(sys.modules["crewai.llms.base_llm"].BaseLLM, ("call", "acall"), _on_model)
 
 
 def _raw(result: Any) -> Outcome:

@@ -7,7 +7,7 @@ from raindrop.capture import bindings, frames
 from raindrop.capture.activation import Activation, follow
 from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, in_this_frame, scoped, tool_scope
+from raindrop.capture.wrappers import Invocation, Outcome, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.tools.model import ToolList
@@ -82,11 +82,6 @@ def _tools_in(values: Any) -> list[Any]:
     return [item for item in items if isinstance(item, sys.modules["dspy"].Tool)]
 
 
-def _on_parallel(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """`batch` and `Evaluate` run this function's result in threads that copy DSPy's settings and no other context."""
-    return in_this_frame(wrapped(*args, **kwargs))
-
-
 def _declare(tool: Any) -> list[Any] | None:
     import dspy
 
@@ -110,7 +105,6 @@ INTEGRATION = Integration(
         Seam("dspy.primitives.base_module", "BaseModule.deepcopy", bindings.carry),  # as optimisers do
         *(Seam("dspy.adapters.types.tool", f"Tool.{method}", _on_tool) for method in _BOTH),
         *(Seam("dspy.adapters.base", f"Adapter.{method}", _on_adapter) for method in _BOTH),
-        Seam("dspy.utils.parallelizer", "ParallelExecutor._wrap_function", _on_parallel),
         *requests.SEAMS,
     ],
     declare=_declare,

@@ -94,7 +94,7 @@ INTEGRATION = Integration(
     seams=(
         Seam("langchain_core.callbacks.manager", "_configure", _add_handler),
         Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
-        Seam("langgraph._internal._runnable", "_set_config_context", _enter_body, optional=True),
+        Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),
     ),
     declare=_declare,
 )

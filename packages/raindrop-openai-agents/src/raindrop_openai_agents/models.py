@@ -5,12 +5,11 @@ import threading
 import weakref
 from typing import Any, get_args, get_origin
 
-import wrapt
-
 from raindrop.capture.scopes import wanted
 from raindrop.capture.wrappers import Invocation, described, modelled
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
+from raindrop.patching import patch
 
 NAME = "openai-agents"
 
@@ -26,7 +25,7 @@ def frame_model(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             _framed.add(type(model))
             for method in ("get_response", "stream_response"):
                 if hasattr(type(model), method):
-                    wrapt.wrap_function_wrapper(type(model), method, modelled(NAME, _describe))
+                    patch(type(model), method, modelled(NAME, _describe))
     return model
 
 

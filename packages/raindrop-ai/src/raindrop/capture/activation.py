@@ -34,7 +34,7 @@ class Activation:
             self._attached = context.attach(self._context)
 
     def __exit__(self, *exception: object) -> None:
-        self._resume, inner = CURRENT.get(), frames.current()
+        self._resume = CURRENT.get()
         try:
             CURRENT.reset(self._token)
         except ValueError:  # the block is in a generator that another task is closing; detaching would log an error
@@ -43,8 +43,18 @@ class Activation:
         if self._context is not None:
             self._context = context.get_current()
             context.detach(self._attached)
-        if self.frame.kind == "scope" and inner and inner.kind == "workflow" and self.frame in inner.chain():
-            self.frame.open = False  # an interaction that began in the block outlives it
+
+
+class Block(Activation):
+    """A `with` block of the program's. Those in generators may end in any order."""
+
+    def __exit__(self, *exception: object) -> None:
+        frame, inner = self.frame, frames.current()
+        super().__exit__()
+        # An unfinished interaction ends its reach with the span that it began in, but outlives a mere block.
+        contained_here = inner and inner.loose and frame.kind != "scope" and frame in inner.chain()
+        if frame.open and inner is not frame and not contained_here:
+            frame.open = False
             CURRENT.set(inner)
 
 

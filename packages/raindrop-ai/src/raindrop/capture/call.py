@@ -174,8 +174,11 @@ class ModelCall:
         if (privacy.tools or privacy.messages) and (called := called_names(response.messages)):
             attributes[names.TOOLS_CALLED] = tuple(called)
         if not privacy.messages:
-            attributes.pop("gen_ai.request.stop_sequences", None)
+            attributes.pop(names.STOP_SEQUENCES, None)
             return
+        if (self.override or not privacy.tools) and self._prompt_declares_tools():
+            request.system, request.messages = [], []  # prose has no part that could be cut out
+            attributes[names.WITHHELD] = withheld or "messages"
         for name, messages in (
             (names.SYSTEM, request.system),
             (names.INPUT_MESSAGES, request.messages),
@@ -183,6 +186,10 @@ class ModelCall:
         ):
             if messages and (text := privacy.messages_json(messages)):
                 attributes[name] = text
+
+    def _prompt_declares_tools(self) -> bool:
+        in_prompt = self._frame and self._frame.in_prompt
+        return bool(in_prompt and self.request.tools == NO_TOOLS and in_prompt())
 
     def _record_outcome(self, response: Response, error: BaseException | None, *, quotable: bool) -> str | None:
         """Returns the description of an error status, if the call failed."""

@@ -22,6 +22,8 @@ CURRENT: ContextVar["Frame | None"] = ContextVar("raindrop.frame", default=None)
 
 
 class Frame:
+    loose = False  # of an interaction that is current until it is finished, with no `with` block to end it
+
     def __init__(
         self,
         kind: Kind,
@@ -31,7 +33,7 @@ class Frame:
         override: Override | None = None,
         identity: Json | None = None,
     ) -> None:
-        self.kind, self.parent, self.override = kind, parent, override
+        self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
         self.open = True
         self.quotable = True  # false once a call inside has failed with a message that may not be recorded
         self.claimed = False  # of a model frame: a seam saw its request
@@ -59,6 +61,27 @@ def current() -> Frame | None:
     while frame is not None and not frame.open:
         frame = frame.parent
     return frame
+
+
+class _Moved(Frame):
+    """A block's frame under another parent. It is open for as long as the block is."""
+
+    def __init__(self, block: Frame, parent: Frame | None) -> None:
+        self._block = block
+        super().__init__("scope", parent, recorder=block.recorder, override=block.override)
+
+    open = property(lambda self: self._block.open, lambda self, value: None)  # type: ignore[assignment]
+
+
+def beside_loose_turn(frame: Frame | None) -> Frame | None:
+    """Where a new interaction goes: in the blocks around it, and never in an earlier one that was left unfinished."""
+    if frame is None or not (frame.loose or (type(frame) is Frame and frame.kind == "scope")):
+        return frame
+    parent = next(frame.parent.chain(), None) if frame.parent else None
+    if frame.loose:
+        return parent
+    outer = beside_loose_turn(parent)
+    return frame if outer is parent else _Moved(frame, outer)
 
 
 def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:

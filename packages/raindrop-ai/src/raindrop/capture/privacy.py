@@ -1,5 +1,6 @@
 """What may be recorded: the content gate, its two halves, and `scrub=`."""
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -7,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from raindrop.capture import attributes as names
+from raindrop.capture.record import SpanRecord
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop.tools.model import REDACTED, Offered, ToolList, Unknown
@@ -15,8 +18,15 @@ Scrub = Callable[[str], str]
 
 _OPEN = frozenset({"", "true", "1", "yes", "on"})
 _STRUCTURE = frozenset({"type", "role", "id", "name", "namespace", "finish_reason", "modality", "mime_type"})
+_IDS = (names.USER, names.CONVERSATION, names.EVENT_ID, names.EVENT, names.ASSOCIATION + "event_name")
 _TOOL_TEXT = ("description", "input_schema", "args", "provider_options")
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])(?:[\w-]*(?:key|token|sig\w*|secret))=[^&\s'\"]+", re.I)
+_SECRET_NAMES = ("token", "secret", "password", "authorization", "apikey", "api-key")
+_SECRET_NAMES += tuple(f"{kind}_key" for kind in ("api", "access", "secret", "private"))
+# In compact JSON: the text under a key that ends in such a name, and the password in a URL.
+_AFTER_A_NAME = "|".join(f'(?<={name}":")' for name in _SECRET_NAMES)
+_SECRET_FIELD = re.compile(rf'''":"(?i:{_AFTER_A_NAME})(?:[^"\\]++|\\.)++"''')
+_URL_PASSWORD = re.compile(r"""(://[^\s/:@"\\]*+:)[^\s/@"\\]++@""")
 
 
 class Privacy(msgspec.Struct, frozen=True):
@@ -70,7 +80,10 @@ class Privacy(msgspec.Struct, frozen=True):
         return Unknown("scrub.failed")
 
     def value_json(self, value: object) -> str | None:
-        """Any Python value as an attribute, without iterating it or calling its `repr`, which may show a key."""
+        """Any Python value as an attribute, without iterating it or calling its `repr`, which may show a key.
+
+        Programs pass their settings around with their data, so what is named as a credential is left out.
+        """
         if not self.messages:
             return None
         try:
@@ -78,7 +91,17 @@ class Privacy(msgspec.Struct, frozen=True):
         except Exception:  # a value that refers to itself, say, is the program's right and no fault of ours
             data = _type_name(value)
         scrubbed = self.scrub(data)
-        return None if scrubbed is None and data is not None else dumps(scrubbed)
+        if scrubbed is None and data is not None:
+            return None
+        return _URL_PASSWORD.sub(rf"\1{REDACTED}@", _SECRET_FIELD.sub(f'":"{REDACTED}"', dumps(scrubbed)))
+
+    def scrub_labels(self, record: SpanRecord) -> SpanRecord:
+        """The text that a span holds outside its content: properties other than ids, and stop sequences."""
+        attributes = dict(record.attributes)
+        for name, value in record.attributes.items():
+            if name == names.STOP_SEQUENCES or (name.startswith(names.ASSOCIATION) and name not in _IDS):
+                attributes[name] = self.scrub(value)
+        return msgspec.structs.replace(record, attributes={k: v for k, v in attributes.items() if v is not None})
 
     def error_text(self, error: object) -> str:
         """An error's message may echo any part of the request, so it needs both halves of the gate."""
@@ -110,6 +133,13 @@ class Privacy(msgspec.Struct, frozen=True):
 
 
 CLOSED = Privacy(tools=False, messages=False)
+
+
+def secret_positions(function: Any) -> set[int]:
+    """Where a function takes positional arguments that are named as credentials."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    given = [name for name in code.co_varnames[: code.co_argcount] if name not in ("self", "cls")] if code else []
+    return {at for at, name in enumerate(given) if name.lower().endswith(_SECRET_NAMES)}
 
 
 def plain(value: Any) -> Any:

@@ -112,11 +112,13 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
 
     everyone = [*involved, *owners, *([default] if default else [])]
     body_everywhere = any(recorder.capture_body for recorder in everyone)
+    privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
+    edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
     return Route(
         sinks=tuple(dict.fromkeys(sinks)),
         providers=tuple(dict.fromkeys(map(share, providers))),
-        privacy=Privacy.strictest(recorder.privacy for recorder in everyone),
-        edits=tuple(dict.fromkeys(recorder.edit for recorder in everyone if recorder.edit)),
+        privacy=privacy,
+        edits=tuple(dict.fromkeys(filter(None, edits))),
         conventions=frozenset().union(*(recorder.conventions for recorder in everyone)),
         body_everywhere=body_everywhere,
         wants_body=body_everywhere or any(sink.keeps_body for sink in sinks),

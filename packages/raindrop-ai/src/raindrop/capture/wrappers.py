@@ -1,10 +1,13 @@
 """wrapt wrappers for a framework's methods, so that its package only says what each call means."""
 
+import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import wrapt
 
 from raindrop.capture import frames
 from raindrop.capture.activation import UNSET, Activation, follow
@@ -13,6 +16,7 @@ from raindrop.capture.scopes import ModelFrame, Scope, wanted
 from raindrop.formats import get_format
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
+from raindrop.patching import patch
 from raindrop.tools.jsonio import Json, dumps
 
 Wrapper = Callable[[Any, Any, Any, Any], Any]
@@ -135,6 +139,21 @@ def in_this_frame(function: Callable[..., Any], frame: frames.Frame | None = Non
             return function(*args, **kwargs)
 
     return inside
+
+
+@functools.cache
+def follow_thread_pools() -> None:
+    """A pool's job runs in the frame that submitted it. No other context of the program's goes along."""
+
+    def submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+        pickles = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
+        if args and not isinstance(pool, pickles):
+            args = (in_this_frame(args[0]), *args[1:])
+        return wrapped(*args, **kwargs)
+
+    wrapt.register_post_import_hook(
+        lambda module: patch(module, "ThreadPoolExecutor.submit", submit), "concurrent.futures.thread"
+    )
 
 
 def _encoded(value: Json) -> bytes:

@@ -103,9 +103,9 @@ INTEGRATION = Integration(
     requires="0.49",
     seams=[
         *stainless.seams("anthropic"),
-        Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, optional=True),
-        Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, optional=True),
-        Seam("anthropic._base_client", "start_api_call_span", _on_native_span, optional=True),
+        Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, since="2.25"),
+        Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, since="2.25"),
+        Seam("anthropic._base_client", "start_api_call_span", _on_native_span, since="2.25"),
     ],
     senders=stainless.senders("anthropic"),
 )

@@ -18,6 +18,7 @@ from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
 from raindrop.guard import contained
+from raindrop.patching import patch
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
 
@@ -147,7 +148,7 @@ def senders(sdk: str) -> Callable[[Any], list[Any]]:
         for each in classes:  # the cloud clients redefine both names, and one is a class-level alias of the other
             for name in ("copy", "with_options"):
                 if name in vars(each) and not isinstance(vars(each)[name], wrapt.FunctionWrapper):
-                    wrapt.wrap_function_wrapper(each, name, bindings.carry)
+                    patch(each, name, bindings.carry)
         return [client]
 
     return find

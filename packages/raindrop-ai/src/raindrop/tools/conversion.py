@@ -98,9 +98,10 @@ class _Fitter:
         if strict is None and self.name == "openai-responses" and origin not in _KEEP_UNSET:
             strict = False
             schema = {} if schema is None else schema
-        elif strict is None and self.name == "openai-responses" and origin == "canonical":
-            if fault := strict_fault(tool, self.target):  # it may have come from Responses, so it stays unset
-                self.lose(tool, "strict", f"strict is unset, so Responses may turn it on and edit the schema: {fault}")
+        # A canonical document may have come from Responses, so there it stays unset.
+        unset = strict is None and (origin, self.name) == ("canonical", "openai-responses")
+        if unset and (fault := strict_fault(tool, self.target)):
+            self.lose(tool, "strict", f"strict is unset, so Responses may turn it on and edit the schema: {fault}")
         if not schema and (self.target.needs_schema or (schema is not None and origin not in _KEEP_UNSET)):
             schema = {"type": "object", "properties": {}}
         elif schema and "type" not in schema and (self.target.needs_schema or origin not in _KEEP_UNSET):
