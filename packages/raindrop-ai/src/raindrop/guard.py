@@ -1,5 +1,6 @@
 """Containment: a failure of ours is logged once and never reaches the host program."""
 
+import functools
 import logging
 from collections.abc import Callable
 from types import TracebackType
@@ -26,9 +27,7 @@ def report(site: str, error: BaseException) -> None:
     log.debug("raindrop: failure in %s", site, exc_info=error)
 
 
-class contained:
-    """`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only."""
-
+class _Guard:
     __slots__ = ("site",)
 
     def __init__(self, site: str) -> None:
@@ -38,7 +37,11 @@ class contained:
         return None
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
-        if isinstance(error, Exception):
-            report(self.site, error)
-            return True
-        return False
+        if error is None or not isinstance(error, Exception):
+            return False
+        report(self.site, error)
+        return True
+
+
+contained: Callable[[str], _Guard] = functools.lru_cache(maxsize=512)(_Guard)
+"""`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only."""

@@ -58,7 +58,7 @@ def weigh_span(record: SpanRecord) -> tuple[int, ToolList | None]:
     for value in record.attributes.values():
         if isinstance(value, str):
             size += len(value) if value.isascii() else 4 * len(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             size += sum(map(sys.getsizeof, value))
     return size, record.tools
 

@@ -1,5 +1,6 @@
 """Spans as an OTLP request. Joined protobuf messages merge, so each tool list is encoded once and then copied in."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,11 @@ from raindrop.tools.jsonio import encodable
 # The tag bytes of the three fields that enclose a span.
 _RESOURCE_SPANS, _SCOPE_SPANS, _SPANS = b"\x0a", b"\x12", b"\x12"
 _SAMPLED_LOCAL = 0x101
+# These repeat from one model call to the next, and so are encoded once too.
+_STEADY = (
+    *(names.OPERATION, names.PROVIDER, names.FORMAT, names.URL_PATH, names.SERVER_ADDRESS, names.OUTCOME),
+    *(names.REQUEST_MODEL, names.RESPONSE_MODEL, names.TOOLS_CAPTURE),
+)
 
 
 class Encoder:
@@ -47,8 +53,10 @@ class Encoder:
         )
         if record.error is not None:
             span.status.code, span.status.message = Status.STATUS_CODE_ERROR, encodable(record.error)
-        _fill(span, {**record.attributes, **self._stamp} if self._stamp else record.attributes)
-        return span.SerializeToString()
+        own = {**record.attributes, **self._stamp}
+        steady = [(key, own.pop(key)) for key in _STEADY if type(own.get(key)) is str]
+        _fill(span, own)
+        return span.SerializeToString() + _encode_steady(*steady)
 
 
 def rejected_spans(answer: bytes) -> int:
@@ -62,11 +70,21 @@ def rejected_spans(answer: bytes) -> int:
         return 0
 
 
+@functools.lru_cache(maxsize=256)
+def _encode_steady(*attributes: tuple[str, str]) -> bytes:
+    _fill(span := Span(), dict(attributes))
+    return span.SerializeToString()
+
+
 def _tools(record: SpanRecord) -> bytes:
     if (tools := record.tools) is None:
         return b""
     if tools.encoded is None:
-        _fill(span := Span(), {names.TOOLS: tools.documents})
+        span = Span()
+        documents = span.attributes.add(key=names.TOOLS).value.array_value
+        documents.SetInParent()
+        for document in tools.documents:
+            documents.values.add(string_value=document)
         tools.encoded = span.SerializeToString()
     return tools.encoded
 
@@ -90,7 +108,7 @@ def _set(target: AnyValue, value: object) -> None:
         target.int_value = value
     elif isinstance(value, float):
         target.double_value = value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         target.array_value.SetInParent()  # or an empty array would arrive as no value
         add = target.array_value.values.add
         for item in value:

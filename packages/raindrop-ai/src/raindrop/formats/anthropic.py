@@ -43,7 +43,8 @@ class Anthropic(Reader):
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         thread, changes = fields.get("thread"), list(self._read_changes(fields.get("messages")))
-        servers = self.read_tools([{**server, "type": "mcp_server"} for server in fields.get("mcp_servers") or ()])
+        remote = fields.get("mcp_servers")
+        servers = self.read_tools([{**server, "type": "mcp_server"} for server in remote]) if remote else []
         if not (changes or servers or thread):
             return
         if servers or any(change.tools for change in changes):
@@ -153,16 +154,15 @@ def read_reference(name: str | None, server: str | None, *, adding: bool) -> Cha
 
 def _change_blocks(messages: Any) -> Iterator[Json]:
     """The blocks that change the tools. A compaction's own changes start again from the request's `tools`."""
-    for message in objects(messages):
-        for block in objects(message.get("content")):
-            if (kind := block.get("type")) in _CHANGES:
-                yield block
-            elif kind == "compaction" and block.get("tool_changes") is not None:
-                yield block
-                yield from block["tool_changes"]
-            elif kind in ("tool_result", "tool_search_tool_result") and type(found := block.get("content")) is not str:
-                found = found.get("tool_references") if type(found) is dict else found
-                yield from (each for each in objects(found) if each.get("type") == "tool_reference")
+    for block in parts.blocks(messages):
+        if (kind := block.get("type")) in _CHANGES:
+            yield block
+        elif kind == "compaction" and block.get("tool_changes") is not None:
+            yield block
+            yield from block["tool_changes"]
+        elif kind in ("tool_result", "tool_search_tool_result") and type(found := block.get("content")) is not str:
+            found = found.get("tool_references") if type(found) is dict else found
+            yield from (each for each in objects(found) if each.get("type") == "tool_reference")
 
 
 def _read_content(content: Any) -> list[Json]:

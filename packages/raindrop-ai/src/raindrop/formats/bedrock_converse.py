@@ -1,5 +1,6 @@
 """Bedrock Converse. Nova's own InvokeModel body is nearly the same."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,12 +21,17 @@ _NATIVE = "additionalModelRequestFields"  # passed on to the model, so in its ma
 _MEDIA = ("image", "document", "video", "audio")
 
 
+@functools.lru_cache(maxsize=256)
+def _route(path: str) -> tuple[str, bool] | None:
+    return (unquote(match[1]), match[2].endswith("stream")) if (match := _PATH(path)) else None
+
+
 class BedrockReader(Reader):
     dialect_name = "bedrock"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        if match := _PATH(path):
-            request.model, request.stream = unquote(match[1]), match[2].endswith("stream")
+        if route := _route(path):
+            request.model, request.stream = route
 
 
 class BedrockConverse(BedrockReader):
@@ -41,12 +47,12 @@ class BedrockConverse(BedrockReader):
             own.tools = apply(own.tools, [Change("define", reader.read_tools(native.get("tools") or []))])
             reader.read_other_tools(own, native)
             request.tools, request.clean = own.tools, False
-        for message in objects(fields.get("messages")):
-            for block in objects(message.get("content")):
-                if (change := block.get("toolAddition", block.get("toolRemoval"))) is not None:
-                    name, server = change["tool"].get("name"), change["tool"].get("serverName")
-                    changes.append(anthropic.read_reference(name, server, adding="toolAddition" in block))
-        request.tools = apply(request.tools, list(filter(None, changes)))
+        for block in parts.blocks(fields.get("messages")):
+            if (change := block.get("toolAddition", block.get("toolRemoval"))) is not None:
+                name, server = change["tool"].get("name"), change["tool"].get("serverName")
+                changes.append(anthropic.read_reference(name, server, adding="toolAddition" in block))
+        if changes:
+            request.tools = apply(request.tools, list(filter(None, changes)))
         if ":prompt/" in (request.model or ""):
             request.tools = Unknown("bedrock.managed_prompt")
 
@@ -67,7 +73,8 @@ class BedrockConverse(BedrockReader):
         for event in events:
             if piece := event.get("contentBlockDelta"):
                 for kind, delta in piece["delta"].items():
-                    _add_delta(blocks.setdefault((piece.get("contentBlockIndex", 0), kind), {}), kind, delta)
+                    block = blocks.setdefault((piece.get("contentBlockIndex", 0), kind), {})
+                    (grow if kind == "text" else _add_delta)(block, kind, delta)
             elif piece := event.get("contentBlockStart"):
                 for kind, start in piece["start"].items():
                     blocks[piece.get("contentBlockIndex", 0), kind] = {kind: {**start}}
@@ -98,9 +105,7 @@ def _native_reader(native: Json) -> Reader:
 
 
 def _add_delta(block: Json, kind: str, delta: Any) -> None:
-    if kind == "text":
-        grow(block, kind, delta)
-    elif kind == "toolUse":
+    if kind == "toolUse":
         grow(block.setdefault(kind, {}), "input", delta["input"])
     elif kind == "toolResult":
         block.setdefault(kind, {}).setdefault("content", []).extend(delta)
@@ -113,6 +118,8 @@ def _add_delta(block: Json, kind: str, delta: Any) -> None:
 def _read_content(content: Any) -> list[Json]:
     if type(content) is not list:
         return parts.text(content)
+    if len(content) == 1 and len(content[0]) == 1 and "text" in content[0]:  # most turns
+        return parts.text(content[0]["text"])
     found = []
     for kind, value in (member for block in content for member in block.items()):
         if kind == "text":

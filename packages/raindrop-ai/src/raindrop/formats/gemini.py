@@ -1,5 +1,6 @@
 """Gemini generateContent, on the Gemini API and on Vertex. Any field may be in camel case or in snake case."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from raindrop.formats import parts
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, objects, string
 from raindrop.formats.reader import Reader, read_parameters
+from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Tool, Unknown
 
@@ -16,7 +18,6 @@ NAME = "gemini"
 
 _PATH = re.compile(r"([^/]+):(streamG|g)enerateContent$").search
 _PATH_STEPS = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[['\"](.*?)['\"]\]").findall
-_SNAKE = re.compile(r"_([a-z])").sub
 # With `enum-encoding=int`, which the older Vertex client asks for.
 _FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER"), 1))
 # Hosted tools leave no part, only metadata on the candidate.
@@ -31,8 +32,8 @@ class Gemini(Reader):
     marks = ("contents",)
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        if match := _PATH(unquote(path)):
-            request.model, request.stream = match[1], match[2] != "g"
+        if route := _route(path):
+            request.model, request.stream = route
 
     def read_settings(self, fields: Json) -> Json:
         return read_parameters(fields.get("generationConfig") or fields.get("generation_config"))
@@ -53,12 +54,17 @@ class Gemini(Reader):
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         candidates: dict[int, Json] = reply.setdefault("streamed", {})
         for event in events:
-            reply.update(event, streamed=candidates)
+            reply |= event
+            reply["streamed"] = candidates
             for piece in event.get("candidates") or ():
-                candidate = candidates.setdefault(piece.get("index", 0), {"content": {"parts": []}})
-                candidate.update({key: value for key, value in piece.items() if value and key != "content"})
-                for part in (piece.get("content") or {}).get("parts") or ():
-                    _add_part(candidate["content"]["parts"], part)
+                if (candidate := candidates.get(index := piece.get("index", 0))) is None:
+                    candidate = candidates[index] = {"content": {"parts": []}}
+                for key, value in piece.items():
+                    if value and key == "content":
+                        for part in value.get("parts") or ():
+                            _add_part(candidate[key]["parts"], part)
+                    elif value:
+                        candidate[key] = value
         reply["candidates"] = list(candidates.values())
         finished = bool(candidates) and all("finishReason" in candidate for candidate in candidates.values())
         response.complete = finished or bool(_block_reason(reply))
@@ -77,11 +83,17 @@ class Gemini(Reader):
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         for candidate in reply.get("candidates") or ():
             found, reason = _read_parts(candidate.get("content") or {}), candidate.get("finishReason")
-            called = {part["name"] for part in found if part["type"] == "server_tool_call"}
-            hosted = [call for call in _hosted_calls(candidate) if call["name"] not in called]
-            response.messages.append(parts.answer(hosted + found, _FINISH_REASONS.get(reason, reason)))
+            if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
+                called = {part["name"] for part in found if part["type"] == "server_tool_call"}
+                found[:0] = [call for call in _hosted_calls(candidate) if call["name"] not in called]
+            response.messages.append(parts.answer(found, _FINISH_REASONS.get(reason, reason)))
         if not response.messages and (reason := _block_reason(reply)):
             response.messages = [parts.answer([], reason)]
+
+
+@functools.lru_cache(maxsize=256)
+def _route(path: str) -> tuple[str, bool] | None:
+    return (match[1], match[2] != "g") if (match := _PATH(unquote(path))) else None
 
 
 def _listed(value: Any) -> Any:
@@ -89,11 +101,7 @@ def _listed(value: Any) -> Any:
 
 
 def _camel(fields: Json) -> Json:
-    return {
-        _SNAKE(lambda match: match[1].upper(), key) if "_" in key else key: value
-        for key, value in fields.items()
-        if value is not None
-    }
+    return {camel(key): value for key, value in fields.items() if value is not None}
 
 
 def _block_reason(reply: Json) -> Any:
@@ -107,7 +115,8 @@ def _add_part(held: list[Json], part: Json) -> None:
     if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
         if "thoughtSignature" not in last:
             grow(last, "text", part["text"])
-            last.update({key: value for key, value in part.items() if key != "text"})
+            if len(part) > 1:
+                last.update(part, text=last["text"])
             return
     elif (piece := part.get("functionCall")) is not None:  # Vertex can stream a call's arguments, value by value
         if not last.get("functionCall", {}).get("willContinue"):
@@ -155,7 +164,11 @@ def _hosted_calls(candidate: Json) -> Iterator[Json]:
 
 def _read_parts(content: Json) -> list[Json]:
     found = []
-    for part in map(_camel, _listed(content.get("parts")) or ()):
+    for given in _listed(content.get("parts")) or ():
+        if len(given) == 1 and "text" in given:  # most parts
+            found += parts.text(given["text"])
+            continue
+        part = _camel(given)
         state = parts.state(NAME, part, "thoughtSignature")
         read = _read_part(part)
         if state:  # a signature may come on an empty text, and must still go back

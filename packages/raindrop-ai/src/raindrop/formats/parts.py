@@ -41,6 +41,17 @@ def objects(value: Any) -> list[Json]:
     return [item for item in value if type(item) is dict] if type(value) is list else []
 
 
+def blocks(messages: Any) -> list[Json]:
+    """The content blocks of all these messages."""
+    return [
+        block
+        for message in (messages if type(messages) is list else ())
+        if type(message) is dict and type(content := message.get("content")) is list
+        for block in content
+        if type(block) is dict
+    ]
+
+
 def part(kind: str, **fields: Any) -> Json:
     found = {"type": kind}
     for key, value in fields.items():
@@ -147,5 +158,8 @@ def usage(sent: Any, received: Any, cached: Any = None, stored: Any = None, reas
 
 def total(*counts: Any) -> Any:
     """The sum of the counts that are present; None if none is."""
-    present = [count for count in counts if type(count) in (int, float)]
-    return sum(present) if present else None
+    found = None
+    for count in counts:
+        if count is not None and type(count) in (int, float):
+            found = count + (found or 0)
+    return found

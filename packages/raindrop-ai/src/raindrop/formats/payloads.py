@@ -38,7 +38,7 @@ def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | l
             if isinstance(found, dict):
                 return found
         elif opening == b"\0":
-            found = list(_frames(payload))
+            found = _frames(payload)
         else:
             return _server_sent(payload, parse_events)
     events = objects(found)
@@ -108,25 +108,40 @@ def _documents(payload: bytes) -> Iterator[Any]:
             yield document
 
 
-def _frames(payload: bytes) -> Iterator[Json]:
+def _frames(payload: bytes) -> list[Json]:
     """An AWS event stream, as `{event or exception type: payload}`. Checksums are the SDK's business."""
-    start, last_block = 0, None
-    while start + _PRELUDE.size <= len(payload):
-        length, headers_length = _PRELUDE.unpack_from(payload, start)
-        body, end = start + _PRELUDE.size + headers_length, start + length
-        if not body + 4 <= end <= len(payload):
-            return
-        if (block := payload[start + _PRELUDE.size : body]) != last_block:  # most frames repeat the one before
-            last_block = block
-            headers = {
-                match[1]: block[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
-                for match in _STRING_HEADER(block)
-            }
-        if kind := headers.get(b"event-type") or headers.get(b"exception-type"):
-            yield from ({kind: event} for event in _object(payload[body : end - 4]))
-        elif code := headers.get(b"error-code"):
-            yield {"error": {"type": code, "message": headers.get(b"error-message")}}
+    runs: list[tuple[bytes, list[bytes]]] = []  # of frames with the same headers, as most in a row have
+    start, size, last_headers, prelude = 0, len(payload), None, _PRELUDE.unpack_from
+    while start + 12 <= size:
+        length, headers_length = prelude(payload, start)
+        body, end = start + 12 + headers_length, start + length
+        if not body + 4 <= end <= size:
+            break
+        if (headers := payload[start + 12 : body]) != last_headers:
+            bodies: list[bytes] = []
+            runs.append((last_headers := headers, bodies))
+        bodies.append(payload[body : end - 4])
         start = end
+
+    events: list[Json] = []
+    for headers, bodies in runs:
+        fields = {
+            match[1]: headers[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
+            for match in _STRING_HEADER(headers)
+        }
+        if kind := fields.get(b"event-type") or fields.get(b"exception-type"):
+            events += [{kind: event} for event in _objects(bodies)]
+        elif code := fields.get(b"error-code"):
+            events.append({"error": {"type": code, "message": fields.get(b"error-message")}})
+    return events
+
+
+def _objects(documents: list[bytes]) -> list[Json]:
+    """One parse for all, unless one of them is broken."""
+    try:
+        return objects(loads(b"[%b]" % b",".join(documents)))
+    except ValueError:
+        return [found for document in documents for found in _object(document)]
 
 
 def _unwrapped(events: list[Json]) -> Iterator[Json]:

@@ -84,11 +84,12 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
     The SDK is handed our span's ids and nothing to write on, so it goes on sending `traceparent`.
     """
+    if (exchange := stainless.EXCHANGE.get()) is None:
+        return wrapped(*args, **kwargs)
     with contained("the anthropic SDK's own span"):
-        exchange = stainless.EXCHANGE.get()
         options = args[2] if len(args) > 2 else kwargs["options"]
-        theirs = exchange and (exchange.client.open_telemetry.get("tracer_provider") or global_provider())
-        if exchange and theirs and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
+        theirs = exchange.client.open_telemetry.get("tracer_provider") or global_provider()
+        if theirs and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
                     live = call.span.live.get(shared) or trace.get_current_span()  # or a third instrumentation's

@@ -1,5 +1,6 @@
 """What seams share where one method of the SDK is one POST and its answer."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,7 +9,7 @@ from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.guard import contained
-from raindrop.tools.jsonio import dumps
+from raindrop.tools.jsonio import encode
 
 Begin = Callable[[Any, Any, Any], ModelCall | None]
 """Starts the call, if there is one to capture, from a wrapper's `instance`, `args` and `kwargs`."""
@@ -21,18 +22,25 @@ def begin_post(integration: str, client: object, url: object, body: Any, provide
     """Start a call if `url` is a model's. `body` is bytes, text, or the data that the SDK will serialise."""
     if not may_capture(client):
         return None
-    address = urlsplit(str(url))
-    if not (wire_format := format_for(address.path)):
+    path, host, port = locate(str(url))
+    if not (wire_format := format_for(path)):
         return None
     family = wire_format.name.partition("-")[0]
     if call := begin_call(integration, client, wire_format, provider or _PROVIDERS.get(family, family)):
         with contained("reading a request"):
-            call.sending(as_bytes(body), address.path, address.hostname, address.port)
+            call.sending(as_bytes(body), path, host, port)
     return call
 
 
+@functools.lru_cache(maxsize=256)
+def locate(url: str) -> tuple[str, str | None, int | None]:
+    """The path, host and port."""
+    address = urlsplit(url)
+    return address.path, address.hostname, address.port
+
+
 def as_bytes(body: Any) -> bytes:
-    return body if isinstance(body, bytes) else (body if isinstance(body, str) else dumps(body)).encode()
+    return body if isinstance(body, bytes) else body.encode() if isinstance(body, str) else encode(body)
 
 
 def wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:

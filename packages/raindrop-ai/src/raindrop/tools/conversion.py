@@ -67,13 +67,13 @@ class _Fitter:
         if tool.type != "function" and not self.dialect.owns(tool):
             self.lose(tool, "provider", f"left out: it is defined by {tool.provider or 'another provider'}")
             return None
-        if REDACTED in dumps([tool.args, self.dialect.options(tool)]):
+        if (tool.args or tool.provider_options) and REDACTED in dumps([tool.args, self.dialect.options(tool)]):
             self.lose(tool, "credential", f"a credential reads {REDACTED}: fill it in before sending")
         if tool.defer_loading is not None and not self.dialect.defers and tool.provider != self.dialect.provider:
             if tool.defer_loading:
                 self.lose(tool, "defer-loading", f"{self.name} cannot defer loading: the tool is always visible")
             tool = replace(tool, defer_loading=None)
-        if dropped := self._foreign_options(tool):
+        if tool.provider_options and (dropped := self._foreign_options(tool)):
             self.lose(tool, "options", f"{self.name} has no place for {', '.join(dropped)}")
         if tool.type != "function":
             return tool

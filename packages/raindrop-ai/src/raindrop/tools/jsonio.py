@@ -30,6 +30,14 @@ def dumps(value: Any) -> str:
         return encodable(json.dumps(plain, ensure_ascii=False, separators=(",", ":")))
 
 
+def encode(value: Any) -> bytes:
+    """`dumps`, as UTF-8."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return dumps(value).encode()
+
+
 def encodable(text: str) -> str:
     """The text with each lone surrogate spelled as its escape."""
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -7,13 +7,13 @@ the program's event handlers and the signer have left it.
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
-from urllib.parse import urlsplit
 
 from raindrop.capture import attributes as names
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.formats import format_for
 from raindrop.formats.model import Response
 from raindrop.guard import contained
+from raindrop.sdks.posts import locate
 
 Follow = Callable[[ModelCall, Any, Any], None]
 """Taps a response that is still to be read, given the call, the HTTP response and its event stream, if it is one."""
@@ -44,11 +44,11 @@ class Exchange:
             self.call.finish(error=error)
 
     def sending(self, request: Any) -> None:
-        url = urlsplit(request.url)
-        if self.call is None and (wire_format := format_for(url.path)):
+        path, host, port = locate(request.url)
+        if self.call is None and (wire_format := format_for(path)):
             self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
         if self.call:
-            self.call.sending(_peek(request.body), url.path, url.hostname, url.port)
+            self.call.sending(_peek(request.body), path, host, port)
 
     def received(self, result: Any, follow: Follow) -> None:
         if (call := self.call) is None:
