@@ -180,3 +180,10 @@ def test_an_attribute_of_the_wrong_type_loses_no_span_and_breaks_no_page(api, va
     calls = [f"/api/calls/{each['id']}" for each in trace["spans"] if each["call"]]
     for path in ["/api/calls", "/api/traces", "/api/tools", "/api/why/refund", *calls]:
         assert api.get(path).status_code == 200
+
+
+def test_a_list_that_repeats_is_read_once():
+    spans = [model_span(1, [REFUND]), model_span(2, [REFUND]), model_span(3, [function("refund", "Reworded")])]
+    (first, second, third), _ = otlp.read_export(protobuf(*spans), as_json=False)
+    assert first.tools is second.tools
+    assert third.tools.tools[0].description == "Reworded"

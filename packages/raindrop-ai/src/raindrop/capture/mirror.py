@@ -1,5 +1,6 @@
 """Reading the model spans of other instrumentations: OpenInference, OpenLLMetry, OpenTelemetry GenAI, Vercel AI SDK."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,14 +37,23 @@ def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
 def read_tools(attributes: Attributes) -> Offered:
     """Few instrumentations write anything for an empty list, so finding nothing means unknown."""
     try:
+        ours, documents = names.TOOLS_CAPTURE in attributes, attributes.get(names.TOOLS)
+        if isinstance(documents, list | tuple) and all(isinstance(each, str) for each in documents):
+            return _read_documents(tuple(documents), ours)
         declarations = _declarations(attributes)
-        if declarations is None:
-            return Unknown("mirrored.not_recorded")
-        if names.TOOLS_CAPTURE in attributes:  # ours, and already canonical
-            return ToolList(msgspec.convert(declarations, list[Tool]))
-        return ToolList(tools.parse(declarations))
+        return Unknown("mirrored.not_recorded") if declarations is None else _tool_list(declarations, ours)
     except (ValueError, TypeError, KeyError, RecursionError):
         return Unknown("mirrored.truncated")  # as a limit on the length or the number of attributes leaves it
+
+
+@functools.lru_cache(maxsize=8)  # an agent sends the same list on span after span
+def _read_documents(documents: tuple[str, ...], ours: bool) -> ToolList:
+    return _tool_list(list(map(loads, documents)), ours)
+
+
+def _tool_list(declarations: list[Any], ours: bool) -> ToolList:
+    """Our own documents are already canonical."""
+    return ToolList(msgspec.convert(declarations, list[Tool]) if ours else tools.parse(declarations))
 
 
 def read_choice(attributes: Attributes) -> ToolChoice | None:

@@ -8,8 +8,16 @@ import { CaptureBadge, Names, toolCount, Verdict } from "../parts/verdicts.js";
 
 export const callLink = ({ id, trace_id }, tool) => link(`/traces/${trace_id}`, { span: id, tool });
 
-const tokens = ({ input_tokens: input, output_tokens: output }) =>
-  input || output ? html`${number(input ?? 0)} <span class="muted">→</span> ${number(output ?? 0)}` : "";
+const CostHeads = () =>
+  html`<th class="optional">User</th>
+    <th class="figure optional">Tokens</th>
+    <th class="figure optional">Took</th>`;
+
+const CostCells = ({ user, input_tokens: input, output_tokens: output, seconds }) => html`
+  <td class="optional muted"><div class="clip name">${user}</div></td>
+  <td class="figure optional">${input + output > 0 && `${number(input ?? 0)} → ${number(output ?? 0)}`}</td>
+  <td class="figure optional">${duration(seconds * 1000)}</td>
+`;
 
 // The whole row opens its link, while the link itself serves the keyboard and the middle button.
 const openRow = ({ target, currentTarget }) =>
@@ -41,9 +49,7 @@ export const CallTable = ({ calls, tool }) =>
           <th>Model</th>
           <th>Offered</th>
           <th>Called</th>
-          <th class="optional">User</th>
-          <th class="figure optional">Tokens</th>
-          <th class="figure optional">Took</th>
+          <${CostHeads} />
         </tr>
       </thead>
       <tbody>
@@ -60,9 +66,7 @@ export const CallTable = ({ calls, tool }) =>
               </td>
               <td class="wide"><${Offered} call=${call} /></td>
               <td><${Names} names=${call.called} most=${2} tone="good" /></td>
-              <td class="optional muted"><div class="clip name">${call.user}</div></td>
-              <td class="figure optional">${tokens(call)}</td>
-              <td class="figure optional">${duration(call.seconds * 1000)}</td>
+              <${CostCells} ...${call} />
             </tr>`,
         )}
       </tbody>
@@ -79,9 +83,7 @@ const TraceTable = ({ traces, tool }) =>
           <th class="figure">Calls</th>
           <th>Called</th>
           <th class="optional">Models</th>
-          <th class="optional">User</th>
-          <th class="figure optional">Tokens</th>
-          <th class="figure optional">Took</th>
+          <${CostHeads} />
         </tr>
       </thead>
       <tbody>
@@ -98,9 +100,7 @@ const TraceTable = ({ traces, tool }) =>
               <td class="figure calls">${number(trace.call_count)}</td>
               <td class="wide"><${Names} names=${trace.called} tone="good" /></td>
               <td class="optional muted"><div class="clip name">${trace.models.join(", ")}</div></td>
-              <td class="optional muted"><div class="clip name">${trace.user}</div></td>
-              <td class="figure optional">${tokens(trace)}</td>
-              <td class="figure optional">${duration(trace.seconds * 1000)}</td>
+              <${CostCells} ...${trace} />
             </tr>`,
         )}
       </tbody>
