@@ -19,13 +19,17 @@ OTHERS = "tests/seams/test_other_contracts.py"
 SEAMS = {
     "openai": ([], ["tests/seams/test_openai_contract.py"]),
     "anthropic": (["boto3", "google-auth[requests]"], ["tests/seams/test_anthropic_contract.py"]),
-    "botocore": (["boto3"], ["tests/seams/test_bedrock_contract.py", "-k", "not async"]),
+    "botocore": (["boto3"], ["tests/seams/test_bedrock_contract.py", "-k", "not _async"]),
     "aiobotocore": (["boto3"], ["tests/seams/test_bedrock_contract.py"]),
     "google-genai": ([], [OTHERS, "-k", "Gemini or TestVertex or automatic_function or cached_content"]),
     "cohere": ([], [OTHERS, "-k", "cohere"]),
     "ollama": ([], [OTHERS, "-k", "ollama and not compatible"]),
     "litellm": (["boto3"], ["tests/seams/test_litellm.py"]),
 }
+OURS = [
+    *("tests/core", "tests/export", "tests/formats", "tests/tools", "tests/cli", "tests/store"),
+    *("tests/proxy/test_relay.py", "tests/ui/test_api.py", "tests/ui/test_ingest.py", "tests/ui/test_command.py"),
+]
 
 
 def oldest_dependencies(package):
@@ -41,13 +45,9 @@ def checks():
     floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
     found = {sdk: ([*core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
-    found["core"] = (
-        [*core, *tracing, "openai", "anthropic"],
-        ["tests/core", "tests/export", "-k", "not real_instrumentation and not store"],
-    )
-    found["playground"] = (
-        [*core, *oldest_dependencies("raindrop-playground"), *tracing, f"openai=={floors['openai']}"],
-        ["tests/cli", "tests/store", "tests/tools/test_commands.py", "tests/proxy/test_relay.py", "tests/ui"],
+    found["dependencies"] = (
+        [*core, *oldest_dependencies("raindrop-playground"), *tracing, "openai", "anthropic", "boto3"],
+        [*OURS, "-k", "not real_instrumentation"],
     )
     return found
 
