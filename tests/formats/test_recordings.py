@@ -18,7 +18,7 @@ OTHER_FAMILIES = {4: (None, None), 5: (5, 10), 6: (None, None), 14: (5, 10), 21:
 
 
 def each(rows):
-    return pytest.mark.parametrize("row", rows, ids=lambda row: row["id"])
+    return pytest.mark.parametrize("row", rows, ids=[row["id"] for row in rows])
 
 
 def declared(value, inside=False):
