@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import pickle
 
@@ -48,3 +49,27 @@ def test_every_renamed_seam_is_noticed(monkeypatch, module, name):
     monkeypatch.delattr(pytest.importorskip(module), name)
     integration = next(each for each in plugins.integrations() if any(seam.module == module for seam in each.seams))
     assert plugins.check(integration).problems == [f"{module}.{name} is missing"]
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_an_async_generator_that_the_loop_closes_ends_once_and_quietly(raindrop_calls, caplog, dropped):
+    kept, cleaned = [], []
+
+    @raindrop.task()
+    async def stream():
+        try:
+            yield
+        finally:
+            await asyncio.sleep(0)
+            cleaned.append(True)
+
+    async def main():
+        for _ in range(20):  # the loop closes them in no fixed order
+            kept.append(stream())
+            await anext(kept[-1])
+        if dropped:
+            kept.clear()
+            await asyncio.sleep(0.05)
+
+    asyncio.run(main())
+    assert (len(cleaned), len(raindrop_calls.spans), caplog.records) == (20, 20, [])

@@ -60,6 +60,13 @@ class TestAgno(FrameworkContract):
         assert any({"lookup", "get_chat_history", "update_session_state"} <= set(names) for names in spans.lists)
         assert any("add_memory" in names and "lookup" not in names for names in spans.lists)
 
+    def test_an_override_does_not_reach_the_memory_request(self, provider, collector, mode):
+        agent = Agent(model=model(provider), tools=[lookup], db=InMemoryDb(), update_memory_on_run=True)
+        self.answer(self.create(endpoint=collector.url).wrap(agent, tools=[spec("shown")]), mode)
+        sent = [request.tool_names for request in provider.requests]
+        assert any("add_memory" in names for names in sent)
+        assert sorted(Spans(collector).lists) == sorted(["shown"] if names == ["lookup"] else names for names in sent)
+
     @pytest.mark.parametrize("tools", [None, [spec("shown")]])
     def test_a_leader_has_only_its_delegation_tool_and_its_override(self, provider, collector, mode, tools):
         member = Agent(name="clerk", id="clerk", model=model(provider), tools=[lookup])

@@ -42,3 +42,13 @@ def test_init_imports_no_framework():
     loaded = set(run_python(source).stdout.split())
     assert {"raindrop_langchain", "raindrop_deep_agents", "raindrop_pydantic_ai", "raindrop_openai_agents"} <= loaded
     assert not loaded & {"langchain_core", "langgraph", "deepagents", "pydantic_ai", "agents", "openai", "pydantic"}
+
+
+@pytest.mark.parametrize("name", ["agno", "crewai", "dspy", "google_adk", "strands"])
+def test_wrap_refuses_what_it_would_not_capture(name):
+    class Graph:
+        pass
+
+    factory = getattr(pytest.importorskip(f"raindrop_{name}"), f"create_raindrop_{name}")()
+    with pytest.raises(TypeError, match=r"wrap\(\) takes .*, not Graph"):
+        factory.wrap(Graph())

@@ -4,18 +4,9 @@ import inspect
 import sys
 from typing import Any, Self
 
-from raindrop.capture import bindings, frames
+from raindrop.capture import bindings
 from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import (
-    Invocation,
-    Outcome,
-    described,
-    in_this_frame,
-    modelled,
-    run_in,
-    scoped,
-    tool_scope,
-)
+from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, run_in, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
@@ -30,6 +21,7 @@ class RaindropAgno(FrameworkIntegration):
     """`wrap(agent)` captures the runs of an agent, a team or a workflow."""
 
     integration = _NAME
+    targets = ("Agent", "Team", "Workflow")
 
     @property
     def handler(self) -> Self:
@@ -44,8 +36,6 @@ def _open_run(call: Invocation) -> Scope | None:
     binding = bindings.binding_for(_NAME, target)
     if not wanted(_NAME, binding):
         return None
-    if any(getattr(target, option, None) for option in ("update_memory_on_run", "learning")):
-        _follow_into(target.background_executor)
     if getattr(target, "model", None):
         wrap_overrides(sys.modules["agno.models.base"].Model, _LOOPS, _on_loop)
     user, session = call["user_id"] or target.user_id, call["session_id"]
@@ -54,15 +44,9 @@ def _open_run(call: Invocation) -> Scope | None:
     )
 
 
-def _follow_into(executor: Any) -> None:
-    """A sync run updates memories in a pool's thread. That request has tools of its own, as one inside a tool has."""
-    if "submit" not in vars(executor):
-        submit = type(executor).submit
-
-        def submit_in_frame(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return submit(executor, in_this_frame(function, frames.Frame("tool", frames.current())), *args, **kwargs)
-
-        executor.submit = submit_in_frame
+def _open_aside(call: Invocation) -> Scope | None:
+    """A request that updates memories has tools of its own, as one inside a tool has."""
+    return Scope("tool") if wanted(_NAME) else None
 
 
 def _run_outcome(result: Any) -> Outcome:
@@ -147,6 +131,7 @@ def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Res
 
 
 _on_run = scoped(_open_run, _run_outcome)
+_on_aside = scoped(_open_aside)
 _on_invoke = modelled(_NAME, _describe)
 _on_loop = modelled(_NAME, _describe_loop, cache_hit=lambda call: bool(call.instance.cache_response))
 _LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
@@ -165,6 +150,11 @@ INTEGRATION = Integration(
             for method in ("run", "arun", "continue_run", "acontinue_run")
         ),
         *(Seam(module, f"{target}.deep_copy", bindings.carry) for module, target in _TARGETS.items()),
+        *(
+            Seam(f"agno.{package}._managers", prefix + name, _on_aside)
+            for package, prefix in (("agent", ""), ("team", "_"))
+            for name in ("make_memories", "amake_memories", "process_learnings", "aprocess_learnings")
+        ),
         *(Seam("agno.tools.function", f"FunctionCall.{method}", _on_tool) for method in ("execute", "aexecute")),
         *(
             Seam("agno.models.base", f"Model._{method}_with_retry", _on_invoke)

@@ -133,8 +133,14 @@ class RaindropIntegration:
 class FrameworkIntegration(RaindropIntegration):
     """For a framework whose seams look their targets up with `bindings.binding_for`."""
 
+    targets: ClassVar[tuple[str, ...]] = ("object",)  # the names of the classes that those seams are on
+
     def wrap(self, target: T, tools: Declarations | None = None) -> T:
         """Capture this agent's runs. Returns the same object."""
+        if not any(kind.__name__ in self.targets for kind in type(target).__mro__):
+            raise TypeError(
+                f"wrap() takes {self.integration}'s {' or '.join(self.targets)}, not {type(target).__name__}"
+            )
         bindings.bind(target, self.binding_with(tools))
         return target
 

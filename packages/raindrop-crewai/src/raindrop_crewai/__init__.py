@@ -21,6 +21,7 @@ class RaindropCrewAI(FrameworkIntegration):
     """`wrap(crew)` captures one crew or agent, and `setup()` all."""
 
     integration = _NAME
+    targets = ("Crew", "Agent")
 
     @property
     def handler(self) -> Self:

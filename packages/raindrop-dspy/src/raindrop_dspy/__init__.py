@@ -22,6 +22,7 @@ class RaindropDSPy(FrameworkIntegration):
     """`wrap(module)` captures that module's calls, and those of the modules inside it."""
 
     integration = _NAME
+    targets = ("Module",)
 
 
 create_raindrop_dspy = RaindropDSPy

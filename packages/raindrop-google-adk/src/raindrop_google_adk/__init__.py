@@ -21,6 +21,7 @@ class RaindropGoogleADK(FrameworkIntegration):
     """`wrap(runner)` captures one runner, and `setup()` all. A run's own user and session win over those given here."""
 
     integration = _NAME
+    targets = ("Runner",)
 
 
 create_raindrop_google_adk = RaindropGoogleADK

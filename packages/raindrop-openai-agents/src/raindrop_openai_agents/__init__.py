@@ -18,6 +18,7 @@ class RaindropOpenAIAgents(FrameworkIntegration):
     """Captures every run of the Agents SDK, until it is shut down or a newer one is made."""
 
     integration = models.NAME
+    targets = ("Agent",)
 
     def __init__(
         self,

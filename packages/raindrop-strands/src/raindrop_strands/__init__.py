@@ -19,6 +19,7 @@ class RaindropStrands(FrameworkIntegration):
     """`handler.register_hooks(agent)` or `wrap(agent)` captures that agent's runs."""
 
     integration = _NAME
+    targets = ("Agent", "HookRegistry")
     finish_reason_property = "strands.finish_reason"
 
     @property

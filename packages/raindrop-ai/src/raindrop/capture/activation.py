@@ -1,6 +1,8 @@
 """Keeping a frame current while some work runs, whether that is a call, a coroutine or a generator."""
 
+import functools
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any
 
@@ -124,7 +126,7 @@ def _iterate(activation: Activation, end: End, steps: Generator[Any, Any, Any]) 
 async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
     item: Any = UNSET
     sent: Any = None
-    resume: Callable[[Any], Any] = steps.asend
+    resume: Callable[[Any], Any] = functools.partial(_first_step, steps)
     while True:
         try:
             with activation:
@@ -140,3 +142,13 @@ async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any,
             sent, resume = (yield item), steps.asend
         except BaseException as error:
             sent, resume = error, steps.athrow
+
+
+def _first_step(steps: AsyncGenerator[Any, Any], sent: None) -> Any:
+    """Start a generator out of the event loop's sight. The loop closes ours, which closes it; both at once fails."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda steps: None)
+    try:
+        return steps.asend(sent)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
