@@ -3,6 +3,7 @@
 A list that holds anything else is left to its dialect, which gives the same documents for these.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import Tool, ToolList
 
 # Escapes and exponents that `dumps` spells otherwise. A list's digest must not depend on who serialised it.
-_SPELLINGS = ("\\u", "\\/", "e+", "e-0")
+_SPELLINGS = {"\\": re.compile(r"\\[u/]").search, "+": re.compile(r"\+\d").search, "-": re.compile(r"-0").search}
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -92,7 +93,7 @@ def read_plain(dialect_name: str, raw: bytes) -> ToolList | None:
     except ValueError:
         return None
     documents = text[:-1].split("\n")
-    for spelling in _SPELLINGS:
-        if spelling in text:
-            documents = [dumps(loads(document)) if spelling in document else document for document in documents]
+    for sign, spelled in _SPELLINGS.items():
+        if sign in text:  # looking for one character is twenty times faster than for two
+            documents = [dumps(loads(each)) if sign in each and spelled(each) else each for each in documents]
     return ToolList(documents=documents)
