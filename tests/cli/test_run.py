@@ -112,3 +112,29 @@ sys.exit(40 + len(seen))
         assert terminal.readline().strip() == b"ready True True"
         terminal.write(b"\x03")
         assert process.wait(30) == 41
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
+        ("os._exit(3)", 3),
+        ("os.execv(sys.executable, [sys.executable, '-S', '-c', ''])", 0),
+    ],
+)
+def test_no_ending_loses_a_call(provider, ending, status):
+    source = f"{AGENT}import signal; assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL; {ending}"
+    result = run(source, command=("-q", "app.py"), input='[{"name": "a"}]')
+    assert (result.returncode, result.stderr) == (status, "")
+    assert sorted(os.listdir(".raindrop")) == [".gitignore", "traces.db"]
+    assert [each.tools for each in open_store().calls().items] == [["a"]]
+    assert open_store().record("last").body == provider.last.body
+
+
+def test_a_relative_store_is_the_same_from_any_directory(monkeypatch, tmp_path):
+    monkeypatch.setenv("RAINDROP_DB", "mine.db")
+    assert run("import os; print(os.environ['RAINDROP_DB'])").stdout == f"{tmp_path / 'mine.db'}\n"
+
+
+def test_the_status_gets_through_a_closed_stderr():
+    assert run("raise SystemExit(7)", preexec_fn=lambda: os.close(2)).returncode == 7

@@ -1,6 +1,7 @@
 """The SQLite file: what it keeps, who may read it, and what it survives."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -12,9 +13,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raindrop_playground import StoreError, open_store
+from raindrop_playground import Filter, StoreError, open_store
 from raindrop_playground.plugin import raindrop_store
-from raindrop_playground.store import bodies, schema
+from raindrop_playground.store import RUN_VARIABLE, bodies, schema
+from raindrop_playground.store.spool import Spool
 from support.data import exchanges, needs_data
 from support.stores import call, function
 
@@ -190,3 +192,35 @@ def test_a_large_batch_and_a_long_body(store):
     store.write(records)
     assert (store.count(), store.why("a").counts["called"], store.record("last")) == (601, 600, records[-1])
     assert sql(store, "SELECT max(length(body)) < 1000 FROM spans") == [(1,)]
+
+
+def test_the_next_reader_stores_what_a_killed_process_had_queued(store):
+    store.write([written := call()])
+    queued = [call(["a", "é\ud83e"], ["a"], body=b'{"tools":[{}]}', parent_id=2**64 - 1), call([]), call(None)]
+    for record in (written, *queued):
+        Spool(Path(store.location)).keep(record)
+    folder = Path(store.location + "-spool")
+    assert folder.stat().st_mode & 0o777 == 0o700
+    (folder / "cut.span").write_bytes(next(folder.iterdir()).read_bytes()[:100])
+    store = open_store(store.location)
+    assert [store.record(each.id) for each in store.every_call()] == [written, *queued]
+    assert not folder.exists()
+
+
+def test_a_span_leaves_the_spool_once_it_is_stored(store, monkeypatch):
+    monkeypatch.setenv(RUN_VARIABLE, "r")
+    store.sink().emit(call())
+    assert store.sink().flush(30)
+    assert (list(Path(store.location + "-spool").iterdir()), store.count(Filter(run="r"))) == ([], 1)
+
+
+def test_a_read_only_store_is_read_without_writing_beside_it(store, monkeypatch, tmp_path):
+    store.write([call(), call()])
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    store = open_store(store.location)
+    reading = store.every_call()
+    assert next(reading).tools == []
+    assert ([path.name for path in tmp_path.glob("traces.db*")], store.writable) == (["traces.db"], False)
+    assert len(list(reading)) == 1
+    with pytest.raises(StoreError, match="readonly"):
+        store.prune("1s")

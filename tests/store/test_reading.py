@@ -238,3 +238,15 @@ def test_a_hosted_tools_own_calls_are_not_invented_even_without_messages(holding
     hosted = Tool(type="provider-defined", id="code_execution_20250825", name="code_execution")
     usage = holding([call([hosted], ["bash_code_execution"], attributes={names.OUTPUT_MESSAGES: None})]).tools()
     assert [(row.called, row.never_offered) for row in usage.tools] == [(0, 0), (1, 0)]
+
+
+def test_every_call_is_the_pages_in_reverse(holding):
+    store = holding([call(["a"], ["a"], at=5), call(None, at=2), call(["b"], at=5), call([], at=1)])
+    assert list(store.every_call()) == store.calls().items[::-1]
+    assert [each.tools for each in store.every_call(Filter(tool="b"))] == [["b"]]
+
+
+def test_a_tool_is_not_barred_by_its_namesake_in_another_namespace(holding):
+    free, deferred = function("find", namespace="crm"), function("find", namespace="shop", defer_loading=True)
+    why = holding([call([free, deferred]), call([deferred, free]), call([deferred])]).why("find")
+    assert [each.verdict for each in why.calls] == ["barred", "not_called", "not_called"]

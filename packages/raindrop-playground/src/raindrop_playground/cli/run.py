@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+import raindrop_playground
 from raindrop_playground.cli.common import Db, counted, fail, notice
 from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
 
@@ -38,7 +39,10 @@ def run(
         "RAINDROP_RUN_STORE": str(path),  # not RAINDROP_DB, which would displace the program's own destinations
         RUN_VARIABLE: run_id,
     }
+    if os.environ.get("RAINDROP_DB"):  # or a subprocess in another directory would start a second store
+        environment["RAINDROP_DB"] = str(locate())
     status = run_program(argv, environment)
+    raindrop_playground.open_store(path)  # which stores what a killed process had queued
     if not quiet:
         hint = (
             "`raindrop doctor` lists the SDKs that are captured; "

@@ -4,7 +4,8 @@ import difflib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,7 @@ from typing import TypeVar
 from msgspec.structs import asdict, replace
 
 from raindrop.capture.record import Sink, SpanRecord
+from raindrop.guard import contained
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Tool
@@ -33,8 +35,11 @@ from raindrop_playground.queries.usage import usage
 from raindrop_playground.queries.verdicts import CALLED, VERDICTS, Situation
 from raindrop_playground.store import BadQuery, NotFound, StoreError, locate
 from raindrop_playground.store.engine import CallRow, Engine, Group, Selection, TraceRow
+from raindrop_playground.store.schema import is_read_only
+from raindrop_playground.store.spool import Spool
 from raindrop_playground.store.sqlite import Sqlite
 
+T = TypeVar("T")
 Offered = TypeVar("Offered", CallRow, Group)
 Listed = TypeVar("Listed", CallRow, TraceRow)
 
@@ -45,6 +50,9 @@ MAX_REPLAYS = 100
 def open_store(db: str | os.PathLike[str] | None = None) -> "Store":
     """A SQLite file or a `clickhouse://` URL; by default `RAINDROP_DB`, or else `.raindrop/traces.db`."""
     if isinstance(place := locate(db), Path):
+        # A store that is locked or read-only can still be read.
+        with contained("storing the spans of a killed process"), suppress(StoreError, OSError):
+            Spool(place).recover()
         return Store(Sqlite(place))
     from raindrop_playground.store.clickhouse import connect
 
@@ -57,11 +65,20 @@ class Store:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.location = engine.location
-        self.writable = isinstance(engine, Sqlite)
+        self.writable = isinstance(engine, Sqlite) and not is_read_only(engine.path)
 
     def calls(self, filter: Filter = EVERYTHING, limit: int = 50, cursor: str | None = None) -> Page[Call]:
         page = self._page(self._select(filter), limit, cursor)
         return Page([views.call(*pair) for pair in self._situate(page.items)], page.next)
+
+    def every_call(self, filter: Filter = EVERYTHING) -> Iterator[Call]:
+        """Oldest first, in memory that does not grow with their number."""
+        selection = self._select(filter)
+        situations = {group.offer: situation for group, situation in self._situate(self._engine.groups(selection))}
+        for row in self._engine.every_call(selection):
+            if row.offer not in situations:  # written since
+                ((_, situations[row.offer]),) = self._situate([row])
+            yield views.call(row, situations[row.offer])
 
     def count(self, filter: Filter = EVERYTHING) -> int:
         return sum(group.count for group in self._engine.groups(self._select(filter)))
@@ -216,11 +233,9 @@ class Store:
         if id != "last":
             trace, _, prefix = id.lower().rpartition(":")
             found = self._engine.call_ids(prefix) if _is_hex(prefix) else []
-            pairs = [f"{trace_id}:{call}" for trace_id, call in found if trace_id.startswith(trace)]
-            alike = len({call for _, call in found}) < len(found)
-            trace_id, _, call = self._only("call", id, pairs, pairs if alike else [p[33:] for p in pairs]).partition(
-                ":"
-            )
+            found = [(trace_id, call) for trace_id, call in found if trace_id.startswith(trace)]
+            repeated = len({call for _, call in found}) < len(found)
+            trace_id, call = self._only("call", id, {":".join(ids) if repeated else ids[1]: ids for ids in found})
             selection = Selection(equal={"trace_id": trace_id, "id": call})
         for row in self._engine.calls(selection, 1):
             return row
@@ -231,14 +246,15 @@ class Store:
             found = [row.id for row in self._engine.traces(None, None, 1)]
         else:
             found = self._engine.trace_ids(id.lower()) if _is_hex(id.lower()) else []
-        return self._only("trace", id, found, found)
+        return self._only("trace", id, {each: each for each in found})
 
-    def _only(self, noun: str, id: str, found: list[str], shown: list[str]) -> str:
+    def _only(self, noun: str, id: str, found: dict[str, T]) -> T:
+        """`found` is keyed by what a user could write to mean each."""
         if not found:
             raise NotFound(f"no {noun} {id!r} in {self.location}")
         if len(found) > 1:
-            raise BadQuery(f"{id!r} fits more than one {noun}: {', '.join(shown[:4])}{', …' * (len(found) > 4)}")
-        return found[0]
+            raise BadQuery(f"{id!r} fits more than one {noun}: {', '.join([*found][:4])}{', …' * (len(found) > 4)}")
+        return next(iter(found.values()))
 
 
 def _is_hex(text: str) -> bool:

@@ -62,8 +62,8 @@ class Situation:
             if any(_may_hold(toolset, name) for toolset in self._toolsets):
                 return "unknown", "a remote toolset may hold it"
             return "not_offered", "" if self.tools.tools else "no tools were offered"
-        if bar := self._bar(tool):
-            return "barred", bar
+        if self._bar(tool) and all(bars := [self._bar(each) for each in self.tools.tools if each.name == name]):
+            return "barred", str(bars[0])  # and so is each of that name in another namespace
         return "not_called", "" if self.offer.answered else "the call failed or was cut short"
 
     @functools.cached_property

@@ -113,11 +113,18 @@ class Engine(ABC):
 
     def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
         """Newest first."""
+        order = "start_ns DESC, id DESC" + ("" if limit is None else f" LIMIT {limit:d}")
+        return list(self._call_rows(selection, order))
+
+    def every_call(self, selection: Selection) -> Iterator[CallRow]:
+        """Oldest first, as they are read."""
+        return self._call_rows(selection, "start_ns, id")
+
+    def _call_rows(self, selection: Selection, order: str) -> Iterator[CallRow]:
         values: Parameters = {}
-        query = f"SELECT {CALL_COLUMNS}, {OFFER_COLUMNS} FROM {self._calls(selection, values)}"
-        query += " ORDER BY start_ns DESC, id DESC" + ("" if limit is None else f" LIMIT {limit:d}")
+        query = f"SELECT {CALL_COLUMNS}, {OFFER_COLUMNS} FROM {self._calls(selection, values)} ORDER BY {order}"
         split = -len(Offer.__struct_fields__)
-        return [CallRow(*row[:split], Offer(*row[split:])) for row in self._rows(query, values)]  # type: ignore[call-arg]
+        return (CallRow(*row[:split], Offer(*row[split:])) for row in self._rows(query, values))  # type: ignore[call-arg]
 
     def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
         values: Parameters = {}

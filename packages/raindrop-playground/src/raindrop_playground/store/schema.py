@@ -58,7 +58,9 @@ def connect(path: Path, *, create: bool = False, patience: float = 30) -> Iterat
             _create_file(path)
         # Reading leaves no file behind: a store that is not there yet is an empty one.
         there = create or (path.exists() and path.stat().st_size)
-        target = f"{path.as_uri()}?mode=rw" if there else ":memory:"
+        # Even a reader makes journal files, unless it is told that nobody is writing.
+        frozen = is_read_only(path) and not os.path.exists(f"{path.resolve()}-wal")
+        target = f"{path.as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}" if there else ":memory:"
         with closing(sqlite3.connect(target, patience, isolation_level=None, uri=True)) as db:
             if _version(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
@@ -70,6 +72,10 @@ def connect(path: Path, *, create: bool = False, patience: float = 30) -> Iterat
         busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
         cause = "it is a directory" if path.is_dir() else getattr(error, "strerror", None) or error
         raise (Busy if busy else StoreError)(f"cannot use the store {path}: {cause}") from error
+
+
+def is_read_only(path: Path) -> bool:
+    return os.path.isfile(path) and not (os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK))
 
 
 def _create_file(path: Path) -> None:

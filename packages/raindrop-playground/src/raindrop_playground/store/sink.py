@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from raindrop.capture.record import SpanRecord
 from raindrop.export import batch
 from raindrop.export.spans import SpanQueue
+from raindrop.guard import contained
 from raindrop_playground.store import RUN_ID, RUN_VARIABLE, Busy, StoreError
+from raindrop_playground.store.spool import Spool
 
 _sinks: dict[Path, "StoreSink"] = {}
 
@@ -24,11 +26,16 @@ class StoreSink(SpanQueue):
 
     def __init__(self, path: Path, max_bytes: int = batch.MAX_QUEUE_BYTES) -> None:
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
-        self._path, self._run = path, os.environ.get(RUN_VARIABLE)
+        self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path)
+
+    def emit(self, record: SpanRecord) -> None:
+        if self._run:
+            record = replace(record, attributes={**record.attributes, RUN_ID: self._run})
+            with contained("copying a span to the spool"):
+                self._spool.keep(record)
+        super().emit(record)
 
     def _write(self, records: list[SpanRecord]) -> None:
-        if self._run:
-            records = [replace(record, attributes={**record.attributes, RUN_ID: self._run}) for record in records]
         # A fork waits for this lock. A child that inherited an open connection would misjudge SQLite's file locks.
         with batch.loading:
             from raindrop_playground.store.sqlite import Sqlite
@@ -39,3 +46,5 @@ class StoreSink(SpanQueue):
                 raise batch.Retry(str(error)) from error
             except StoreError as error:
                 raise batch.Refused(str(error)) from error
+        for record in records if self._run else ():
+            self._spool.drop(record)

@@ -109,11 +109,12 @@ class Sqlite(Engine):
         return [row[0] for row in self._rows(query, {"id": prefix})]
 
     def marker(self) -> str:
-        return dumps(next(self._rows("SELECT (SELECT min(key) FROM spans), (SELECT max(key) FROM spans)", {})))
+        (keys,) = self._rows("SELECT (SELECT min(key) FROM spans), (SELECT max(key) FROM spans)", {})
+        return dumps(keys)
 
     def _rows(self, query: str, values: Parameters) -> Iterator[Sequence[Any]]:
         with connect(self.path) as db:
-            return iter(db.execute(query, values).fetchall())
+            yield from db.execute(query, values)
 
     def _calls(self, selection: Selection, values: Parameters) -> str:
         return f"calls CROSS JOIN offers USING (offer) WHERE {self._where(selection, values)}"
