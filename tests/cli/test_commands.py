@@ -62,6 +62,8 @@ def test_a_long_table_says_that_it_is_cut_and_json_is_whole(store):
     result = raindrop("calls")
     assert (len(result.stdout.splitlines()), len(data("calls"))) == (51, 60)
     assert "latest 50" in result.stderr
+    whole = raindrop("calls", "-n", "0")
+    assert (whole.stdout.splitlines()[11:], whole.stderr) == (result.stdout.splitlines()[1:], "")
 
 
 def test_show(recorded):
@@ -80,6 +82,22 @@ def test_why_tools_and_diff(recorded):
     assert data("diff", "a", "b")["removed"] == ["refund"]
 
 
+def test_why_says_when_it_drops_a_namespace(store):
+    store.write([call([function("find", namespace="crm")])])
+    assert "counts every tool named find" in raindrop("why", "crm.find").stderr
+
+
+def test_a_calls_tools_are_converted_and_checked(store):
+    store.write([call(["crm.find"], attributes={names.FORMAT: "openai-chat"})])
+    [tool] = data("convert", "last", "--to", "openai-responses")
+    assert (tool["name"], tool["strict"]) == ("crm_find", False)
+    assert "crm.find" in raindrop("check", "last", "--for", "bedrock", status=1).stdout
+
+
+def test_help_is_also_h():
+    assert "--since TIME" in raindrop("tools", "-h").stdout
+
+
 def test_prune(recorded):
     assert raindrop("prune", "--before", "1d", "--dry-run").stdout == "Would delete 3 calls (3 spans in 2 traces).\n"
     raindrop("prune", status=2)
@@ -96,7 +114,9 @@ def test_recorded_text_stays_text(store):
         shown = raindrop(*command).stdout_bytes.decode()
         assert "\\x1b[2J" in shown
         assert not set(shown) & set("\x1b\x9b\r\u202e")
+        assert not set(raindrop(*command, "--json").stdout_bytes.decode()) & set("\x1b\x9b\r\u202e")
     assert data("show")["definitions"][0]["description"] == HOSTILE + "\ud83e"
+    assert data("calls")[1]["tools"] == [HOSTILE]
 
 
 def test_an_empty_store_says_how_to_fill_it_and_leaves_no_file(tmp_path):
@@ -112,6 +132,9 @@ def test_an_empty_store_says_how_to_fill_it_and_leaves_no_file(tmp_path):
         (["show", "f00"], "no call 'f00'"),
         (["calls", "--since", "soon"], "'soon' is not a time"),
         (["calls", "--db", "slip.db"], "no store at"),
+        (["diff", "-", "-"], "only one side"),
+        (["replay", "last", "--tools", "absent.json"], "error: absent.json: cannot read the file: No such"),
+        (["check", "c", "--for", "openai"], "are unknown"),
         (["run", "absent.py"], "no such file"),
         (["run", "--db", "clickhouse://h", "true"], "the store is a URL"),
         (["run", "--db", ".", "true"], "it is a directory"),

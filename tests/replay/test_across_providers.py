@@ -210,6 +210,14 @@ def test_history_that_the_server_held_is_rebuilt_from_the_store(store, provider,
     assert all(words in provider.last.body for words in (b"Be brief", b"paid 2", b"toolu_3", b"refunded"))
 
 
+def test_history_is_found_among_any_number_of_other_calls(store):
+    draft = thread(store)
+    draft.provider, last = "openai", store.record(draft.source)
+    others = [{"span_id": number, "start_ns": last.start_ns - 1} for number in range(1, 1100)]
+    store.write(msgspec.structs.replace(last, **other) for other in others)
+    assert "paid 2" in json.dumps(replay.prepare(store, draft).body)
+
+
 def test_history_that_the_store_lacks_is_reported(store):
     body = {"model": "gpt", "previous_response_id": "resp_unseen", "input": "And then?"}
     draft = drafted(store, "openai-responses", body)

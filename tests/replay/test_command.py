@@ -81,11 +81,27 @@ def test_loose_tools_from_a_file_do_not_turn_strict_in_responses(store, shape):
     assert [(tool["name"], tool["strict"]) for tool in json.loads(result.stdout)["tools"]] == [("refund", False)]
 
 
-def test_a_credential_comes_from_the_tools_file(store, provider):
-    body = {"model": "m", "input": "Hi", "tools": [{"type": "mcp", "server_label": "shop", "authorization": "token"}]}
+@pytest.mark.parametrize("shape", ["openai", "anthropic", "bedrock", "gemini"])
+def test_tools_come_from_another_call(store, shape):
+    other = record(store, shape, CONVERSATIONS[shape])
+    source = record(store, "openai-responses", {"model": "m", "input": "Hi"})
+    sent = json.loads(run(source, "--tools", other[:8], "--dry-run").stdout)["tools"]
+    assert {tool["name"]: tool["strict"] for tool in sent} == {"lookup": False, "refund": False}
+
+
+def test_one_page_of_a_servers_tools_is_said_to_be_so(store):
+    listed = json.dumps({"tools": [{"name": "cancel", "inputSchema": ORDER}], "nextCursor": "2"})
+    result = run(record(store, "openai", CONVERSATIONS["openai"]), "--tools", "-", "--dry-run", input=listed)
+    assert "one page of a longer list" in result.stderr
+
+
+@pytest.mark.parametrize("write", [json.dumps, lambda tools: "\n".join(map(json.dumps, tools))])
+def test_a_credential_comes_from_the_tools_file(store, provider, write):
+    tools = [{"type": "mcp", "server_label": label, "authorization": f"{label}-token"} for label in ("shop", "crm")]
+    body = {"model": "m", "input": "Hi", "tools": tools}
     source = record(store, "openai-responses", body)
     assert run(source).exit_code == 2
-    assert run(source, "--tools", "-", input=json.dumps(body["tools"])).exit_code == 0
+    assert run(source, "--tools", "-", input=write(tools)).exit_code == 0
     assert [request.json for request in provider.requests] == [body]
 
 
@@ -115,6 +131,7 @@ def test_a_call_to_a_private_server_does_not_go_to_the_public_one_unasked(store,
         (["--provider", "compatible"], "Give a base URL"),
         (["--set", 'conversation="c"'], "--allow-side-effects"),
         (["--set", "user=ann"], "must be JSON"),
+        (["--set", "=1"], "KEY=VALUE"),
         (["--tools", "-"], "empty"),
     ],
 )

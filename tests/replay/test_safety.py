@@ -81,7 +81,7 @@ def test_a_missing_key_or_sdk_is_named(store, monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
     key, sdk = replay.prepare(store, aimed("anthropic")).refusals
     assert "ANTHROPIC_API_KEY" in key
-    assert "raindrop-playground[anthropic]" in sdk
+    assert sdk.endswith("pip install anthropic")
 
 
 def test_a_recorded_address_decides_nothing(store, provider):

@@ -52,8 +52,10 @@ def _one_line_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:  # `| head`, which typer ends quietly
         raise
-    except (StoreError, OSError) as error:
+    except StoreError as error:
         fail(str(error))
+    except OSError as error:
+        fail(": ".join(str(each) for each in (error.filename, error.strerror or error) if each))
     except ValueError as error:
         from raindrop.tools.model import ToolError
 
@@ -64,7 +66,12 @@ def _one_line_errors() -> Iterator[None]:
 
 # Typer's own tracebacks can show local variables, which hold prompts and keys.
 app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 

@@ -22,7 +22,8 @@ Db = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Control characters, the marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # it escapes the others itself
+_UNSAFE = re.compile("[\x00-\x1f" + _UNSAFE_IN_JSON.pattern[1:])
 
 
 def open_db(db: str | None) -> "Store":
@@ -41,7 +42,7 @@ def safe(text: object, lines: bool = False) -> str:
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # a closed stream is None
     typer.secho(safe(text, lines=True).encode(encoding, "backslashreplace").decode(encoding), err=err, **style)
 
 
@@ -58,11 +59,27 @@ def print_json(value: Any) -> None:
     import msgspec
 
     try:
-        typer.echo(msgspec.json.format(msgspec.json.encode(value)))
+        text = msgspec.json.format(msgspec.json.encode(value)).decode()
     except UnicodeEncodeError:  # a lone surrogate
         import json
 
-        typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+        text = json.dumps(msgspec.to_builtins(value), indent=2)
+    typer.echo(_safe_json(text))
+
+
+def print_json_array(values: Iterable[Any]) -> None:
+    """One to a line, and as they come: the whole may be gigabytes."""
+    from raindrop.tools.jsonio import dumps
+
+    opening = b"[\n"
+    for value in values:
+        sys.stdout.buffer.write(opening + _safe_json(dumps(value)))
+        opening = b",\n"
+    typer.echo(b"\n]" if opening == b",\n" else b"[]")
+
+
+def _safe_json(text: str) -> bytes:
+    return (text if text.isascii() else _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)).encode()
 
 
 def table(

@@ -5,38 +5,29 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, counted, notice, open_db, print_json, safe, say, table
+from raindrop_playground.cli.common import (
+    AsJson,
+    Db,
+    counted,
+    notice,
+    open_db,
+    print_json,
+    print_json_array,
+    safe,
+    say,
+    table,
+)
+from raindrop_playground.cli.filters import TIME, filtered
 
 if TYPE_CHECKING:
     from raindrop_playground.queries import Filter, Store
 
-_TIME = "an age (30m, 2h, 7d) or a date (2027-01-31T14:00)"
 _TABLE_ROWS = 50
 
-Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Calls from this time on: {_TIME}.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Calls before this time.")]
-User = Annotated[str | None, typer.Option(metavar="ID", help="Calls for this user.")]
-Conversation = Annotated[str | None, typer.Option(metavar="ID", help="Calls in this conversation.")]
-Event = Annotated[str | None, typer.Option(metavar="NAME", help="Calls in interactions with this event name.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="Calls that asked for this model.")]
-Provider = Annotated[str | None, typer.Option(metavar="NAME", help="Calls to this provider.")]
-Tool = Annotated[str | None, typer.Option(metavar="NAME", help="Calls that list this tool or called it.")]
-Called = Annotated[str | None, typer.Option(metavar="NAME", help="Calls that called this tool.")]
-Trace = Annotated[str | None, typer.Option(metavar="ID", help="Calls in this trace: its id, a prefix, or last.")]
 
-
+@filtered
 def calls(
-    ctx: typer.Context,
-    since: Since = None,
-    until: Until = None,
-    user: User = None,
-    conversation: Conversation = None,
-    event: Event = None,
-    model: Model = None,
-    provider: Provider = None,
-    tool: Tool = None,
-    called: Called = None,
-    trace: Trace = None,
+    filter: "Filter",
     limit: Annotated[
         int | None,
         typer.Option("--limit", "-n", min=0, help=f"The latest N; 0 for all. Default: {_TABLE_ROWS}, or all in JSON."),
@@ -45,22 +36,20 @@ def calls(
     as_json: AsJson = False,
 ) -> None:
     """List model calls, oldest first."""
-    from raindrop.tools.jsonio import dumps
     from raindrop_playground.cli.render import print_calls
 
     store = open_db(db)
-    page = store.calls(_filter(ctx), _TABLE_ROWS if limit is None and not as_json else limit or sys.maxsize)
-    found = page.items[::-1]
-    if as_json:  # a call to a line, as the whole may be hundreds of megabytes
-        for index, call in enumerate(found):
-            sys.stdout.buffer.write((",\n" if index else "[\n").encode() + dumps(call).encode())
-        typer.echo(b"\n]" if found else b"[]")
-    elif found:
+    latest = _TABLE_ROWS if limit is None and not as_json else limit
+    page = store.calls(filter, latest or 1)
+    found = reversed(page.items) if latest else store.every_call(filter)
+    if as_json:
+        print_json_array(found)
+    elif page.items:
         print_calls(found)
-    if not found:
+    if not page.items:
         _explain_nothing(store)
-    elif page.next and limit is None:
-        notice(f"These are the latest {len(found)}; --limit 0 lists all.")
+    elif page.next and latest != limit:
+        notice(f"These are the latest {latest}; --limit 0 lists all.")
 
 
 def show(
@@ -79,23 +68,14 @@ def show(
         print_call(call, full)
 
 
+@filtered
 def why(
-    ctx: typer.Context,
+    filter: "Filter",
     name: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     verdict: Annotated[
         str | None,
         typer.Option(help="List only calls that are: called, not_called, barred, not_offered, catalog_only, unknown."),
     ] = None,
-    since: Since = None,
-    until: Until = None,
-    user: User = None,
-    conversation: Conversation = None,
-    event: Event = None,
-    model: Model = None,
-    provider: Provider = None,
-    tool: Tool = None,
-    called: Called = None,
-    trace: Trace = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="List the latest N calls; 0 for all.")] = 20,
     db: Db = None,
     as_json: AsJson = False,
@@ -105,7 +85,7 @@ def why(
     from raindrop_playground.queries.verdicts import VERDICTS
 
     store = open_db(db)
-    found = store.why(name, _filter(ctx), verdict, limit or sys.maxsize)
+    found = store.why(name, filter, verdict, limit or sys.maxsize)
     found.calls.reverse()
     if as_json:
         print_json(found)
@@ -125,28 +105,21 @@ def why(
         _explain_nothing(store)
     if found.next:
         notice(f"The list holds the latest {len(found.calls)}; see --verdict and --limit.")
+    if found.tool != name:
+        notice(f"Answers name a tool without its namespace, so this counts every tool named {found.tool}.")
     if found.similar:
         notice(f"No call has a tool named {name}. Did you mean {' or '.join(found.similar)}?")
 
 
+@filtered
 def tools(
-    ctx: typer.Context,
-    since: Since = None,
-    until: Until = None,
-    user: User = None,
-    conversation: Conversation = None,
-    event: Event = None,
-    model: Model = None,
-    provider: Provider = None,
-    tool: Tool = None,
-    called: Called = None,
-    trace: Trace = None,
+    filter: "Filter",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what each tool cost and how it was used."""
     store = open_db(db)
-    usage = store.tools(_filter(ctx))
+    usage = store.tools(filter)
     if as_json:
         print_json(usage)
     elif usage.calls:
@@ -167,7 +140,7 @@ def tools(
 
 
 def prune(
-    before: Annotated[str, typer.Option("--before", "--older-than", metavar="TIME", help=f"The limit: {_TIME}.")],
+    before: Annotated[str, typer.Option(metavar="TIME", help=f"The limit: {TIME}.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be deleted.")] = False,
     db: Db = None,
     as_json: AsJson = False,
@@ -179,12 +152,6 @@ def prune(
     else:
         what = f"{counted(pruned.calls, 'call')} ({counted(pruned.spans, 'span')} in {counted(pruned.traces, 'trace')})"
         say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
-
-
-def _filter(ctx: typer.Context) -> "Filter":
-    from raindrop_playground.queries import Filter
-
-    return Filter(**{name: value for name, value in ctx.params.items() if name in Filter.__struct_fields__})
 
 
 def _explain_nothing(store: "Store") -> None:

@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from raindrop.tools.jsonio import Json, dumps
@@ -26,7 +26,7 @@ def call_cells(call: "Call") -> list[str]:
     return [call.id[:ID_LENGTH], time, call.model or "-", called + "".join(f" ({note})" for note in notes)]
 
 
-def print_calls(calls: "Sequence[Call]", err: bool = False) -> None:
+def print_calls(calls: "Iterable[Call]", err: bool = False) -> None:
     table(("id", "time", "model", "called", "offered"), ([*call_cells(call), offered(call)] for call in calls), err=err)
 
 

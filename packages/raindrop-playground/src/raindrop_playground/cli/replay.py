@@ -1,16 +1,12 @@
 """`raindrop replay`."""
 
-import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raindrop.tools.jsonio import Json, dumps, loads
-from raindrop.tools.model import REDACTED
 from raindrop_playground.cli.common import AsJson, Db, fail, notice, open_db, print_json, safe, say
 
 if TYPE_CHECKING:
@@ -24,7 +20,7 @@ def replay(
     model: Annotated[str | None, typer.Option(help="Ask this model instead.")] = None,
     base_url: Annotated[str | None, typer.Option(help="Another address. It gets no key but --key-env's.")] = None,
     key_env: Annotated[str | None, typer.Option(metavar="NAME", help="The variable that holds the key.")] = None,
-    tools: Annotated[str | None, typer.Option(metavar="FILE", help="Offer these tools instead; - for stdin.")] = None,
+    tools: Annotated[str | None, typer.Option(metavar="FILE", help="Offer a file's or a call's tools.")] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="TOOL", help="Leave a tool out. Repeatable.")] = None,
     choice: Annotated[str | None, typer.Option(help="auto, none, required, a tool's name or JSON.")] = None,
     fields: Annotated[
@@ -40,6 +36,7 @@ def replay(
 ) -> None:
     """Send a recorded call again, to any provider. Your tools are never run."""
     from raindrop_playground import Filter
+    from raindrop_playground.cli.inputs import read_declarations
     from raindrop_playground.replay import ReplayError, draft, prepare
 
     store = open_db(db)
@@ -50,7 +47,9 @@ def replay(
         edited.provider, edited.model = provider or edited.provider, model or edited.model
         edited.base_url, edited.key_env, edited.allow_side_effects = base_url, key_env, allow_side_effects
         edited.extra_body = dict(map(_field, fields or ()))
-        _edit_tools(edited, tools, without or [], choice)
+        if tools:
+            edited.tools = read_declarations(tools, db)
+        _edit_tools(edited, without or [], choice)
         prepared = prepare(store, edited, stream=False)
     except ReplayError as error:
         fail(str(error))
@@ -74,16 +73,16 @@ def replay(
 def _field(setting: str) -> tuple[str, Any]:
     key, _, value = setting.partition("=")
     try:
+        if not key:
+            raise ValueError
         return key, loads(value)
     except ValueError:
-        fail(f"--set {key}: the value must be JSON, as in temperature=0.2 or 'user=\"ann\"'")
+        fail(f"--set {key}: give KEY=VALUE, where the value must be JSON, as in temperature=0.2 or 'user=\"ann\"'")
 
 
-def _edit_tools(draft: "Draft", file: str | None, without: list[str], choice: str | None) -> None:
+def _edit_tools(draft: "Draft", without: list[str], choice: str | None) -> None:
     from raindrop.tools import parse
 
-    if file:
-        draft.tools = _read_tools(file)
     names = [
         {name for tool in parse([each]) for name in (tool.name, tool.qualified_name)} for each in draft.tools or ()
     ]
@@ -98,41 +97,6 @@ def _edit_tools(draft: "Draft", file: str | None, without: list[str], choice: st
         is_mode = choice in ("auto", "none", "required") or (choice == "any" and choice not in known)
         kept = {key: value for key, value in (draft.choice or {}).items() if key == "parallel"}
         draft.choice = kept | ({"type": choice} if is_mode else {"type": "tool", "toolName": choice})
-
-
-def _read_tools(file: str) -> list[Any]:
-    """One declaration for each tool. One that holds a credential stays as written, since reading redacts it."""
-    from raindrop.tools import ToolError, load, parse
-    from raindrop.tools.dialects import dialect
-    from raindrop.tools.files import MAX_BYTES
-
-    with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
-    try:
-        found = load(data)
-    except ToolError as error:
-        fail(f"{file}: {error}")
-    # Each goes back into the shape it came in, which says how to convert it.
-    declarations = [dialect(found.origins[tool.qualified_name]).write_tools([tool])[0] for tool in found]
-    if REDACTED in dumps(declarations):
-        for written in _objects(data):
-            with suppress(ToolError, ValueError):
-                [tool] = parse([written])
-                if tool.type != "function" and REDACTED in tool.to_json():
-                    declarations[found.index(tool)] = written
-    return declarations
-
-
-def _objects(data: bytes) -> list[Json]:
-    found: list[Json] = []
-
-    def keep(fields: Json) -> Json:
-        found.append(fields)
-        return fields
-
-    with suppress(ValueError):
-        json.loads(data, object_hook=keep)
-    return found
 
 
 def _send(store: "Store", prepared: "Prepared", repeat: int, as_json: bool) -> None:

@@ -1,25 +1,17 @@
 """`raindrop convert`, `check` and `diff`."""
 
-import os
-import re
-import sys
 from typing import Annotated
 
 import typer
 
 from raindrop import tools
-from raindrop.formats import get_format
-from raindrop.tools.envelopes import ChangedListError
-from raindrop.tools.jsonio import dumps
-from raindrop.tools.model import Unknown
-from raindrop.tools.parsing import Parsed
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, safe, say
+from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, print_json, safe, say
+from raindrop_playground.cli.inputs import read_tools
 from raindrop_playground.cli.render import print_diff
 
-File = Annotated[
-    str, typer.Argument(metavar="FILE", help="A list of tools, one tool, an MCP reply or a request body; - for stdin.")
-]
-Side = Annotated[str, typer.Argument(help="A file, - for stdin, or a call: its id, a prefix of it, or last.")]
+_INPUT = "A file of tools in any shape, - for stdin, or a call: its id, a prefix of it, or last."
+File = Annotated[str, typer.Argument(metavar="FILE", help=_INPUT)]
+Side = Annotated[str, typer.Argument(help=_INPUT)]
 _TARGETS = f"One of {', '.join(tools.TARGETS)}."
 
 
@@ -32,9 +24,10 @@ def convert(
     ] = None,
     body: Annotated[bool, typer.Option("--body", help="Print the request fields for the tools and choice.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="The output is JSON in any case.")] = False,
+    db: Db = None,
 ) -> None:
     """Print a file's tools in another provider's shape. Losses go to stderr."""
-    found = _load(file, source)
+    found = read_tools(file, db, source)
     if not body:
         found.choice = None  # a bare array has no place for it
     named = choice not in ("auto", "none", "required") and any(choice == tool.qualified_name for tool in found)
@@ -45,9 +38,11 @@ def convert(
     _notify(f"{to} would refuse", faults)
 
 
-def check(file: File, target: Annotated[str, typer.Option("--for", help=_TARGETS)], as_json: AsJson = False) -> None:
+def check(
+    file: File, target: Annotated[str, typer.Option("--for", help=_TARGETS)], as_json: AsJson = False, db: Db = None
+) -> None:
     """Name each tool and rule that a provider would refuse. Exits 1 if there is one."""
-    found = _load(file)
+    found = read_tools(file, db)
     faults = tools.check(found, target)
     if as_json:
         print_json(faults)
@@ -67,37 +62,15 @@ def diff(
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if the lists differ.")] = False,
 ) -> None:
     """Compare the tools of two files or calls."""
-    result = tools.diff(_side(a, db), _side(b, db))
+    if a == b == "-":
+        fail("only one side can be stdin")
+    result = tools.diff(read_tools(a, db), read_tools(b, db))
     if as_json:
         print_json(result)
     else:
         print_diff(result)
     if result and exit_code:
         raise typer.Exit(1)
-
-
-def _side(name: str, db: str | None) -> list[tools.Tool]:
-    if os.path.exists(name) or not re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name):
-        return _load(name)
-    return open_db(db).tool_list(name)
-
-
-def _load(file: str, dialect: str | None = None) -> Parsed:
-    label = "stdin" if file == "-" else file
-    try:
-        found = tools.load(sys.stdin.buffer if file == "-" else file, dialect)
-    except ChangedListError as error:
-        offered = get_format(error.format).read_request(dumps(error.body).encode()).tools
-        if isinstance(offered, Unknown):
-            fail(f"{label}: the body does not show its tools ({offered.reason})")
-        found = tools.parse(offered.tools)
-        found.origins = dict.fromkeys(found.origins, error.dialect)
-        found.choice = tools.parse_choice(error.body)
-    except tools.ToolError as error:
-        fail(f"{label}: {error}")
-    if found.partial:
-        notice(f"{label} is one page of a longer list: it has a nextCursor")
-    return found
 
 
 def _notify(label: str, findings: list[tools.Finding]) -> None:

@@ -1,10 +1,8 @@
 """A stored call, as the starting point of a replay."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,7 +23,6 @@ from raindrop_playground.replay.writers.history import claim
 
 # Fields that stand for earlier turns or instructions, which the provider holds.
 HELD_FIELDS = ("previous_response_id", "conversation", "thread", "prompt", "cachedContent", "cached_content")
-MAX_CALLS_BETWEEN_TURNS = 1000
 
 _BY_FORMAT = {
     **{name: name for name in ("openai-responses", "anthropic", "gemini", "ollama")},
@@ -111,27 +108,24 @@ class Source:
 
     def earlier_turns(self, store: Store) -> tuple[list[Json], list[Message]] | None:
         """The instructions and history that the server held, from the calls before this one, if all are stored."""
-        system, turns, call, earlier = self.system, [], self, self._calls_before(store)
+        system, turns, call, seen = self.system, [], self, set()
         while call.held:
             body = call.body or {}
             wanted = body.get("previous_response_id") or (body.get("thread") or {}).get("previous_message_id")
-            nearby = islice(earlier, MAX_CALLS_BETWEEN_TURNS if wanted else 0)
-            record = next((each for each in nearby if each.attributes.get(names.RESPONSE_ID) == wanted), None)
-            if record is None or (call := Source(record)).body is None:
+            earlier = call._answer_named(wanted, store) if wanted and wanted not in seen else None
+            if earlier is None or earlier.body is None:
                 return None
+            call = earlier
+            seen.add(wanted)
             turns.append(call.messages + call.recorded(names.OUTPUT_MESSAGES)[:1])
             if "thread" in body:  # a thread keeps its instructions; Responses does not
                 system = system or call.system
         return system, [message for turn in reversed(turns) for message in turn]
 
-    def _calls_before(self, store: Store) -> Iterator[SpanRecord]:
+    def _answer_named(self, response_id: str, store: Store) -> "Source | None":
         until = datetime.fromtimestamp(self._start_ns / 1e9 + 0.001, UTC)
-        only, cursor = Filter(until=until, provider=self.attributes.get(names.PROVIDER)), ""
-        while True:
-            page = store.calls(only, cursor=cursor or None)
-            yield from (store.record(f"{call.trace_id}:{call.id}") for call in page.items)
-            if not (cursor := page.next or ""):
-                return
+        only = Filter(response_id=response_id, until=until, provider=self.attributes.get(names.PROVIDER))
+        return next((Source(store.record(f"{call.trace_id}:{call.id}")) for call in store.calls(only, 1).items), None)
 
     def _provider_name(self) -> str:
         recorded = str(self.attributes.get(names.PROVIDER, "")).lower()

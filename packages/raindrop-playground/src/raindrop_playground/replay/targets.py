@@ -10,6 +10,7 @@ from raindrop.tools.jsonio import Json
 from raindrop_playground.replay.writers import WRITERS
 
 _MODES = ("auto", "required", "none", "tool")
+_PACKAGES = {"bedrock": "boto3", "gemini": "google-genai"}
 _MODULES = {"bedrock": "botocore", "gemini": "google.genai"}
 
 
@@ -61,7 +62,7 @@ class Provider:
 
     @property
     def install(self) -> str:
-        return f'pip install ./packages/raindrop-ai "./packages/raindrop-playground[{self.extra}]"'
+        return f"pip install {_PACKAGES.get(self.extra, self.extra)}"
 
 
 _OPENAI = ("openai", "https://api.openai.com/v1", ("OPENAI_BASE_URL",), ("OPENAI_API_KEY",))
