@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import raindrop
 from raindrop.capture.mirror import mirrored
@@ -215,3 +217,12 @@ def test_our_span_replaces_the_anthropic_sdks_own_which_keeps_sending_traceparen
     assert [(listed(span), span.attributes["gen_ai.usage.input_tokens"]) for span in spans] == [(["f"], 11)] * 2
     sent = [each.headers["traceparent"].split("-")[2] for each in provider.requests]
     assert sent == [f"{span.context.span_id:016x}" for span in spans]
+
+
+def test_the_applications_flush_reaches_a_processor_that_it_added_after_ours():
+    shared, _ = tracer_provider()
+    raindrop.init(tracer_provider=shared)
+    shared.add_span_processor(BatchSpanProcessor(exporter := InMemorySpanExporter()))
+    shared.get_tracer("app").start_span("work").end()
+    assert (shared.force_flush(), len(exporter.get_finished_spans())) == (True, 1)
+    shared.shutdown()

@@ -101,6 +101,9 @@ class Neighbours(SpanProcessor):
             _awaited.set(None)
             span._raindrop_adoption = adoption
 
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True  # in older SDKs the base returns None, on which the provider skips the processors after us
+
     def _on_ending(self, span: Any) -> None:
         if span.instrumentation_scope.name != "raindrop":
             with contained("mirroring"):
