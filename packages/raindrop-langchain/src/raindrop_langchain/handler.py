@@ -39,6 +39,7 @@ def _hook(method: Callable[..., None]) -> Any:
 
 class Tracer(BaseCallbackHandler):
     run_inline = True  # or an async run would call us in a thread, away from its context
+    ignore_llm = False  # read for every token, and slower as the base class's property
     binding: Binding | None = None
     trace_chains = trace_retrievers = filter_langgraph_internals = True
 

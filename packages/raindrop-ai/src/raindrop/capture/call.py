@@ -221,8 +221,12 @@ class ModelCall:
 
 
 def called_names(messages: list[Message]) -> list[str]:
-    parts = (part for message in messages for part in message["parts"])
-    return [encodable(p["name"]) for p in parts if p["type"] in ("tool_call", "server_tool_call") and p.get("name")]
+    return [
+        encodable(part["name"])
+        for message in messages
+        for part in message["parts"]
+        if part["type"] in ("tool_call", "server_tool_call") and part.get("name")
+    ]
 
 
 def _text(messages: list[Message]) -> str | None:

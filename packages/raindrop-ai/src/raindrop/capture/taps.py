@@ -140,6 +140,8 @@ def _tapped(library: str, stream_type: type) -> Any:
     class Tapped:
         def __init__(self, stream: Any, tap: Tap) -> None:
             self._inner, self._tap = stream, tap
+            # anthropic looks for this at every event, and a miss through `__getattr__` is slow.
+            self.stream_observer = getattr(stream, "stream_observer", None)
 
         def __getattr__(self, name: str) -> Any:
             return getattr(self._inner, name)

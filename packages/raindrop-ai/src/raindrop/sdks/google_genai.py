@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raindrop.capture.call import ModelCall
+from raindrop.capture.call import ModelCall, may_capture
 from raindrop.capture.taps import Tap
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
@@ -20,6 +20,8 @@ def _begin(api_client: Any, method: str, url: object, body: Any) -> ModelCall | 
 
 
 def _begin_model(api_client: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    if not may_capture(api_client):
+        return None
     request = args[0] if args else kwargs["http_request"]
     return _begin(api_client, request.method, request.url, request.data)
 
