@@ -93,7 +93,8 @@ class Privacy(msgspec.Struct, frozen=True):
         scrubbed = self.scrub(data)
         if scrubbed is None and data is not None:
             return None
-        return _URL_PASSWORD.sub(rf"\1{REDACTED}@", _SECRET_FIELD.sub(f'":"{REDACTED}"', dumps(scrubbed)))
+        text = _SECRET_FIELD.sub(f'":"{REDACTED}"', dumps(scrubbed))
+        return _URL_PASSWORD.sub(rf"\1{REDACTED}@", text) if "@" in text else text
 
     def scrub_labels(self, record: SpanRecord) -> SpanRecord:
         """The text that a span holds outside its content: properties other than ids, and stop sequences."""
