@@ -30,6 +30,8 @@ OURS = [
     *("tests/core", "tests/export", "tests/formats", "tests/tools", "tests/cli", "tests/store"),
     *("tests/proxy/test_relay.py", "tests/ui/test_api.py", "tests/ui/test_ingest.py", "tests/ui/test_command.py"),
 ]
+# These use a current SDK or instrumentation that does not install beside our oldest dependencies.
+NEED_NEWER = ["real_instrumentation", "sdks_accept", "ask_gemini", "ask_ollama", "interaction_streamed", "python_value"]
 
 
 def oldest_dependencies(package):
@@ -47,7 +49,7 @@ def checks():
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
     found["dependencies"] = (
         [*core, *oldest_dependencies("raindrop-playground"), *tracing, "openai", "anthropic", "boto3"],
-        [*OURS, "-k", "not real_instrumentation"],
+        [*OURS, "-k", f"not ({' or '.join(NEED_NEWER)})"],
     )
     return found
 

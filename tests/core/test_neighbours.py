@@ -187,7 +187,8 @@ BESIDE = """
 
     asyncio.run(main())
     raindrop.flush()
-    print(json.dumps([[span.instrumentation_scope.name, dict(span.attributes)] for span in exporter.get_finished_spans()]))
+    spans = exporter.get_finished_spans()
+    print(json.dumps([[span.instrumentation_scope.name, dict(span.attributes)] for span in spans]))
 """
 
 
