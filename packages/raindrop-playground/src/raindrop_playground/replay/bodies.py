@@ -117,7 +117,10 @@ class Composer:
             return _put(body, path, patched) if tools else merge_fields(body, _put({}, path, []), {})
 
         # Leave those where they are, or else declare them afresh. Either counts only if it reads back right.
-        inside = self.dialect.write_tools([tool for tool in wanted if tool.to_json() not in outside])
+        # A deferred tool that the history has loaded stays declared as it was.
+        loaded = {msgspec.structs.replace(tool, defer_loading=False).to_json(): tool for tool in declared}
+        kept = (loaded.get(tool.to_json()) if tool.to_json() in outside else tool for tool in wanted)
+        inside = self.dialect.write_tools(list(filter(None, kept)))
         cleared = {key: body[key] for key in body if key not in ("functions", "function_call", "web_search_options")}
         attempts = [] if "functions" in body else [offering(body, inside)]
         for attempt in (*attempts, self.writer.settle(offering(conversion.body | cleared, conversion.tools))):
