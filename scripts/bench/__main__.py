@@ -14,7 +14,7 @@ import cells
 import environments
 import report
 import workloads
-from products import PEERS
+from products import OURS, PEERS
 
 from support.isolation import isolate_process
 
@@ -122,6 +122,8 @@ def main():
     print("\n\n".join(tables.values()))
     if arguments.docs:
         report.write_docs(tables, results)
+    if failed := [row for row in results.get("calls", ()) if any(isinstance(row[name], str) for name in OURS)]:
+        sys.exit(f"we failed in {len(failed)} cells, the first being {failed[0]}")
 
 
 if __name__ == "__main__":

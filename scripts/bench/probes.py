@@ -88,13 +88,19 @@ async def convert():
     """Milliseconds to convert openai's declarations, in process."""
     import raindrop.tools
 
-    found = {}
-    for count in (10, 1_000, 10_000, 100_000):
-        declarations = json.loads(workloads.case("openai", workloads.tools(count), 1).request)["tools"]
-        for target in ("anthropic", "bedrock", "gemini"):
-            names = {"convert": raindrop.tools.convert, "declarations": declarations, "target": target}
-            timer = timeit.Timer("convert(declarations, to=target)", "import gc; gc.enable()", time.process_time, names)
-            found.setdefault(target, {})[count] = round(min(timer.repeat(5 if count < 100_000 else 1, 1)) * 1e3, 2)
+    jobs = {
+        "To anthropic": ("convert(declarations, to='anthropic')", "gc.enable()"),
+        "To gemini": ("convert(declarations, to='gemini')", "gc.enable()"),
+        "To anthropic, with Python's garbage collector off": ("convert(declarations, to='anthropic')", "gc.disable()"),
+        "`json.loads` of the same list, for scale": ("json.loads(text)", "gc.enable()"),
+    }
+    found = {label: {} for label in jobs}
+    for count in (10, 1_000, 10_000):
+        text = workloads.case("openai", workloads.tools(count), 1).request
+        names = globals() | {"convert": raindrop.tools.convert, "declarations": json.loads(text)["tools"], "text": text}
+        for label, (statement, setup) in jobs.items():
+            timer = timeit.Timer(statement, setup, time.process_time, names)
+            found[label][count] = round(min(timer.repeat(5, 1)) * 1e3, 2)
     return found
 
 

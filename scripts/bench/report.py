@@ -140,9 +140,7 @@ def _idle(found):
 
 def _convert(found):
     counts = [f"{int(count):,} tools" for count in next(iter(found.values()))]
-    return _table(
-        ["Target", *counts], [[target, *(f"{ms:,}" for ms in each.values())] for target, each in found.items()]
-    )
+    return _table(["", *counts], [[target, *(f"{ms:,}" for ms in each.values())] for target, each in found.items()])
 
 
 def _machine(found):

@@ -130,14 +130,15 @@ _REQUESTS = {"openai-chat": _chat, "anthropic": _anthropic, "bedrock-converse": 
 
 
 def _recorded(sdk, path):
-    """The exchanges with function tools whose fields the SDK's plain `create` takes."""
+    """The successful exchanges with function tools whose fields the SDK's plain `create` takes."""
     plain = {"model", "messages", "tools", "tool_choice", "stream", "stream_options", "max_tokens", "system", "n"}
     found = []
     for row in map(json.loads, path.read_bytes().splitlines()) if sdk in ("openai", "anthropic") else ():
         request = row["request"]
         names = [tool.get("function", tool).get("name") for tool in request.get("tools") or ()]
         if path.stem == FORMATS[sdk] and row["status"] == 200 and names and all(names) and request.keys() <= plain:
-            payload = row["response"].encode()
+            if b'"error":{' in (payload := row["response"].encode()).replace(b" ", b""):
+                continue
             if request.get("stream"):
                 chunks = [event + b"\n\n" for event in payload.split(b"\n\n") if event]
                 found.append(Case(json.dumps(request), chunks, spelling.SSE, names))
