@@ -3,9 +3,11 @@
     python scripts/bench_viewer.py [STORE]
 
 The store holds 100,000 calls that each offer 117 tools, and is made if it does not exist. A page's time runs from the
-start of a full load in headless Chromium until its data is in the document, and is the best of five.
+start of a full load in headless Chromium until its data is in the document, and is the best of five. Its CPU time,
+which holds on a busy machine, is that of the server and of all Chromium's processes together. It needs Linux.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -28,8 +30,14 @@ window.shown = new Promise((resolve) => new MutationObserver(() => {
 """
 
 
-def report(label, milliseconds):
-    print(f"  {label:<34}{milliseconds:8.0f} ms", flush=True)
+def report(label, milliseconds, cpu=None):
+    print(f"  {label:<34}{milliseconds:8.0f} ms", f"{cpu:8.0f} ms CPU" if cpu else "", flush=True)
+
+
+def cpu_used(ui, session):
+    ticks = Path(f"/proc/{ui.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    browser = sum(each["cpuTime"] for each in session.send("SystemInfo.getProcessInfo")["processInfo"])
+    return 1000 * (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + browser)
 
 
 def start(db):
@@ -43,6 +51,7 @@ def pages(db):
     with viewer(db) as ui, chromium() as browser, watched_page(browser, ui.origin) as page:
         page.add_init_script(WATCH)
         page.goto(ui.url)
+        session = browser.new_browser_cdp_session()
         for label, (path, content) in {
             "calls": ("/", "tbody tr"),
             "calls with one tool": ("/?tool=get_me", "tbody tr"),
@@ -56,9 +65,10 @@ def pages(db):
             for _ in range(REPEAT):
                 page.goto("about:blank")
                 time.sleep(0.5)  # the server finishes what the last page asked for
+                before = cpu_used(ui, session)
                 page.goto(f"{path}#{content}")
-                times.append(page.evaluate("shown"))
-            report(label, min(times))
+                times.append((page.evaluate("shown"), cpu_used(ui, session) - before))
+            report(label, *map(min, zip(*times, strict=True)))
 
 
 def ingest(db):

@@ -27,6 +27,7 @@ OFFLINE = [
 @dataclass
 class Viewer:
     url: str  # as printed, with the token
+    pid: int
 
     @property
     def origin(self):
@@ -44,7 +45,7 @@ def viewer(db, *options, **environment):
         try:
             url = process.stdout.readline().strip()
             assert url.startswith("http://"), f"raindrop ui ended with status {process.wait()}"
-            yield Viewer(url)
+            yield Viewer(url, process.pid)
         finally:
             process.terminate()
 
