@@ -11,6 +11,7 @@ import pytest
 
 import raindrop
 from raindrop_claude_agent_sdk import create_raindrop_claude_agent_sdk
+from raindrop_claude_agent_sdk.bodies import BodyLog
 from support.framework_contract import ANSWER, QUESTION, Spans, failed, spec
 from support.provider import Call, Error, Reply
 
@@ -143,3 +144,16 @@ async def test_an_abandoned_query_ends_every_span(provider, collector, options, 
     spans.assert_one_run()
     spans.assert_equal_to_the_wire(provider)
     assert not folders[0].exists()
+
+
+@pytest.mark.parametrize(("written", "last", "response"), [('{"id": "m"}', False, {"id": "m"}), ("{", True, None)])
+def test_a_call_waits_for_a_response_that_is_still_being_written(written, last, response):
+    log = BodyLog.open({})
+    (log.folder / "a.request.json").write_text("{}")
+    (log.folder / "index.jsonl").write_text('{"request_file": "a.request.json", "response_file": "a.response.json"}\n')
+    log.collect(last=False)
+    assert log.answered == []
+    (log.folder / "a.response.json").write_text(written)
+    log.collect(last=last)
+    assert [each for _, _, each in log.answered] == [response]
+    log.remove()

@@ -41,8 +41,8 @@ class BodyLog:
         place = _MEMORY if os.access(_MEMORY, os.W_OK) else None
         return cls(Path(tempfile.mkdtemp(prefix="raindrop-", dir=place)), ours=True)
 
-    def collect(self) -> None:
-        """Move what has been written into memory."""
+    def collect(self, *, last: bool) -> None:
+        """Move what has been written into memory. A response may be written after its entry, so that waits for it."""
         if self._index.exists():
             with self._index.open("rb") as index:
                 index.seek(self._offset)
@@ -58,10 +58,16 @@ class BodyLog:
                     body.pop("betas", None)  # sent as a header
                     self.requests[name] = Logged(dumps(body).encode(), start_ns)
         for entry in [entry for entry in self._entries if entry["request_file"] in self.requests]:
+            response = self._take(self.folder / Path(entry["response_file"]).name)
+            if response is None and not last:
+                continue
             self._entries.remove(entry)
             request = self.requests.pop(entry["request_file"])
-            self.answered.append((entry, request, self._take(self.folder / Path(entry["response_file"]).name)))
-            self.requests = {name: each for name, each in self.requests.items() if each.body != request.body}  # retries
+            self.answered.append((entry, request, response))
+            waiting = {each["request_file"] for each in self._entries}  # any other with these bytes was a retry
+            self.requests = {
+                name: each for name, each in self.requests.items() if name in waiting or each.body != request.body
+            }
 
     def _take(self, path: Path) -> Json | None:
         try:

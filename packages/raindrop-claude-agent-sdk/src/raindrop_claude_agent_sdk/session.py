@@ -73,7 +73,7 @@ class Session:
 
     def close(self, error: BaseException | None = None) -> None:
         try:
-            self._record_logged(closing=True)
+            self._record_logged(last=True)
             self._end(None, error, unanswered=True)
         finally:
             if self._log:
@@ -100,17 +100,17 @@ class Session:
         answer.message = {**message, "content": [*answer.message["content"], *message["content"]]}
         answer.end_ns = time.time_ns()
 
-    def _record_logged(self, *, closing: bool = False) -> None:
+    def _record_logged(self, *, last: bool = False) -> None:
         if not self._log:
             return
-        self._log.collect()
+        self._log.collect(last=last)
         waiting, self._log.answered = self._log.answered, []
         for entry, request, response in waiting:
             if self._id and entry.get("session_id") != self._id and not self._log.ours:
                 continue  # another session's, in the program's own folder
             answer = self._answers.get(entry["message_id"])
             inside = answer.inside if answer else self._delegation(entry, request)
-            if answer is None and inside is None and self._run and not closing:
+            if answer is None and inside is None and self._run and not last:
                 self._log.answered.append((entry, request, response))  # its messages will say whose call it was
                 continue
             if not response or response.get("id") != entry["message_id"]:
@@ -128,7 +128,7 @@ class Session:
 
     def _end(self, output: object, error: BaseException | str | None, *, unanswered: bool) -> None:
         run, self._run = self._run, None
-        self._record_logged()
+        self._record_logged(last=True)
         requests = list({each.body: each for each in self._log.requests.values()}.values()) if self._log else []
         for answer in self._answers.values():  # cut short, or never logged
             request = requests.pop() if unanswered and len(requests) == len(self._answers) == 1 else None
