@@ -268,3 +268,16 @@ def test_on_gemini_the_list_is_what_was_sent_and_not_langchains(provider, collec
     assert sent["schema"]["properties"]["limit"] == {"type": "INTEGER"}
     assert span.tools[0]["inputSchema"]["properties"] == {"limit": {"type": "integer"}, "query": {"type": "string"}}
     assert span.attributes["raindrop.request.format"] == "gemini"
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_subclass_of_our_handler_hears_every_token(provider, collector, rd, alone):
+    heard = []
+
+    class Listening(RaindropCallbackHandler):
+        def on_llm_new_token(self, token, **event):
+            heard.append(token)
+
+    callbacks = [Listening(factory=rd), *([] if alone else [rd.handler])]
+    list(chat_model(provider).stream(QUESTION, {"callbacks": callbacks}))
+    assert "".join(heard) == "Hello there"

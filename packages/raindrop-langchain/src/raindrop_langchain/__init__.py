@@ -77,6 +77,19 @@ def _enter_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+def _hear_tokens_directly(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
+    """LangChain's dispatch of each token would be half our cost on a stream. If nobody else listens, it is skipped."""
+    wrapped(*args, **kwargs)
+    with contained("starting a LangChain model run"):
+        if len(instance.handlers) == 1:
+            from raindrop_langchain.handler import Tracer
+
+            if getattr(type(instance.handlers[0]), "on_llm_new_token", None) is Tracer.on_llm_new_token:
+                asynchronous = inspect.iscoroutinefunction(instance.on_llm_new_token)
+                hear = runs.on_async_token if asynchronous else runs.on_token
+                instance.on_llm_new_token = functools.partial(hear, instance.run_id)
+
+
 def _declare(tool: Any) -> list[Any] | None:
     from langchain_core.tools import BaseTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -93,6 +106,10 @@ INTEGRATION = Integration(
     package="raindrop-langchain",
     seams=(
         Seam("langchain_core.callbacks.manager", "_configure", _add_handler),
+        *(
+            Seam("langchain_core.callbacks.manager", f"{kind}CallbackManagerForLLMRun.__init__", _hear_tokens_directly)
+            for kind in ("", "Async")
+        ),
         Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
         Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),
     ),

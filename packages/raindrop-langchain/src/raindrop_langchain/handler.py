@@ -25,7 +25,7 @@ from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
+from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside, on_token
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -39,7 +39,6 @@ def _hook(method: Callable[..., None]) -> Any:
 
 class Tracer(BaseCallbackHandler):
     run_inline = True  # or an async run would call us in a thread, away from its context
-    ignore_llm = False  # read for every token, and slower as the base class's property
     binding: Binding | None = None
     trace_chains = trace_retrievers = filter_langgraph_internals = True
 
@@ -107,9 +106,7 @@ class Tracer(BaseCallbackHandler):
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **event)
 
     def on_llm_new_token(self, *args: Any, run_id: UUID, **event: Any) -> None:
-        """The request has gone, and the caller's own code may run before the next token."""
-        if run := by_id.get(run_id):
-            run.release()
+        on_token(run_id)
 
     on_stream_event = on_llm_new_token
 

@@ -43,6 +43,16 @@ class Run:
 by_id: dict[UUID | None, Run] = {}
 
 
+def on_token(run_id: UUID, /, *args: Any, **kwargs: Any) -> None:
+    """The request has gone, and the caller's own code may run before the next token."""
+    if (run := by_id.get(run_id)) and run.lease and run.lease.open:
+        run.release()
+
+
+async def on_async_token(run_id: UUID, /, *args: Any, **kwargs: Any) -> None:
+    on_token(run_id)
+
+
 def frame_inside(run: Run | None) -> Frame | None:
     """The frame of a run, or one that the program has opened inside it."""
     frame = frames.current()
