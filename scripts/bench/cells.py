@@ -83,14 +83,14 @@ class Contest:
             child.turns = []
             child.ask("load", workload)
         for twin in set(self.twins.values()):
-            self._warm_up(twin, cases)
+            started[twin] = self._warm_up(twin, cases)
         for product, child in self.children.items():
             if product in results:
                 continue
             try:
                 if product == "floor":
                     child.ask("be_floor", recorded)
-                started[product] = self._warm_up(child, cases)
+                started[child] = self._warm_up(child, cases)
                 spans = self._spans(product, cases, max(len(cases), 3))
                 if product == "raindrop":
                     recorded = [collector.attributes(span) for span in spans[: len(cases)]]
@@ -99,14 +99,17 @@ class Contest:
 
         running = [product for product in self.children if product not in results]
         self._take_turns(running, seconds)
+        elsewhere = {  # a call's share of other threads and of the flush
+            child: (child.ask("flush") - before) / (len(child.turns) * CALLS_A_TURN)
+            for child, before in started.items()
+            if child.turns
+        }
         for product in running:
             child, twin = self.children[product], self.twins[product]
-            calls = len(child.turns) * CALLS_A_TURN
-            elsewhere = (child.ask("flush") - started[product]) / calls
             added = statistics.median(own - bare for own, bare in zip(child.turns, twin.turns, strict=False))
             try:
-                self._spans(product, cases, calls)
-                results[product] = round((added + elsewhere) / 1000, 1)
+                self._spans(product, cases, len(child.turns) * CALLS_A_TURN)
+                results[product] = round((added + elsewhere[child] - elsewhere[twin]) / 1000, 1)
             except Failed as failure:
                 results[product] = str(failure)
         return {"bare": round(statistics.median(self.twins["raindrop"].turns) / 1000), **results}
