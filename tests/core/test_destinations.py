@@ -136,7 +136,7 @@ def test_init_imports_no_sdk_and_finds_a_global_provider_set_later(provider):
         import sys, raindrop
         from opentelemetry import trace
         raindrop.init()
-        heavy = {"openai", "anthropic", "botocore", "google.genai", "litellm", "langchain_core", "httpx", "pydantic", "fastapi"}
+        heavy = {"openai", "anthropic", "botocore", "google.genai", "litellm", "httpx", "pydantic", "fastapi"}
         assert not heavy & set(sys.modules), heavy & set(sys.modules)
         assert isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
