@@ -61,7 +61,7 @@ def connect(path: Path, *, create: bool = False, patience: float = 30) -> Iterat
         # Even a reader makes journal files, unless it is told that nobody is writing.
         frozen = is_read_only(path) and not os.path.exists(f"{path.resolve()}-wal")
         target = f"{path.as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}" if there else ":memory:"
-        with closing(sqlite3.connect(target, patience, isolation_level=None, uri=True)) as db:
+        with closing(sqlite3.connect(target, timeout=patience, isolation_level=None, uri=True)) as db:
             if _version(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
             db.execute("PRAGMA synchronous = NORMAL")
