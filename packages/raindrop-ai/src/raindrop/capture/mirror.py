@@ -91,10 +91,3 @@ def _declarations(attributes: Attributes) -> list[Any] | None:
 
 def _parsed(value: Any) -> Any:
     return loads(value) if isinstance(value, str) else value
-
-
-def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
-    """Any span's attributes with ours added, and its list apart. What is no model span passes through."""
-    from raindrop.capture.foreign import completed
-
-    return completed(attributes)

@@ -16,10 +16,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from raindrop.capture import attributes as names
-from raindrop.capture.mirror import mirrored
 from raindrop.capture.record import SpanRecord
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
+from raindrop_playground.server.foreign import mirrored
 
 SERVICE = "service.name"
 _CLIENT = (3, "SPAN_KIND_CLIENT")

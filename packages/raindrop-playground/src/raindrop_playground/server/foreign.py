@@ -23,7 +23,8 @@ _ALIASES = {
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
-def completed(attributes: Attributes) -> tuple[Json, ToolList | None]:
+def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
+    """Any span's attributes with ours added, and its list apart. What is no model span passes through."""
     ours = names.OUTCOME in attributes and attributes.get(names.OPERATION) in names.MODEL_OPERATIONS
     if not ours and not is_model_span(attributes):
         return dict(attributes), None
