@@ -2,15 +2,17 @@
 
 import inspect
 import sys
-from typing import Any, Self
+from typing import Any
 
 from raindrop.capture import bindings
-from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, run_in, scoped, tool_scope
+from raindrop.capture.activation import follow
+from raindrop.capture.scopes import Outcome, Scope, wanted
+from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl, wrap_overrides
+from raindrop.patching import patch_overrides
+from raindrop.plugins import Integration, Seam, hookimpl
 
 __all__ = ["RaindropAgno", "create_raindrop_agno"]
 
@@ -23,25 +25,17 @@ class RaindropAgno(FrameworkIntegration):
     integration = _NAME
     targets = ("Agent", "Team", "Workflow")
 
-    @property
-    def handler(self) -> Self:
-        return self
-
 
 create_raindrop_agno = RaindropAgno
 
 
 def _open_run(call: Invocation) -> Scope | None:
     target = call.instance
-    binding = bindings.binding_for(_NAME, target)
-    if not wanted(_NAME, binding):
-        return None
-    if getattr(target, "model", None):
-        wrap_overrides(sys.modules["agno.models.base"].Model, _LOOPS, _on_loop)
-    user, session = call["user_id"] or target.user_id, call["session_id"]
-    return open_run(
-        _NAME, target.name or type(target).__name__, binding, input=call["input"], user_id=user, session_id=session
-    )
+    name, user = target.name or type(target).__name__, call["user_id"] or target.user_id
+    run = run_scope(_NAME, name, target, input=call["input"], user_id=user, session_id=call["session_id"])
+    if run and getattr(target, "model", None):
+        patch_overrides(sys.modules["agno.models.base"].Model, _LOOPS, _on_loop)
+    return run
 
 
 def _open_aside(call: Invocation) -> Scope | None:
@@ -65,20 +59,20 @@ def _on_tool(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if scope is None:
         return wrapped(*args, **kwargs)
 
-    def end(execution: Any) -> Outcome:
-        return execution.result, (execution.error or "error") if execution.status == "failure" else None
+    def end(execution: Any, error: BaseException | None) -> None:
+        result = getattr(execution, "result", None)
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            # A tool that streams, as a team's delegation does, hands back a generator and does its work later.
+            execution.result = instance.result = scope.run(lambda: result, (), {}, _streamed_outcome)
+        else:
+            failed = getattr(execution, "status", None) == "failure"
+            scope.end(result, (execution.error or "error") if failed else error)
 
-    def still_running(execution: Any) -> bool:
-        """A tool that streams, as a team's delegation does, hands back a generator and does its work later."""
-        steps = getattr(execution, "result", None)
-        if inspect.isgenerator(steps) or inspect.isasyncgen(steps):
-            execution.result = instance.result = run_in(
-                scope, lambda last: (getattr(last, "content", last), None), lambda: steps
-            )
-            return True
-        return False
+    return follow(scope.active(), end, wrapped, args, kwargs)
 
-    return run_in(scope, end, wrapped, args, kwargs, unless=still_running)
+
+def _streamed_outcome(last: Any) -> Outcome:
+    return getattr(last, "content", last), None
 
 
 def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
@@ -116,10 +110,8 @@ def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
         tool = Function.from_callable(tool)
     else:
         return None
-    sent = {
-        key: value for key, value in tool.to_dict().items() if key in ("name", "description", "parameters", "strict")
-    }
-    return [{"type": "function", "function": sent}]
+    sent = ("name", "description", "parameters", "strict")
+    return [{"type": "function", "function": {key: value for key, value in tool.to_dict().items() if key in sent}}]
 
 
 def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
@@ -164,8 +156,4 @@ INTEGRATION = Integration(
     ],
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -56,18 +56,13 @@ class Raindrop:
         self.recorder = self.options.recorder()  # for what was wrapped by name
         self.ambient = dataclasses.replace(self.recorder, hears=self.options.hears())  # for any other call
         self.write_key, self.project_id = self.options.api_key, self.options.project_id
-        self.events = (
-            Events(api_key, self.options.endpoint, self.project_id, self.recorder.privacy) if api_key else None
-        )
+        endpoint, privacy = self.options.endpoint, self.recorder.privacy
+        self.events = Events(api_key, endpoint, self.project_id, privacy) if api_key else None
         if debug_logs:
             set_debug_logs(True)
         _start()
         routing.watch(self.recorder)
-        if self.options.auto_instrument:
-            self._take_other_calls()
-
-    def _take_other_calls(self) -> None:
-        if process.spare is None and process.default is None:
+        if self.options.auto_instrument and process.spare is None and process.default is None:
             routing.configure(listeners=process.listeners, default=None, spare=self.ambient)
 
     def wrap(self, client: T, tools: Declarations | None = None) -> T:

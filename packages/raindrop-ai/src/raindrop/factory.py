@@ -1,9 +1,10 @@
 """The base of every integration's class, which is also its `create_*` factory."""
 
 import os
+import pkgutil
 import uuid
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from raindrop import analytics
 from raindrop.capture import attributes as names
@@ -14,6 +15,7 @@ from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import process
 from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
+from raindrop.export.events import ai_data
 from raindrop.tools.jsonio import Json
 
 T = TypeVar("T")
@@ -105,16 +107,16 @@ class RaindropIntegration:
                 names.ERROR_TYPE: summary.error_type,
                 **summary.properties,
             }
-            events.report(
-                event_id=identity[names.EVENT_ID],
+            run = {"input": summary.input, "output": summary.output, "model": summary.model, **summary.stated}
+            asked, answered = (privacy.scrub(run[key]) if privacy.messages else None for key in ("input", "output"))
+            events.event(
                 user_id=identity.get(names.USER, "unknown"),
                 event=identity[names.EVENT],
-                convo_id=identity.get(names.CONVERSATION),
-                model=summary.stated.get("model", summary.model),
-                input=privacy.scrub(summary.stated.get("input", summary.input)) if privacy.messages else None,
-                output=privacy.scrub(summary.stated.get("output", summary.output)) if privacy.messages else None,
-                attachments=summary.attachments or None,
+                event_id=identity[names.EVENT_ID],
+                timestamp=None,
                 properties={key: value for key, value in properties.items() if value is not None},
+                attachments=summary.attachments,
+                ai_data=ai_data(run["model"], asked, answered, identity.get(names.CONVERSATION)),
             )
 
     @property
@@ -147,3 +149,26 @@ class FrameworkIntegration(RaindropIntegration):
     def setup(self) -> None:
         """Capture the runs of all this framework's agents that are not wrapped. The first call wins."""
         bindings.everywhere.setdefault(self.integration, self.binding)
+
+    @classmethod
+    def create_and_setup(cls, *args: Any, **kwargs: Any) -> Self:
+        """Create the integration, and capture all this framework's agents with it."""
+        integration = cls(*args, **kwargs)
+        integration.setup()
+        return integration
+
+    @property
+    def handler(self) -> Self:
+        """What the vendor's packages attach to an agent. Here, that is the integration itself."""
+        return self
+
+
+def lazy_export(package: str, name: str, target: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, for a class whose base would import the framework. `target` is `module:Class`."""
+
+    def find(wanted: str) -> Any:
+        if wanted != name:
+            raise AttributeError(f"module {package!r} has no attribute {wanted!r}")
+        return pkgutil.resolve_name(target)
+
+    return find

@@ -8,17 +8,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import msgspec
-from opentelemetry import context, trace
+from opentelemetry import trace
 
 from raindrop import export, plugins
-from raindrop.capture import attributes as names
 from raindrop.capture.privacy import Privacy, Scrub
-from raindrop.capture.record import Sink, SpanRecord
-from raindrop.capture.routing import Edit, Recorder
-from raindrop.guard import contained
-from raindrop.tools.jsonio import loads
-from raindrop.tools.model import Tool, ToolList
+from raindrop.capture.record import Sink
+from raindrop.capture.routing import Recorder
 
 T = TypeVar("T")
 
@@ -99,7 +94,7 @@ class Options:
                 scrubs=(self.scrub,) if self.scrub else (),
                 max_chars=self.max_text_field_chars,
             ),
-            edit=_postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
+            edit=export.postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
             capture_body=self.capture_body,
             conventions=self._conventions(),
         )
@@ -114,15 +109,13 @@ class Options:
 
     def _destinations(self) -> dict[str, Any]:
         resource = {**({"service.name": self.app_name} if self.app_name else {}), **(self.resource_attributes or {})}
-        sampler = self.sampler or _sampler_from_environment()
+        sampler = self.sampler or _sampler(os.getenv("OTEL_TRACES_SAMPLER"), os.getenv("OTEL_TRACES_SAMPLER_ARG"))
 
         def own(make: Callable[..., Sink], **settings: Any) -> Sink:
             sink = _shared(make, resource_attributes=resource or None, **settings)
-            return (
-                _shared(_Filtered, sink=sink, sampler=sampler, wait=self.disable_batch)
-                if sampler or self.disable_batch
-                else sink
-            )
+            if sampler or self.disable_batch:
+                return _shared(export.Filtered, sink=sink, sampler=sampler, wait=self.disable_batch)
+            return sink
 
         def from_environment() -> Sink | None:
             return own(export.otlp_sink, headers=self.headers) if self.otlp_variable() else None
@@ -186,10 +179,6 @@ def _integrations(instruments: Iterable[str]) -> set[str]:
     return {_INTEGRATION_NAMES.get(name, name) for name in spelled}
 
 
-def _sampler_from_environment() -> Any:
-    return _sampler(os.environ.get("OTEL_TRACES_SAMPLER"), os.environ.get("OTEL_TRACES_SAMPLER_ARG"))
-
-
 @functools.cache
 def _sampler(name: str | None, argument: str | None) -> Any:
     if not name:
@@ -207,48 +196,3 @@ def _private_provider(processors: Any, sampler: Any, resource: Mapping[str, Any]
     for processor in processors if isinstance(processors, list | tuple) else [processors]:
         provider.add_span_processor(processor)
     return provider
-
-
-@dataclass(eq=False)
-class _Filtered:
-    """A sink behind a sampler, or one that the caller waits for."""
-
-    sink: Sink
-    sampler: Any
-    wait: bool
-    keeps_body: bool = False
-
-    def emit(self, record: SpanRecord) -> None:
-        # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
-        ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
-        if self.sampler is None or self.sampler.should_sample(*ask).decision.is_sampled():
-            self.sink.emit(record)
-            if self.wait:
-                self.sink.flush(10)
-
-    def flush(self, timeout: float) -> bool:
-        return self.sink.flush(timeout)
-
-
-def _postprocessor(callback: Callable[[Any], object]) -> Edit:
-    def edit(record: SpanRecord) -> SpanRecord:
-        """The callback protects data, so the body is never kept beside it, nor any attribute if it fails."""
-        with contained("span_postprocess_callback"):
-            span = export.readable(record)
-            callback(span)
-            attributes = dict(span.attributes or {})
-            documents, tools = attributes.pop(names.TOOLS, None), record.tools
-            if documents is None or tools is None or tuple(documents) != tools.documents:  # type: ignore[arg-type]
-                tools = None
-                attributes.pop(names.TOOLS_DIGEST, None)
-                if isinstance(documents, list | tuple):
-                    tools = ToolList(msgspec.convert(loads(document), Tool) for document in documents)
-                    attributes[names.TOOLS_DIGEST] = tools.digest
-            error = None if record.error is None else span.status.description or ""
-            return msgspec.structs.replace(
-                record, name=span.name, attributes=attributes, tools=tools, body=None, error=error
-            )
-        error = None if record.error is None else ""
-        return msgspec.structs.replace(record, attributes={names.WITHHELD: "all"}, tools=None, body=None, error=error)
-
-    return edit

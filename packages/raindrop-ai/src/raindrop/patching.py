@@ -1,11 +1,15 @@
 """Putting a wrapt wrapper on a function. The program can still copy and pickle it, which wrapt's own proxies refuse."""
 
 import copy
+import inspect
 import pkgutil
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import wrapt
+
+_lock = threading.Lock()
 
 
 class _Copyable:
@@ -34,3 +38,19 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
 
 def patch(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     wrapt.wrap_object(owner, name, Patched, (wrapper,))
+
+
+def patch_once(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    """For a class that is met again and again. A method that it inherits with the wrapper on is left alone."""
+    with _lock:
+        if getattr(inspect.getattr_static(owner, name), "_self_wrapper", None) is not wrapper:
+            patch(owner, name, wrapper)
+
+
+def patch_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., Any]) -> None:
+    """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
+    heirs: list[type] = base.__subclasses__()
+    for heir in heirs:
+        heirs += heir.__subclasses__()
+        for name in vars(heir).keys() & methods:
+            patch_once(heir, name, wrapper)

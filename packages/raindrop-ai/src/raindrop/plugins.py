@@ -120,17 +120,6 @@ def install() -> None:
             wrapt.register_post_import_hook(functools.partial(_find_modules, integration), integration.module)
 
 
-def wrap_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., Any]) -> None:
-    """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
-    heirs: list[type] = base.__subclasses__()
-    for heir in heirs:
-        heirs += heir.__subclasses__()
-        for name in methods:
-            with _lock:
-                if name in vars(heir) and getattr(vars(heir)[name], "_self_wrapper", None) is not wrapper:
-                    patch(heir, name, wrapper)
-
-
 def check(integration: Integration) -> Health:
     """Import the SDK, and look for each name that the seams need."""
     health = Health(_version(integration))
@@ -152,10 +141,8 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
         owner, name, original = wrapt.resolve_path(module, seam.name)
         # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
         heirs: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
-        for each in [
-            owner,
-            *(heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original),
-        ]:
+        heirs = [heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original]
+        for each in (owner, *heirs):
             patch(each, name, seam.wrapper)
     except Exception:
         if _expected(integration, seam):
@@ -168,9 +155,8 @@ def _find_modules(integration: Integration, package: ModuleType) -> None:
         inside = seam.module.startswith(package.__name__ + ".")
         if inside and seam.module not in sys.modules and hasattr(package, "__path__"):
             *folders, last = seam.module[len(package.__name__) + 1 :].split(".")
-            if not any(next(Path(root, *folders).glob(f"{last}*"), None) for root in package.__path__) and _expected(
-                integration, seam
-            ):
+            found = any(next(Path(root, *folders).glob(f"{last}*"), None) for root in package.__path__)
+            if not found and _expected(integration, seam):
                 _warn_missing(integration, seam.module)
 
 

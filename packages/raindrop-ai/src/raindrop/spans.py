@@ -40,8 +40,7 @@ class _PromptTools(AbstractContextManager[None]):
 def set_span_properties(properties: Mapping[str, Any]) -> None:
     """Add association properties to the current span of ours and to those that start inside it from now on."""
     added = association(**{str(key): value for key, value in properties.items()})
-    frame = frames.current()
-    for outer in frame.chain() if frame else ():
+    for outer in frames.enclosing():
         outer.identity = {**outer.identity, **added}
         if isinstance(outer, Scope):
             return
@@ -49,8 +48,7 @@ def set_span_properties(properties: Mapping[str, Any]) -> None:
 
 def set_llm_span_io(input: object = None, output: object = None) -> None:
     """Put a prompt and an answer on the current span of ours, for a model call that no seam sees."""
-    frame = frames.current()
-    scope = next((outer for outer in frame.chain() if isinstance(outer, Scope)), None) if frame else None
+    scope = next((outer for outer in frames.enclosing() if isinstance(outer, Scope)), None)
     for prefix, role, value in (("gen_ai.prompt.0", "user", input), ("gen_ai.completion.0", "assistant", output)):
         if scope and value is not None and scope.privacy.messages:
             scope.attributes[f"{prefix}.role"] = role
@@ -61,7 +59,8 @@ class ManualSpan:
     """A task or tool span. As a `with` or `async with` block it is current inside, and ends by itself."""
 
     def __init__(self, kind: str, name: str, version: int | None = None, **scope: Any) -> None:
-        self._scope = _open("tool" if kind == "tool" else "task", name, version, **scope)
+        attributes = {names.ENTITY_VERSION: version}
+        self._scope = Scope("tool" if kind == "tool" else "task", str(name), attributes=attributes, **scope)
         span = self._scope.own_span
         self.trace_id = f"{span.trace_id:032x}" if span else None
         self.span_id = f"{span.span_id:016x}" if span else None
@@ -125,13 +124,14 @@ def _decorator(
         return cast(Callable[[Any], Any], _decorator(kind, None, None, None)(name))
 
     def decorate(target: Any) -> Any:
-        label = name or getattr(target, "__name__", type(target).__name__)
+        label = str(name or getattr(target, "__name__", type(target).__name__))
         secrets = secret_positions(getattr(target, method_name) if method_name else target)
 
         def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             def call() -> Any:
                 shown = [REDACTED if at in secrets else each for at, each in enumerate(args)] if secrets else args
-                scope = _open(kind, label, version, override=override, input={"args": shown, "kwargs": kwargs})
+                given, attributes = {"args": shown, "kwargs": kwargs}, {names.ENTITY_VERSION: version}
+                scope = Scope(kind, label, override=override, input=given, attributes=attributes)
                 return scope.run(wrapped, args, kwargs)
 
             return _when_awaited(call) if inspect.iscoroutinefunction(wrapped) else call()
@@ -146,10 +146,3 @@ def _decorator(
 
 async def _when_awaited(call: Callable[[], Any]) -> Any:
     return await call()
-
-
-def _open(kind: Kind, name: str, version: int | None, **scope: Any) -> Scope:
-    opened = Scope(kind, str(name), **scope)
-    if version is not None:
-        opened.attributes["traceloop.entity.version"] = version
-    return opened

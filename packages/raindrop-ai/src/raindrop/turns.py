@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames, overrides
-from raindrop.capture.activation import UNSET, Block
+from raindrop.capture.activation import Block
 from raindrop.capture.frames import CURRENT
 from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.scopes import Scope, association
 from raindrop.guard import contained, warn_once
 from raindrop.spans import ManualSpan
+from raindrop.tools.jsonio import present
 
 if TYPE_CHECKING:
     from raindrop.client import Raindrop
@@ -68,8 +69,8 @@ class Interaction:
 
     def update(self, **fields: Any) -> None:
         """Revise the event."""
-        given = {name: value for name, value in fields.items() if value is not None}
-        self._scope.record(names.ENTITY_INPUT, given.get("input", UNSET))
+        given = present(**fields)
+        self._scope.record(names.ENTITY_INPUT, given.get("input"))
         if self._client.events and (given or self.finished):
             with contained("sending an event"):
                 self._client.events.partial(self.id, pending=not self.finished, **given)
@@ -117,12 +118,11 @@ class Interaction:
                 name,
                 parent=self._innermost(),
                 identity=association(**(properties or {})),
-                input=UNSET if input is None else {"args": [input]},
+                input=None if input is None else {"args": [input]},
+                attributes={"traceloop.entity.duration_ms": duration_ms, names.ENTITY_VERSION: version},
                 start_ns=start_ns,
             )
-            extra = {"traceloop.entity.duration_ms": duration_ms, "traceloop.entity.version": version}
-            scope.attributes.update({key: value for key, value in extra.items() if value is not None})
-            scope.close(UNSET if output is None else output, error, start_ns + length_ns)
+            scope.close(output, error, start_ns + length_ns)
 
     def finish(self, *, output: str | None = None, **extra: Any) -> None:
         """End the turn. Calling this again revises the event."""
@@ -152,10 +152,10 @@ class Interaction:
     def _finish(self, error: BaseException | None, **fields: Any) -> None:
         self.finished = True
         self.update(**fields)
-        self._close(UNSET if fields.get("output") is None else fields["output"], error)
+        self._close(fields.get("output"), error)
         self._hand_back()
 
-    def _close(self, output: object = UNSET, error: BaseException | None = None) -> None:
+    def _close(self, output: object = None, error: BaseException | None = None) -> None:
         if _open.get(self.id) is self:
             _open.pop(self.id, None)
         self._scope.close(output, error)

@@ -3,7 +3,7 @@
 import dataclasses
 
 from raindrop.factory import RaindropIntegration
-from raindrop.plugins import Integration, hookimpl
+from raindrop.plugins import hookimpl
 from raindrop.sdks import openai
 
 __all__ = ["RaindropAzureOpenAI", "create_raindrop_azure_openai"]
@@ -21,8 +21,4 @@ create_raindrop_azure_openai = RaindropAzureOpenAI
 INTEGRATION = dataclasses.replace(
     openai.INTEGRATION, name="azure-openai", package="raindrop-azure-openai", senders=None
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -8,7 +8,6 @@ from datetime import datetime
 import anyio
 
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET
 from raindrop.capture.bindings import Binding
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.remote import RemoteRun
@@ -79,9 +78,9 @@ class Session:
             if self._log:
                 self._log.remove()
 
-    def _begin(self, prompt: object = UNSET) -> RemoteRun:
+    def _begin(self, prompt: object = None) -> RemoteRun:
         # Without a prompt the agent has gone on by itself, and the task that reads for it has no turn's context.
-        parent = self._last.scope.parent if prompt is UNSET and self._last else frames.current()
+        parent = self._last.scope.parent if prompt is None and self._last else frames.current()
         scope = open_run(self._integration, "claude", self._binding, input=prompt, session_id=self._id, parent=parent)
         self._run = self._last = RemoteRun(self._integration, scope)
         self._prompts = {}

@@ -1,15 +1,16 @@
 """Tool capture for CrewAI."""
 
 import sys
-from typing import Any, Self
+from typing import Any
 
 from raindrop.capture import bindings
 from raindrop.capture.overrides import read_tools
-from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.capture.scopes import Outcome, Scope, wanted
+from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.formats.model import Request, Response
-from raindrop.plugins import Integration, Seam, hookimpl, wrap_overrides
+from raindrop.patching import patch_overrides
+from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.tools.model import ToolList
 
 __all__ = ["RaindropCrewAI", "create_raindrop_crewai", "setup_crewai"]
@@ -23,30 +24,19 @@ class RaindropCrewAI(FrameworkIntegration):
     integration = _NAME
     targets = ("Crew", "Agent")
 
-    @property
-    def handler(self) -> Self:
-        return self
-
 
 create_raindrop_crewai = RaindropCrewAI
-
-
-def setup_crewai(*args: Any, **kwargs: Any) -> RaindropCrewAI:
-    """Create the integration, and capture every crew with it."""
-    integration = RaindropCrewAI(*args, **kwargs)
-    integration.setup()
-    return integration
+setup_crewai = RaindropCrewAI.create_and_setup
 
 
 def _open_run(call: Invocation) -> Scope | None:
     target = call.instance
-    binding = bindings.binding_for(_NAME, target)
-    # A streaming crew returns at once, and kicks itself off again as its output is read.
-    if not wanted(_NAME, binding) or (hasattr(target, "tasks") and target.stream):
-        return None
-    _frame_models()
+    if hasattr(target, "tasks") and target.stream:
+        return None  # a streaming crew returns at once, and kicks itself off again as its output is read
     name = getattr(target, "name", None) or getattr(target, "role", "crew")
-    return open_run(_NAME, name, binding, input=call["inputs"] or call["messages"])
+    if run := run_scope(_NAME, str(name), target, input=call["inputs"] or call["messages"]):
+        _frame_models()
+    return run
 
 
 def _open_task(call: Invocation) -> Scope | None:
@@ -60,7 +50,7 @@ def _open_task(call: Invocation) -> Scope | None:
 
 
 def _frame_models() -> None:
-    wrap_overrides(sys.modules["crewai.llms.base_llm"].BaseLLM, ("call", "acall"), _on_model)
+    patch_overrides(sys.modules["crewai.llms.base_llm"].BaseLLM, ("call", "acall"), _on_model)
 
 
 def _raw(result: Any) -> Outcome:
@@ -78,12 +68,8 @@ def _open_prompted_tool(call: Invocation) -> Scope | None:
 def _in_prompt(call: Invocation) -> tuple[ToolList, str] | None:
     """For a model without function calling, CrewAI describes the tools in its first message."""
     agent, messages = call["from_agent"], call["messages"]
-    if (
-        agent is None
-        or not isinstance(messages, list)
-        or not messages
-        or "Tool Name:" not in str(messages[0]["content"])
-    ):
+    first = messages[0]["content"] if agent and isinstance(messages, list) and messages else ""
+    if "Tool Name:" not in str(first):
         return None
     if tools := getattr(getattr(agent, "agent_executor", None), "original_tools", None):
         return read_tools(tools, _NAME), "crewai.prompt"
@@ -143,8 +129,4 @@ INTEGRATION = Integration(
     ],
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -1,21 +1,20 @@
 """Tool capture for Deep Agents. A deep agent is a LangGraph graph, so raindrop-langchain does the work."""
 
 import dataclasses
-import functools
 from typing import TYPE_CHECKING, Any
 
 import raindrop_langchain
-from raindrop.factory import RaindropIntegration
-from raindrop.plugins import Integration, hookimpl
+from raindrop.factory import lazy_export
+from raindrop.plugins import hookimpl
 
 if TYPE_CHECKING:
-    from raindrop_deep_agents.handler import RaindropDeepAgentsHandler
+    from raindrop_langchain.handler import RaindropCallbackHandler as RaindropDeepAgentsHandler
 
 __all__ = ["RaindropDeepAgents", "RaindropDeepAgentsHandler", "create_raindrop_deep_agents"]
 
 
-class RaindropDeepAgents(RaindropIntegration):
-    """Captures the runs that have `handler` among their callbacks, with their subagents."""
+class RaindropDeepAgents(raindrop_langchain.RaindropLangchain):
+    """Captures the runs that have `handler` among their callbacks, with each subagent under its `task` tool span."""
 
     integration = "deep-agents"
 
@@ -31,27 +30,12 @@ class RaindropDeepAgents(RaindropIntegration):
         endpoint: str | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(
-            api_key, user_id, convo_id, project_id, tracing_enabled, event_name=event_name, endpoint=endpoint, **options
-        )
-
-    @functools.cached_property
-    def handler(self) -> "RaindropDeepAgentsHandler":
-        from raindrop_deep_agents.handler import RaindropDeepAgentsHandler
-
-        return RaindropDeepAgentsHandler(factory=self)
+        options |= {"tracing_enabled": tracing_enabled, "event_name": event_name, "endpoint": endpoint}
+        super().__init__(api_key, user_id, convo_id, project_id, **options)
 
 
 create_raindrop_deep_agents = RaindropDeepAgents
-
-
-def __getattr__(name: str) -> Any:
-    if name != "RaindropDeepAgentsHandler":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from raindrop_deep_agents.handler import RaindropDeepAgentsHandler
-
-    return RaindropDeepAgentsHandler
-
+__getattr__ = lazy_export(__name__, "RaindropDeepAgentsHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
 INTEGRATION = dataclasses.replace(
     raindrop_langchain.INTEGRATION,
@@ -61,8 +45,4 @@ INTEGRATION = dataclasses.replace(
     requires="0.7",
     package="raindrop-deep-agents",
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -6,8 +6,8 @@ from typing import Any
 from raindrop.capture import bindings, frames
 from raindrop.capture.activation import Activation, follow
 from raindrop.capture.overrides import read_tools
-from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, scoped, tool_scope
+from raindrop.capture.scopes import Outcome, Scope, open_run, wanted
+from raindrop.capture.wrappers import Invocation, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.tools.model import ToolList
@@ -33,23 +33,15 @@ def _open_module(call: Invocation) -> Scope | None:
     binding = bindings.binding_for(_NAME, module)
     if not wanted(_NAME, binding):
         return None
-    inputs = call.kwargs or list(call.args)
     if frame and frame.kind in ("agent", "task") and id(module) not in bindings.bound and _inside_a_module():
         return Scope("task", name, integration=_NAME)  # a step's inputs repeat the prompt, and may hold its tools
     question = next(iter(call.kwargs.values())) if len(call.kwargs) == 1 else None
-    return open_run(_NAME, name, binding, input=question if isinstance(question, str) else _without_tools(inputs))
+    inputs = {key: value for key, value in call.kwargs.items() if not _tools_in([value])} if call.kwargs else call.args
+    return open_run(_NAME, name, binding, input=question if isinstance(question, str) else inputs)
 
 
 def _inside_a_module() -> bool:
     return bool(sys.modules["dspy"].settings.caller_modules)
-
-
-def _without_tools(inputs: Any) -> Any:
-    return (
-        {name: value for name, value in inputs.items() if not _tools_in([value])}
-        if isinstance(inputs, dict)
-        else inputs
-    )
 
 
 def _prediction(result: Any) -> Outcome:
@@ -110,8 +102,4 @@ INTEGRATION = Integration(
     ],
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

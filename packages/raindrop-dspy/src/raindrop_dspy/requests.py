@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET
+from raindrop.capture.activation import UNSET, Activation, follow
 from raindrop.capture.call import ModelCall
 from raindrop.capture.scopes import ModelFrame, wanted
 from raindrop.capture.taps import Tap
@@ -52,14 +52,10 @@ def _on_execute(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             frame.attempt.finish(status=frame.status, error=error)
         if frame.tap:
             frame.tap.end(error)
-        cache_hit = result is not UNSET and result.cache_hit
-        frame.close(
-            lambda: _describe(args[1].request, () if result is UNSET else result.responses),
-            error=error,
-            cache_hit=cache_hit,
-        )
+        responses, cache_hit = ((), False) if result is UNSET else (result.responses, result.cache_hit)
+        frame.close(lambda: _describe(args[1].request, responses), error=error, cache_hit=cache_hit)
 
-    return frame.run(wrapped, args, kwargs, end)
+    return follow(Activation(frame), end, wrapped, args, kwargs)
 
 
 def _sender(transport: Any, args: Any) -> _LMFrame | None:
@@ -87,17 +83,14 @@ async def _on_async_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) ->
 def declaration(tool: Any) -> dict[str, Any]:
     if tool.type == "builtin":
         return {"type": tool.name, **(tool.config or {})}
-    return {
-        "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters},
-    }
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
 def _describe(request: Any, responses: Any) -> tuple[Request, Response]:
     """A cache hit, or an engine that is the program's own."""
-    read, _ = described(
-        "openai-chat", request.model, {"messages": [], "tools": list(map(declaration, request.tools))}, None
-    )
+    tools = list(map(declaration, request.tools))
+    read, _ = described("openai-chat", request.model, {"messages": [], "tools": tools}, None)
     read.system = [{"type": "text", "content": request.system}] if isinstance(request.system, str) else []
     read.messages = [_message(message) for message in request.messages]
     counts = {

@@ -3,9 +3,8 @@
 import sys
 from typing import Any
 
-from raindrop.capture.bindings import binding_for
-from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.capture.scopes import Outcome, Scope
+from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.formats.model import Request, Response
 from raindrop.plugins import Integration, Seam, hookimpl
@@ -25,23 +24,14 @@ class RaindropGoogleADK(FrameworkIntegration):
 
 
 create_raindrop_google_adk = RaindropGoogleADK
-
-
-def setup_google_adk(*args: Any, **kwargs: Any) -> RaindropGoogleADK:
-    """Create the integration, and capture every runner with it."""
-    integration = RaindropGoogleADK(*args, **kwargs)
-    integration.setup()
-    return integration
+setup_google_adk = RaindropGoogleADK.create_and_setup
 
 
 def _open_run(call: Invocation) -> Scope | None:
     runner, session = call.instance, call["session_id"]
-    binding = binding_for(_NAME, runner)
-    if not wanted(_NAME, binding):
-        return None
-    name = getattr(runner.agent, "name", runner.app_name)
-    run = open_run(_NAME, name, binding, input=_text(call["new_message"]), user_id=call["user_id"], session_id=session)
-    run.note({"google_adk.session_id": session})
+    name, asked = getattr(runner.agent, "name", runner.app_name), _text(call["new_message"])
+    if run := run_scope(_NAME, name, runner, input=asked, user_id=call["user_id"], session_id=session):
+        run.note({"google_adk.session_id": session})
     return run
 
 
@@ -50,9 +40,8 @@ def _run_outcome(event: Any) -> Outcome:
 
 
 def _text(content: Any) -> str | None:
-    return (
-        "".join(part.text for part in getattr(content, "parts", None) or () if part.text and not part.thought) or None
-    )
+    parts = getattr(content, "parts", None) or ()
+    return "".join(part.text for part in parts if part.text and not part.thought) or None
 
 
 def _open_tool(call: Invocation) -> Scope | None:
@@ -119,8 +108,4 @@ INTEGRATION = Integration(
     ],
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

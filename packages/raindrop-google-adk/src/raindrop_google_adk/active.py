@@ -30,8 +30,7 @@ class ActiveRun(Interaction):
 
 def get_active_interaction() -> ActiveRun | None:
     """The current run of a wrapped runner, if there is one."""
-    frame = frames.current()
-    for outer in frame.chain() if frame else ():
+    for outer in frames.enclosing():
         if isinstance(outer, Scope) and outer.reporter and outer.summary:
             return ActiveRun(outer, outer.summary)
     return None

@@ -5,7 +5,7 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from raindrop.capture.scopes import wanted
-from raindrop.factory import RaindropIntegration
+from raindrop.factory import RaindropIntegration, lazy_export
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop_langchain import runs
@@ -49,14 +49,7 @@ class RaindropLangchain(RaindropIntegration):
 
 
 create_raindrop_langchain = RaindropLangchain
-
-
-def __getattr__(name: str) -> Any:
-    if name != "RaindropCallbackHandler":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from raindrop_langchain.handler import RaindropCallbackHandler
-
-    return RaindropCallbackHandler
+__getattr__ = lazy_export(__name__, "RaindropCallbackHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
 
 def _add_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -115,8 +108,4 @@ INTEGRATION = Integration(
     ),
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -11,7 +11,6 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai
 
 from raindrop.capture import attributes as names
 from raindrop.capture import deferred
-from raindrop.capture.activation import UNSET
 from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import Frame, Kind
 from raindrop.capture.overrides import Declarations, read_tools
@@ -76,19 +75,19 @@ class Tracer(BaseCallbackHandler):
         above, tags = by_id.get(event.get("parent_run_id")), event.get("tags") or ()
         name = _name(serialized, event)
         if above is None or above.scope.kind == "tool" or (self.binding and self.binding not in above.bindings):
-            self._start("agent", name, UNSET if inputs == {"input": ""} else _gist(inputs), event)
+            self._start("agent", name, None if inputs == {"input": ""} else _gist(inputs), event)
             return
         # A node's later steps write its result and choose the next edge.
         internal = "langsmith:hidden" in tags or (above.is_node and "seq:step:1" not in tags)
         shown = self.trace_chains and not (internal and self.filter_langgraph_internals)
-        if run := self._start("task", name if shown else None, UNSET, event):
+        if run := self._start("task", name if shown else None, None, event):
             run.is_node = any(tag.startswith("graph:step:") for tag in tags)
 
     @_hook
     def on_tool_start(self, serialized: Json | None, input_str: str, **event: Any) -> None:
         given = input_str if event.get("inputs") is None else event["inputs"]
         if (run := self._start("tool", _name(serialized, event), given, event)) and event.get("tool_call_id"):
-            run.scope.attributes["gen_ai.tool.call.id"] = str(event["tool_call_id"])
+            run.scope.attributes[names.TOOL_CALL_ID] = str(event["tool_call_id"])
 
     @_hook
     def on_retriever_start(self, serialized: Json | None, query: str, **event: Any) -> None:
@@ -97,7 +96,7 @@ class Tracer(BaseCallbackHandler):
 
     @_hook
     def on_chat_model_start(self, serialized: Json | None, messages: list[list[BaseMessage]], **event: Any) -> None:
-        if run := self._start("scope", None, UNSET, event):
+        if run := self._start("scope", None, None, event):
             run.model = ModelFrame(NAME, parent=run.scope)
             run.lease, run.messages, run.event = Lease(run.model), messages[0], event
 
@@ -120,11 +119,11 @@ class Tracer(BaseCallbackHandler):
         if not isinstance(error, Exception):  # older versions of LangChain do not report a cancelled model call
             for inner_id, inner in list(by_id.items()):
                 if inner.model and inner.event.get("parent_run_id") == run_id and by_id.pop(inner_id, None):
-                    _end(inner, UNSET, error, {})
+                    _end(inner, None, error, {})
         if run := by_id.pop(run_id, None):
             # An interrupt, or a command for the parent graph, is raised but is no failure.
             pause = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", ())
-            _end(run, event.get("response", UNSET), None if isinstance(error, pause) else error, event)
+            _end(run, event.get("response"), None if isinstance(error, pause) else error, event)
 
     on_llm_end = on_tool_end = on_retriever_end = on_chain_end
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
@@ -165,15 +164,14 @@ class RaindropCallbackHandler(Tracer):
 
 def _end(run: Run, output: Any, error: BaseException | str | None, event: Json) -> None:
     run.release()
-    scope, value = run.scope, UNSET
+    scope, value = run.scope, None
     with contained("reading a LangChain result"):
         if run.model:
             _end_model(run.model, run.messages, run.event, output, error)
         elif scope.kind == "tool":
             value = output.content if isinstance(output, BaseMessage) else output
-            error = (
-                output.text if isinstance(output, BaseMessage) and getattr(output, "status", "") == "error" else error
-            )
+            if isinstance(output, BaseMessage) and getattr(output, "status", "") == "error":
+                error = output.text
         elif scope.kind == "agent" or run.lease:  # a step's state is the whole conversation again, so it is left out
             value = _gist(output)
             if "inputs" in event:  # of a stream, known only now

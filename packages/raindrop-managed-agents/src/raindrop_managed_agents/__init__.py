@@ -70,8 +70,4 @@ INTEGRATIONS = [
     _integration("anthropic", "anthropic.resources.beta.sessions", "2.25"),
     _integration("openai", "openai.resources.beta.agents.sessions", "3.77"),
 ]
-
-
-@hookimpl
-def raindrop_integration() -> list[Integration]:
-    return INTEGRATIONS
+raindrop_integration = hookimpl(lambda: INTEGRATIONS)

@@ -6,7 +6,6 @@ from time import time_ns
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET
 from raindrop.capture.bindings import Binding
 from raindrop.capture.call import ModelCall
 from raindrop.capture.remote import RemoteRun
@@ -54,7 +53,7 @@ class Session:
                     self._seen.popitem(last=False)
                 self.read(event["type"], event)
 
-    def running(self, prompt: object = UNSET) -> RemoteRun:
+    def running(self, prompt: object = None) -> RemoteRun:
         if self.run is None:
             scope = open_run(NAME, self.name, self.binding, input=prompt, session_id=self.id, parent=self.frame)
             self.run, self.output = RemoteRun(NAME, scope), None

@@ -4,7 +4,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from raindrop.capture import bindings
-from raindrop.factory import FrameworkIntegration
+from raindrop.factory import FrameworkIntegration, lazy_export
 from raindrop.plugins import Integration, hookimpl
 from raindrop_openai_agents import models, seams
 
@@ -50,15 +50,7 @@ class RaindropOpenAIAgents(FrameworkIntegration):
 
 
 create_raindrop_openai_agents = RaindropOpenAIAgents
-
-
-def __getattr__(name: str) -> Any:
-    if name != "RaindropTracingProcessor":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from raindrop_openai_agents.processor import RaindropTracingProcessor
-
-    return RaindropTracingProcessor
-
+__getattr__ = lazy_export(__name__, "RaindropTracingProcessor", f"{__name__}.processor:RaindropTracingProcessor")
 
 INTEGRATION = Integration(
     name=models.NAME,
@@ -69,8 +61,4 @@ INTEGRATION = Integration(
     seams=seams.SEAMS,
     declare=models.declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

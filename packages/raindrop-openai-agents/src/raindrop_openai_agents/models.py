@@ -1,31 +1,24 @@
 """Model frames, for the models whose requests no seam sees, and the SDK's tool objects."""
 
 import inspect
-import threading
-import weakref
 from typing import Any, get_args, get_origin
 
 from raindrop.capture.scopes import wanted
 from raindrop.capture.wrappers import Invocation, described, modelled
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
-from raindrop.patching import patch
+from raindrop.patching import patch_once
 
 NAME = "openai-agents"
-
-_framed: weakref.WeakSet[type] = weakref.WeakSet()
-_lock = threading.Lock()
 
 
 def frame_model(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """`Model`'s methods are abstract, so each class is patched when a run first uses it."""
     model = wrapped(*args, **kwargs)
-    with contained("an Agents SDK model"), _lock:
-        if type(model) not in _framed and wanted(NAME):
-            _framed.add(type(model))
-            for method in ("get_response", "stream_response"):
-                if hasattr(type(model), method):
-                    patch(type(model), method, modelled(NAME, _describe))
+    with contained("an Agents SDK model"):
+        for method in ("get_response", "stream_response"):
+            if hasattr(type(model), method) and wanted(NAME):
+                patch_once(type(model), method, _on_model)
     return model
 
 
@@ -59,6 +52,8 @@ def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
         usage = last.usage and {"input_tokens": last.usage.input_tokens, "output_tokens": last.usage.output_tokens}
         answer = {"status": getattr(last, "status", None) or "completed", "output": last.output, "usage": usage}
     model = getattr(call.instance, "model", None)
-    return described(
-        "openai-responses", model if isinstance(model, str) else type(call.instance).__name__, body, answer
-    )
+    name = model if isinstance(model, str) else type(call.instance).__name__
+    return described("openai-responses", name, body, answer)
+
+
+_on_model = modelled(NAME, _describe)

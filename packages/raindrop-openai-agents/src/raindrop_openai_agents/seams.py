@@ -8,13 +8,13 @@ from typing import Any
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation
+from raindrop.capture.activation import Activation
 from raindrop.capture.bindings import Binding, bound, everywhere
 from raindrop.capture.frames import Frame
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import Scope, association, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Wrapper, run_in
+from raindrop.capture.wrappers import Invocation, Wrapper
 from raindrop.formats import parts
 from raindrop.guard import contained
 from raindrop.plugins import Seam
@@ -30,8 +30,7 @@ _errors: dict[int, BaseException | str] = {}
 
 
 def _enclosing_run() -> Frame | None:
-    frame = frames.current()
-    return next((outer for outer in frame.chain() if outer in _stated), None) if frame else None
+    return next((outer for outer in frames.enclosing() if outer in _stated), None)
 
 
 def _registered() -> Binding | None:
@@ -44,22 +43,20 @@ def _registered() -> Binding | None:
     return ours[-1] if ours else everywhere.get(NAME)
 
 
-def _open_run(settings: Any, agent: object = None, prompt: object = UNSET) -> Scope | None:
+def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Scope | None:
     """`settings` has the fields of a `RunConfig`."""
     around, outer = _enclosing_run(), frames.current()
     binding = bound.get(id(agent)) or (None if around else _registered())
     if not wanted(NAME, binding):
         return None
     if settings.get("trace_include_sensitive_data") is False:
-        unowned = not binding and not (outer and outer.owners)
-        outer = Frame(
-            "scope", Frame("scope", outer, recorder=process.spare) if unowned else outer, recorder=_NO_MESSAGES
-        )
+        if not binding and not (outer and outer.owners):  # or the frame below would take the calls from the spare
+            outer = Frame("scope", outer, recorder=process.spare)
+        outer = Frame("scope", outer, recorder=_NO_MESSAGES)
     name, tools = settings.get("workflow_name") or "Agent workflow", (settings.get("trace_metadata") or {}).get(_TOOLS)
     own_tools = None if around and _stated[around] is tools else tools
-    run = open_run(
-        NAME, name, binding, tools=own_tools, input=prompt, session_id=settings.get("group_id"), parent=outer
-    )
+    group = settings.get("group_id")
+    run = open_run(NAME, name, binding, tools=own_tools, input=prompt, session_id=group, parent=outer)
     if run.reporter and run.identity[names.EVENT] == "ai_generation":
         run.identity.update(association(event=name, event_name=name))
     _stated[run] = tools
@@ -73,10 +70,10 @@ def _run(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
         config, prompt = call["run_config"], call["input"] or call["starting_input"]
         settings = vars(config if isinstance(config, RunConfig) else RunConfig(**(config or {})))
-        run = _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else UNSET)
+        run = _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else None)
     if run is None:
         return wrapped(*args, **kwargs)
-    return run_in(run, lambda result: ((result or call["streamed_result"]).final_output, None), wrapped, args, kwargs)
+    return run.run(wrapped, args, kwargs, lambda result: ((result or call["streamed_result"]).final_output, None))
 
 
 def _after(hook: Callable[..., None]) -> Wrapper:
@@ -95,7 +92,7 @@ def _enter(item: object, scope: Scope | None) -> None:
         activation.__enter__()
 
 
-def _leave(item: object, output: object = UNSET, error: BaseException | None = None) -> None:
+def _leave(item: object, output: object = None, error: BaseException | None = None) -> None:
     if found := _open.pop(id(item), None):
         found[1].__exit__()
         found[0].end(output, _errors.pop(id(item), error))
@@ -103,9 +100,8 @@ def _leave(item: object, output: object = UNSET, error: BaseException | None = N
 
 def _trace_entered(trace: Any) -> None:
     """`with trace(...)` makes one trace and one event of the runs inside it."""
-    _enter(
-        trace, _open_run({"workflow_name": trace.name, "trace_metadata": trace.metadata, "group_id": trace.group_id})
-    )
+    settings = {"workflow_name": trace.name, "trace_metadata": trace.metadata, "group_id": trace.group_id}
+    _enter(trace, _open_run(settings))
 
 
 def _trace_left(trace: Any, kind: object, error: BaseException | None, *_: object) -> None:
@@ -136,8 +132,8 @@ def _span_failed(span: Any, error: Any) -> None:
 def _span_finished(span: Any, *_: object) -> None:
     if found := _open.get(id(span)):
         given, output = getattr(span.span_data, "input", None), getattr(span.span_data, "output", None)
-        found[0].record(names.ENTITY_INPUT, UNSET if given is None else parts.arguments(given))
-        _leave(span, UNSET if output is None else output)
+        found[0].record(names.ENTITY_INPUT, None if given is None else parts.arguments(given))
+        _leave(span, output)
 
 
 def _export(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

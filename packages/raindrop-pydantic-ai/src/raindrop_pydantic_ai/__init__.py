@@ -78,8 +78,4 @@ INTEGRATION = Integration(
     seams=(Seam("pydantic_ai.agent", "Agent.iter", _iter),),
     declare=declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

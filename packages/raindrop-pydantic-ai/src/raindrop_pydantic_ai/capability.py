@@ -44,12 +44,11 @@ class Capture(AbstractCapability[Any]):
     async def wrap_run(self, ctx: Any, *, handler: Any) -> Any:
         run = None
         with contained("starting a Pydantic AI run"):
-            prompt = UNSET if ctx.prompt is None else ctx.prompt
             name = ctx.agent.name or "agent"
-            run = open_run(NAME, name, self.binding, input=prompt, user_id=self.user_id, convo_id=self.convo_id)
+            run = open_run(NAME, name, self.binding, input=ctx.prompt, user_id=self.user_id, convo_id=self.convo_id)
             # The caller's own code runs in this frame too, under `run_stream` and `iter`: the model frames take it.
             run.override = None
-        return await (run.run(handler, (), {}, lambda result: result.output) if run else handler())
+        return await (run.run(handler, (), {}, lambda result: (result.output, None)) if run else handler())
 
     def get_wrapper_model(self, model: Model) -> Model:
         return _Framed(model, self.binding.override if self.binding else None)
@@ -60,7 +59,8 @@ class Capture(AbstractCapability[Any]):
             return await handler(args)
 
         def end(result: Any, error: BaseException | None) -> None:
-            scope.end(result, None if isinstance(error, ApprovalRequired | CallDeferred | SkipToolExecution) else error)
+            paused = isinstance(error, ApprovalRequired | CallDeferred | SkipToolExecution)
+            scope.end(None if result is UNSET else result, None if paused else error)
 
         return await follow(scope.active(), end, handler, (args,), {})
 
@@ -72,9 +72,11 @@ class _Framed(WrapperModel):
 
     async def request(self, messages: Any, model_settings: Any, model_request_parameters: Any) -> Any:
         frame, given = self._open(), (messages, model_settings, model_request_parameters)
-        return await frame.run(
-            self.wrapped.request, given, {}, lambda answer, error: self._close(frame, given, lambda: answer, error)
-        )
+
+        def end(answer: object, error: BaseException | None) -> None:
+            self._close(frame, given, lambda: answer, error)
+
+        return await follow(Activation(frame), end, self.wrapped.request, given, {})
 
     @asynccontextmanager
     async def request_stream(

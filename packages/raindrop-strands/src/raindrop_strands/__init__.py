@@ -1,11 +1,10 @@
 """Tool capture for Strands Agents."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
-from raindrop.capture.bindings import binding_for
-from raindrop.capture.scopes import Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Outcome, described, modelled, scoped, tool_scope
+from raindrop.capture.scopes import Outcome, Scope
+from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.formats.model import Request, Response
 from raindrop.plugins import Integration, Seam, hookimpl
@@ -22,10 +21,6 @@ class RaindropStrands(FrameworkIntegration):
     targets = ("Agent", "HookRegistry")
     finish_reason_property = "strands.finish_reason"
 
-    @property
-    def handler(self) -> Self:
-        return self
-
     def register_hooks(self, agent: Any, **unused: Any) -> None:
         """Takes an agent, or its hook registry, as `Agent(hooks=[rd.handler])` passes."""
         self.wrap(agent)
@@ -36,8 +31,7 @@ create_raindrop_strands = RaindropStrands
 
 def _open_run(call: Invocation) -> Scope | None:
     agent = call.instance
-    binding = binding_for(_NAME, agent, agent.hooks)
-    return open_run(_NAME, agent.name, binding, input=call["prompt"]) if wanted(_NAME, binding) else None
+    return run_scope(_NAME, agent.name, agent, agent.hooks, input=call["prompt"])
 
 
 def _run_outcome(event: Any) -> Outcome:
@@ -97,8 +91,4 @@ INTEGRATION = Integration(
     ],
     declare=_declare,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

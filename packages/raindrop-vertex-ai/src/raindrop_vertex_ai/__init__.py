@@ -3,7 +3,7 @@
 import dataclasses
 
 from raindrop.factory import RaindropIntegration
-from raindrop.plugins import Integration, hookimpl
+from raindrop.plugins import hookimpl
 from raindrop.sdks import google_genai
 
 __all__ = ["RaindropVertexAI", "create_raindrop_vertex_ai"]
@@ -21,8 +21,4 @@ create_raindrop_vertex_ai = RaindropVertexAI
 INTEGRATION = dataclasses.replace(
     google_genai.INTEGRATION, name="vertex-ai", package="raindrop-vertex-ai", senders=None
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -31,11 +31,13 @@ FINISH_REASONS = "gen_ai.response.finish_reasons"
 SYSTEM = "gen_ai.system_instructions"
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 
 SPAN_KIND = "traceloop.span.kind"  # workflow, agent, task or tool; model spans have none
 ENTITY_NAME = "traceloop.entity.name"
+ENTITY_VERSION = "traceloop.entity.version"
 ENTITY_INPUT = "traceloop.entity.input"
 ENTITY_OUTPUT = "traceloop.entity.output"
 ASSOCIATION = "traceloop.association.properties."

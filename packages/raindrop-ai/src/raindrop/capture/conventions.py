@@ -4,12 +4,13 @@ import functools
 
 from raindrop.capture import attributes as names
 from raindrop.tools import convert, parse_choice
-from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.jsonio import Json, dumps, loads, present
 from raindrop.tools.model import ToolList
 
 # OpenInference keeps each tool in the provider's own shape, which its playground sends back to that provider.
 _SHAPES = {"openai-responses": "openai-responses", "anthropic": "anthropic", "bedrock-converse": "bedrock"}
 _PROVIDERS = {"aws.bedrock": "aws", "azure.ai.openai": "azure", "gcp.gemini": "google", "gcp.vertex_ai": "google"}
+_RENAMED = {"llm.model_name": names.REQUEST_MODEL, "user.id": names.USER, "session.id": names.CONVERSATION}
 
 
 def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList | None) -> Json:
@@ -27,28 +28,17 @@ def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList 
         added["llm.invocation_parameters"] = dumps(parameters)
         added["llm.provider"] = _PROVIDERS.get(attributes[names.PROVIDER], attributes[names.PROVIDER])
         added["openinference.span.kind"] = "LLM"
-        for theirs, ours in (
-            ("llm.model_name", names.REQUEST_MODEL),
-            ("user.id", names.USER),
-            ("session.id", names.CONVERSATION),
-        ):
-            if ours in attributes:
-                added[theirs] = attributes[ours]
+        added.update({theirs: attributes[ours] for theirs, ours in _RENAMED.items() if ours in attributes})
     return added
 
 
 @functools.lru_cache(maxsize=16)
 def _definitions(tools: ToolList) -> str:
-    each = (
-        {
-            "type": tool.id or tool.type,
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": tool.input_schema,
-        }
+    definitions = [
+        present(type=tool.id or tool.type, name=tool.name, description=tool.description, parameters=tool.input_schema)
         for tool in tools.tools
-    )
-    return dumps([{key: value for key, value in definition.items() if value is not None} for definition in each])
+    ]
+    return dumps(definitions)
 
 
 @functools.lru_cache(maxsize=16)

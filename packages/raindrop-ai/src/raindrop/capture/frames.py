@@ -63,6 +63,11 @@ def current() -> Frame | None:
     return frame
 
 
+def enclosing() -> Iterator[Frame]:
+    """The open frames around this point, innermost first."""
+    return frame.chain() if (frame := CURRENT.get()) else iter(())
+
+
 class _Moved(Frame):
     """A block's frame under another parent. It is open for as long as the block is."""
 

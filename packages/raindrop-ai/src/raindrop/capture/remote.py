@@ -1,6 +1,6 @@
 """The run of an agent that works in another process, and tells of its steps in events."""
 
-from raindrop.capture.activation import UNSET
+from raindrop.capture.attributes import TOOL_CALL_ID
 from raindrop.capture.call import ModelCall
 from raindrop.capture.routing import route_for
 from raindrop.capture.scopes import Scope
@@ -18,12 +18,12 @@ class RemoteRun:
         """`inside` is the id of the tool call, such as a sub-agent's, that this one is part of."""
         if call_id not in self._tools:
             tool = Scope("tool", name, integration=self.integration, parent=self._within(inside), input=arguments)
-            tool.attributes["gen_ai.tool.call.id"] = call_id
+            tool.attributes[TOOL_CALL_ID] = call_id
             self._tools[call_id] = tool
 
     def end_tool(self, call_id: str, result: object, failure: str | None = None) -> None:
         if tool := self._tools.get(call_id):
-            tool.end(UNSET if result is None else result, failure)
+            tool.end(result, failure)
 
     def start_call(
         self, provider: str, wire_format: Format | None = None, inside: str | None = None, start_ns: int | None = None
@@ -35,7 +35,7 @@ class RemoteRun:
     def end(self, output: object = None, error: BaseException | str | None = None) -> None:
         for tool in self._tools.values():
             tool.end()
-        self.scope.end(UNSET if output is None else output, error)
+        self.scope.end(output, error)
 
     def _within(self, call_id: str | None) -> Scope:
         return self._tools.get(call_id or "", self.scope)

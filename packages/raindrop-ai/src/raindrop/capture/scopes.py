@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from raindrop.capture import attributes as names
 from raindrop.capture import deferred, frames, overrides
-from raindrop.capture.activation import UNSET, Activation, End, follow
+from raindrop.capture.activation import UNSET, Activation, follow
 from raindrop.capture.bindings import Binding, Reporter, Summary
 from raindrop.capture.call import ModelCall
 from raindrop.capture.frames import CURRENT, Frame, Kind
@@ -16,9 +16,10 @@ from raindrop.capture.routing import Recorder, route_for
 from raindrop.capture.span import Span
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
-from raindrop.tools.jsonio import Json, dumps, encodable, loads
+from raindrop.tools.jsonio import Json, dumps, encodable, loads, present
 
-Pick = Callable[[Any], object]
+Outcome = tuple[object, BaseException | str | None]
+"""The output of some work, and its failure."""
 
 
 def association(**values: object) -> Json:
@@ -54,12 +55,13 @@ class Scope(Frame):
         recorder: Recorder | None = None,
         override: Override | None = None,
         identity: Json | None = None,
-        input: object = UNSET,
+        input: object = None,
+        attributes: Json | None = None,
         start_ns: int | None = None,
     ) -> None:
         outer = frames.current() if parent is UNSET else parent
         super().__init__(kind, outer, recorder=recorder, override=override, identity=identity)
-        self.attributes: Json = {}
+        self.attributes = present(**attributes or {})
         self.own_span: Span | None = None
         self.privacy = CLOSED
         self.reporter: Reporter | None = None
@@ -75,7 +77,7 @@ class Scope(Frame):
 
     def record(self, attribute: str, value: object, *, text_as_is: bool = False) -> None:
         """Put content on the span, as JSON, if the gate allows."""
-        if value is not UNSET and self._unfinished and (text := self.privacy.value_json(value)) is not None:
+        if value is not None and self._unfinished and (text := self.privacy.value_json(value)) is not None:
             self.attributes[attribute] = encodable(loads(text)) if text_as_is and isinstance(value, str) else text
 
     def note(self, properties: Json) -> None:
@@ -87,14 +89,12 @@ class Scope(Frame):
         CURRENT.set(self)
         return self
 
-    def close(
-        self, output: object = UNSET, error: BaseException | str | None = None, end_ns: int | None = None
-    ) -> None:
+    def close(self, output: object = None, error: BaseException | str | None = None, end_ns: int | None = None) -> None:
         """End the span and close the frame, from any task or thread."""
         self.open = False
         self.end(output, error, end_ns)
 
-    def end(self, output: object = UNSET, error: BaseException | str | None = None, end_ns: int | None = None) -> None:
+    def end(self, output: object = None, error: BaseException | str | None = None, end_ns: int | None = None) -> None:
         """End the span alone: tasks that were started inside the frame stay inside it."""
         self.record(names.ENTITY_OUTPUT, output)
         try:
@@ -123,17 +123,20 @@ class Scope(Frame):
         """Be the current frame for a `with` block, without ending."""
         return Activation(self, self.own_span)
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, output: Pick = lambda result: result) -> Any:
+    def run(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, outcome: Callable[[Any], Outcome] | None = None
+    ) -> Any:
         """Call a function in this scope, and end when its work does: a coroutine or generator is followed to its end.
 
-        `output` picks what to record from the result, or from a generator's last item.
+        `outcome` reads the result, or a generator's last item, if that is not the output as it stands.
         """
 
         def end(result: Any, error: BaseException | None) -> None:
-            value = UNSET
+            output = failure = None
             with contained("reading a result"):
-                value = UNSET if result is UNSET else output(result)
-            self.end(value, error)
+                if result is not UNSET:
+                    output, failure = outcome(result) if outcome else (result, None)
+            self.end(output, failure or error)
 
         return follow(self.active(), end, function, args, kwargs)
 
@@ -144,7 +147,7 @@ def open_run(
     binding: Binding | None = None,
     *,
     tools: Declarations | None = None,
-    input: object = UNSET,
+    input: object = None,
     user_id: str | None = None,
     convo_id: str | None = None,
     session_id: str | None = None,
@@ -172,8 +175,8 @@ def open_run(
         override=overrides.on_request(tools, Rank.CALL, integration) or (binding.override if binding else None),
         identity=identity,
         input=input,
+        attributes={names.OPERATION: "invoke_agent", "gen_ai.agent.name": encodable(name or "")},
     )
-    run.attributes.update({names.OPERATION: "invoke_agent", "gen_ai.agent.name": encodable(name or "")})
     if reporter:
         run.reporter, run.summary = reporter, Summary(input=input if isinstance(input, str) else None)
     return run
@@ -188,9 +191,8 @@ def wanted(integration: str, binding: Binding | None = None) -> bool:
 class ModelFrame(Frame):
     """Around a framework's model call. If no seam sees a request inside it, the framework's own data makes the span."""
 
-    def __init__(self, integration: str, *, tools: Declarations | None = None, parent: Frame | None = UNSET) -> None:
-        outer = frames.current() if parent is UNSET else parent
-        super().__init__("model", outer, override=overrides.on_request(tools, Rank.CALL, integration))
+    def __init__(self, integration: str, parent: Frame | None = None) -> None:
+        super().__init__("model", parent or frames.current())
         self._integration, self._start_ns = integration, time_ns()
         self.items: list[Any] = []  # of a stream that no seam saw
         self._end_ns: int | None = None
@@ -199,14 +201,6 @@ class ModelFrame(Frame):
         if not self.claimed:
             self.items.append(item)
             self._end_ns = time_ns()  # a framework may run the tools before it asks for the stream's end
-
-    def push(self) -> Self:
-        CURRENT.set(self)
-        return self
-
-    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, end: End) -> Any:
-        """Call a function in this frame, to the end of its work; then `end(result, error)`, which should `close`."""
-        return follow(Activation(self), end, function, args, kwargs)
 
     def close(
         self,

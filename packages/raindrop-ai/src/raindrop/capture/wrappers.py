@@ -9,18 +9,19 @@ from typing import Any
 import msgspec
 import wrapt
 
+from raindrop.capture import attributes as names
 from raindrop.capture import frames
 from raindrop.capture.activation import UNSET, Activation, follow
+from raindrop.capture.bindings import binding_for
 from raindrop.capture.privacy import plain
-from raindrop.capture.scopes import ModelFrame, Scope, wanted
+from raindrop.capture.scopes import ModelFrame, Outcome, Scope, open_run, wanted
 from raindrop.formats import get_format
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.patching import patch
-from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.jsonio import Json, encode, present
 
 Wrapper = Callable[[Any, Any, Any, Any], Any]
-Outcome = tuple[object, BaseException | str | None]
 
 
 class Invocation:
@@ -39,11 +40,8 @@ class Invocation:
         return dict(zip(positional, self.args, strict=False)).get(name)
 
 
-def scoped(
-    open_scope: Callable[[Invocation], Scope | None],
-    outcome: Callable[[Any], Outcome] = lambda result: (result, None),
-) -> Wrapper:
-    """Runs a method in the scope that `open_scope` gives, if it gives one, to the end of its work.
+def scoped(opener: Callable[[Invocation], Scope | None], outcome: Callable[[Any], Outcome] | None = None) -> Wrapper:
+    """Runs a method in the scope that `opener` gives, if it gives one, to the end of its work.
 
     `outcome` reads the output and any failure from the result, or from a generator's last item.
     """
@@ -51,42 +49,22 @@ def scoped(
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         scope = None
         with contained("opening a scope"):
-            scope = open_scope(Invocation(wrapped, instance, args, kwargs))
-        return wrapped(*args, **kwargs) if scope is None else run_in(scope, outcome, wrapped, args, kwargs)
+            scope = opener(Invocation(wrapped, instance, args, kwargs))
+        return wrapped(*args, **kwargs) if scope is None else scope.run(wrapped, args, kwargs, outcome)
 
     return wrapper
 
 
-def run_in(
-    scope: Scope,
-    outcome: Callable[[Any], Outcome],
-    function: Any,
-    args: Any = (),
-    kwargs: Any = None,
-    *,
-    unless: Callable[[Any], bool] = lambda result: False,
-) -> Any:
-    """`unless` says of a result that the work goes on, and that it will end the scope itself."""
-
-    def end(result: Any, error: BaseException | None) -> None:
-        output, failure = UNSET, None
-        with contained("reading a result"):
-            if result is not UNSET:
-                if unless(result):
-                    return
-                output, failure = outcome(result)
-        scope.end(UNSET if output is None else output, failure or error)
-
-    return follow(scope.active(), end, function, args, kwargs or {})
+def run_scope(integration: str, name: str, *targets: object, **details: Any) -> Scope | None:
+    """`open_run` under the binding of the first target that is wrapped, if anybody would record the run."""
+    binding = binding_for(integration, *targets)
+    return open_run(integration, name, binding, **details) if wanted(integration, binding) else None
 
 
 def tool_scope(integration: str, name: str, arguments: object, call_id: str | None = None) -> Scope | None:
     if not wanted(integration):
         return None
-    scope = Scope("tool", name, integration=integration, input=arguments)
-    if call_id:
-        scope.attributes["gen_ai.tool.call.id"] = call_id
-    return scope
+    return Scope("tool", name, integration=integration, input=arguments, attributes={names.TOOL_CALL_ID: call_id})
 
 
 def modelled(
@@ -113,7 +91,7 @@ def modelled(
             hit = not frame.claimed and error is None and cache_hit(call)
             frame.close(lambda: describe(call, results), error=error, cache_hit=hit)
 
-        return frame.run(wrapped, args, kwargs, end)
+        return follow(Activation(frame), end, wrapped, args, kwargs)
 
     return wrapper
 
@@ -128,10 +106,9 @@ def described(wire_format: str, model: object, body: Json, answer: Json | None) 
     return request, reader.read_response(request, _encoded(answer), "application/json")
 
 
-def in_this_frame(function: Callable[..., Any], frame: frames.Frame | None = None) -> Callable[..., Any]:
+def in_this_frame(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that a framework will call in a thread that has none of our context."""
-    frame = frame or frames.current()
-    if frame is None:
+    if (frame := frames.current()) is None:
         return function
 
     def inside(*args: Any, **kwargs: Any) -> Any:
@@ -157,5 +134,4 @@ def follow_thread_pools() -> None:
 
 
 def _encoded(value: Json) -> bytes:
-    present = {key: item for key, item in value.items() if item is not None}
-    return dumps(msgspec.to_builtins(present, enc_hook=plain, str_keys=True)).encode()
+    return encode(msgspec.to_builtins(present(**value), enc_hook=plain, str_keys=True))

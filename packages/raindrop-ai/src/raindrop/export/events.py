@@ -15,7 +15,7 @@ from raindrop.export.batch import Batcher, Refused, TooLarge
 from raindrop.export.http import Connection, account_headers, base_address
 from raindrop.export.spans import VERSION
 from raindrop.guard import warn_once
-from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.jsonio import Json, dumps, loads, present
 
 MAX_EVENT_BYTES = 1 << 20
 _PER_REQUEST = 10
@@ -52,12 +52,10 @@ Attachments = Iterable[Attachment | Mapping[str, Any]] | None
 class Events:
     """Bad input is logged and dropped, never raised: these calls sit on an application's request path."""
 
-    def __init__(
-        self, api_key: str, endpoint: str | None = None, project_id: str | None = None, privacy: Privacy | None = None
-    ) -> None:
+    def __init__(self, api_key: str, endpoint: str | None, project_id: str | None, privacy: Privacy) -> None:
         self._queue = _queue(api_key, endpoint, project_id)
         # What the program hands us is scrubbed, but not gated: the gate is for what we fill in.
-        self._privacy = Privacy(scrubs=privacy.scrubs, max_chars=privacy.max_chars) if privacy else Privacy()
+        self._privacy = Privacy(scrubs=privacy.scrubs, max_chars=privacy.max_chars)
 
     def track(
         self,
@@ -69,7 +67,7 @@ class Events:
         attachments: Attachments = None,
     ) -> str | None:
         """Send an event. Returns its id, or None if it is invalid."""
-        return self._event(user_id, event, event_id, timestamp, properties, attachments)
+        return self.event(user_id, event, event_id, timestamp, properties, attachments)
 
     def track_ai(
         self,
@@ -88,25 +86,8 @@ class Events:
         if input is None and output is None:
             _drop("an event", "track_ai() needs input or output")
             return None
-        data = _ai_data(model, self._text(input), self._text(output), convo_id)
-        return self._event(user_id, event, event_id, timestamp, properties, attachments, ai_data=data)
-
-    def report(
-        self,
-        *,
-        event_id: str,
-        user_id: str,
-        event: str,
-        convo_id: str | None,
-        model: str | None,
-        input: str | None,
-        output: str | None,
-        properties: Properties,
-        attachments: list[Any] | None = None,
-    ) -> None:
-        """An integration's run, whose input and output are already gated and scrubbed."""
-        data = _ai_data(model, input, output, convo_id)
-        self._event(user_id, event, event_id, None, properties, attachments, ai_data=data)
+        data = ai_data(model, self._text(input), self._text(output), convo_id)
+        return self.event(user_id, event, event_id, timestamp, properties, attachments, ai_data=data)
 
     def partial(
         self,
@@ -124,11 +105,11 @@ class Events:
         timestamp: Timestamp = None,
     ) -> None:
         """Revise an event. Revisions that are queued together go out as one."""
-        patch = _given(
+        patch = present(
             event_id=str(event_id),
             user_id=_name(user_id),
             event=_name(event),
-            ai_data=_ai_data(model, self._text(input), self._text(output), convo_id) or None,
+            ai_data=ai_data(model, self._text(input), self._text(output), convo_id) or None,
             properties=self._properties(properties) or None,
             attachments=self._attachments(attachments),
             timestamp=_moment(timestamp) if timestamp else None,
@@ -148,7 +129,7 @@ class Events:
         sentiment: str | None = None,
     ) -> None:
         """Attach feedback to an event. A `feedback` signal needs `comment`, and an `edit` needs `after`."""
-        details = {**_mapping(properties), **_given(comment=comment, after=after)}
+        details = {**_mapping(properties), **present(comment=comment, after=after)}
         needed = {"feedback": "comment", "edit": "after"}.get(signal_type)
         if not _name(event_id) or not _name(name):
             _drop("a signal", "it needs an event_id and a name")
@@ -170,10 +151,7 @@ class Events:
         else:
             _drop("a user's traits", "identify() needs a user_id")
 
-    def flush(self, timeout: float) -> bool:
-        return self._queue.flush(timeout)
-
-    def _event(
+    def event(
         self,
         user_id: str,
         event: str,
@@ -183,6 +161,7 @@ class Events:
         attachments: Attachments,
         **extra: Json,
     ) -> str | None:
+        """`extra` is sent as it is, so it must be gated and scrubbed already."""
         if not _name(user_id) or not _name(event):
             _drop("an event", "it needs a user_id and an event name")
             return None
@@ -228,7 +207,7 @@ class Events:
                 _drop("an attachment", str(error))
                 continue
             if value := self._text(fields["value"]):
-                kept.append(_given(**{**fields, "value": value, "name": self._text(fields["name"])}))
+                kept.append(present(**{**fields, "value": value, "name": self._text(fields["name"])}))
         return kept or None
 
 
@@ -289,12 +268,8 @@ def _merge(old: Json, new: Json) -> Json:
     return merged
 
 
-def _ai_data(model: str | None, input: str | None, output: str | None, convo_id: str | None) -> Json:
-    return _given(model=_name(model), input=input, output=output, convo_id=_name(convo_id))
-
-
-def _given(**fields: object) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+def ai_data(model: str | None, input: str | None, output: str | None, convo_id: str | None) -> Json:
+    return present(model=_name(model), input=input, output=output, convo_id=_name(convo_id))
 
 
 def _name(value: object) -> str | None:

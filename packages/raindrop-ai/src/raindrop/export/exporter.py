@@ -1,15 +1,21 @@
-"""Our spans as the OpenTelemetry SDK's, for a `SpanExporter` that the program supplies."""
+"""Our spans as the OpenTelemetry SDK's, for an exporter or a callback that the program supplies."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+from msgspec.structs import replace
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from raindrop.capture import attributes as names
 from raindrop.capture.record import Sink, SpanRecord
+from raindrop.capture.routing import Edit
 from raindrop.export.batch import Retry, weigh_span
 from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, VERSION, SpanQueue, lighter, resource
+from raindrop.guard import contained
+from raindrop.tools.jsonio import loads
+from raindrop.tools.model import Tool, ToolList
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
@@ -59,6 +65,28 @@ def readable(record: SpanRecord, origin: "Resource | None" = None) -> "ReadableS
         end_time=record.end_ns,
         instrumentation_scope=_scope(),
     )
+
+
+def postprocessor(callback: Callable[[Any], object]) -> Edit:
+    def edit(record: SpanRecord) -> SpanRecord:
+        """The callback protects data, so the body is never kept beside it, nor any attribute if it fails."""
+        with contained("span_postprocess_callback"):
+            span = readable(record)
+            callback(span)
+            attributes = dict(span.attributes or {})
+            documents, tools = attributes.pop(names.TOOLS, None), record.tools
+            if documents is None or tools is None or tuple(documents) != tools.documents:  # type: ignore[arg-type]
+                tools = None
+                attributes.pop(names.TOOLS_DIGEST, None)
+                if isinstance(documents, list | tuple):
+                    tools = ToolList(msgspec.convert(loads(document), Tool) for document in documents)
+                    attributes[names.TOOLS_DIGEST] = tools.digest
+            error = None if record.error is None else span.status.description or ""
+            return replace(record, name=span.name, attributes=attributes, tools=tools, body=None, error=error)
+        error = None if record.error is None else ""
+        return replace(record, attributes={names.WITHHELD: "all"}, tools=None, body=None, error=error)
+
+    return edit
 
 
 @functools.cache

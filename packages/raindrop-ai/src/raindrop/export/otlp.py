@@ -4,6 +4,7 @@ import functools
 import os
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult
 
@@ -79,10 +80,8 @@ def otlp_sink(
         if len(batch) > 1:
             return post(batch)
         for record in lighter(batch[0]):
-            try:
+            with suppress(TooLarge):
                 return post([record])
-            except TooLarge:
-                continue
         return post([record], limit=float("inf"))  # the tools alone are that large: let the destination decide
 
     return SpanQueue(deliver, name=connection.name, **_schedule())
@@ -106,10 +105,8 @@ def _standard_address() -> SplitResult:
 
 def _seconds(timeout: str) -> float:
     """OpenTelemetry for Python reads this variable as seconds, and so do we."""
-    try:
+    with suppress(ValueError):
         if 0 < (seconds := float(timeout or 10)) < 1e9:
             return seconds
-    except ValueError:
-        pass
     warn_once("timeout", "raindrop: OTEL_EXPORTER_OTLP_TIMEOUT is not a positive number of seconds; using 10")
     return 10

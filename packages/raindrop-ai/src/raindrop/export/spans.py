@@ -1,16 +1,18 @@
-"""What the span destinations share: their queue, their resource, and cutting a span down to size."""
+"""What the span destinations share: their queue, sampler and resource, and cutting a span down to size."""
 
 import functools
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
+from opentelemetry import context
 
 from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
+from raindrop.capture.record import Sink, SpanRecord
 from raindrop.export.batch import Batcher
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
@@ -97,3 +99,24 @@ def _strip(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _strip(item) for key, item in value.items() if (value.get("type"), key) != ("blob", "content")}
     return value
+
+
+@dataclass(eq=False)
+class Filtered:
+    """A sink behind a sampler, or one that the caller waits for."""
+
+    sink: Sink
+    sampler: Any
+    wait: bool
+    keeps_body: bool = False
+
+    def emit(self, record: SpanRecord) -> None:
+        # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
+        ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
+        if self.sampler is None or self.sampler.should_sample(*ask).decision.is_sampled():
+            self.sink.emit(record)
+            if self.wait:
+                self.sink.flush(10)
+
+    def flush(self, timeout: float) -> bool:
+        return self.sink.flush(timeout)

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from raindrop.formats import parts
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.parts import Pieces, grow, objects, string
 from raindrop.formats.reader import Reader, read_parameters
-from raindrop.tools.dialects.gemini import camel
+from raindrop.tools.dialects.gemini import camel_fields
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Tool, Unknown
 
@@ -100,10 +100,6 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-def _camel(fields: Json) -> Json:
-    return {camel(key): value for key, value in fields.items() if value is not None}
-
-
 def _block_reason(reply: Json) -> Any:
     feedback = reply.get("promptFeedback")
     return feedback.get("blockReason") if isinstance(feedback, dict) else None
@@ -138,12 +134,10 @@ def _assemble(pieces: list[Json]) -> Json:
     root: Json = {}
     for path, value in values.items():
         holder: Any = root
+        leaf = string(value) if type(value) is Pieces else value
         steps = [int(index) if index else name or quoted for name, index, quoted in _PATH_STEPS(path)]
         for step, following in zip(steps, [*steps[1:], None], strict=True):
-            written = string(value)
-            fresh = (
-                (value if written is None else written) if following is None else [] if type(following) is int else {}
-            )
+            fresh = leaf if following is None else [] if type(following) is int else {}
             if type(holder) is list and step == len(holder):
                 holder.append(fresh)
             holder = holder[step] if type(holder) is list else holder.setdefault(step, fresh)
@@ -168,7 +162,7 @@ def _read_parts(content: Json) -> list[Json]:
         if len(given) == 1 and "text" in given:  # most parts
             found += parts.text(given["text"])
             continue
-        part = _camel(given)
+        part = camel_fields(given)
         state = parts.state(NAME, part, "thoughtSignature")
         read = _read_part(part)
         if state:  # a signature may come on an empty text, and must still go back
@@ -185,14 +179,14 @@ def _read_part(part: Json) -> list[Json]:
         return [parts.tool_call(call.get("id"), call.get("name"), given)]
     if result := part.get("functionResponse"):
         return [parts.tool_result(result.get("id"), result.get("response"), result.get("name"))]
-    if data := _camel(part.get("inlineData") or part.get("fileData") or {}):
+    if data := camel_fields(part.get("inlineData") or part.get("fileData") or {}):
         return [parts.media(None, data.get("mimeType"), data=data.get("data"), uri=data.get("fileUri"))]
     kind = next((key for key in part if key not in ("thought", "thoughtSignature")), None)
     if kind is None:
         return []
     wire = {"type": kind, kind: part[kind]}
     if kind in ("executableCode", "toolCall"):
-        hosted = _camel(part[kind]).get("toolType", "code_execution")
+        hosted = camel_fields(part[kind]).get("toolType", "code_execution")
         return [parts.server_call(part[kind].get("id"), _HOSTED.get(hosted) or hosted.lower(), wire)]
     if kind in ("codeExecutionResult", "toolResponse"):
         return [parts.server_result(part[kind].get("id"), wire)]

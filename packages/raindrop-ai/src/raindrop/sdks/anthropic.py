@@ -110,8 +110,4 @@ INTEGRATION = Integration(
     ],
     senders=stainless.senders("anthropic"),
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

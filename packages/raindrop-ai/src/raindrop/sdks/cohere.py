@@ -89,11 +89,6 @@ def _on_stream(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return _Stream(manager, _Send(instance, args, kwargs)) if _wanted(instance, kwargs) else manager
 
 
-def _senders(client: Any) -> list[Any]:
-    is_cohere = any(each.__module__ == "cohere.base_client" for each in type(client).__mro__)
-    return [client._client_wrapper.httpx_client] if is_cohere else []
-
-
 INTEGRATION = Integration(
     name="cohere",
     distribution="cohere",
@@ -106,10 +101,6 @@ INTEGRATION = Integration(
         Seam(_MODULE, "HttpClient.stream", _on_stream),
         Seam(_MODULE, "AsyncHttpClient.stream", _on_stream),
     ],
-    senders=_senders,
+    senders=posts.senders("cohere.base_client", "_client_wrapper.httpx_client"),
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -27,10 +27,8 @@ def _begin_model(api_client: Any, args: Any, kwargs: Any) -> ModelCall | None:
 
 
 def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | None:
-    request = args[1] if len(args) > 1 else kwargs["request"]
-    return _begin(
-        getattr(resource, "_api_client", None), request.method, request.url, getattr(request, "_content", b"")
-    )
+    request, api_client = args[1] if len(args) > 1 else kwargs["request"], getattr(resource, "_api_client", None)
+    return _begin(api_client, request.method, request.url, getattr(request, "_content", b""))
 
 
 def _answer(call: ModelCall, response: Any) -> None:
@@ -47,11 +45,6 @@ def _on_segments(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return tap.afollow(chunks) if hasattr(chunks, "__aiter__") else tap.follow(chunks)
 
 
-def _senders(client: Any) -> list[Any]:
-    is_genai = any(each.__module__ == "google.genai.client" for each in type(client).__mro__)
-    return [client._api_client] if is_genai else []
-
-
 INTEGRATION = Integration(
     name=_NAME,
     distribution="google-genai",
@@ -65,10 +58,6 @@ INTEGRATION = Integration(
         Seam(_INTERACTIONS, "BaseSDK.do_request", posts.wrapper(_begin_interaction), since="3"),
         Seam(_INTERACTIONS, "AsyncBaseSDK.do_request_async", posts.async_wrapper(_begin_interaction), since="3"),
     ],
-    senders=_senders,
+    senders=posts.senders("google.genai.client", "_api_client"),
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

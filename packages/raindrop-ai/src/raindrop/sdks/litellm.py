@@ -41,8 +41,4 @@ INTEGRATION = Integration(
         Seam(_HANDLERS, "AsyncHTTPHandler.post", posts.async_wrapper(_begin)),
     ],
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

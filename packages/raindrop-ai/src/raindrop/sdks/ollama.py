@@ -27,20 +27,12 @@ def _begin(http: Any, args: Any, kwargs: Any) -> ModelCall | None:
     return posts.begin_post("ollama", http, request.url, request.content)
 
 
-def _senders(client: Any) -> list[Any]:
-    return [client._client] if any(each.__module__ == "ollama._client" for each in type(client).__mro__) else []
-
-
 INTEGRATION = Integration(
     name="ollama",
     distribution="ollama",
     module="ollama",
     requires="0.4",
     seams=[Seam("ollama._client", f"{client}._request", _on_request) for client in ("Client", "AsyncClient")],
-    senders=_senders,
+    senders=posts.senders("ollama._client", "_client"),
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -11,8 +11,4 @@ INTEGRATION = Integration(
     seams=stainless.seams("openai"),
     senders=stainless.senders("openai"),
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -41,6 +42,15 @@ def locate(url: str) -> tuple[str, str | None, int | None]:
 
 def as_bytes(body: Any) -> bytes:
     return body if isinstance(body, bytes) else body.encode() if isinstance(body, str) else encode(body)
+
+
+def senders(module: str, path: str) -> Callable[[Any], list[Any]]:
+    """For `wrap`: a client whose class comes from `module` sends through its attribute `path`."""
+
+    def find(client: Any) -> list[Any]:
+        return [attrgetter(path)(client)] if any(each.__module__ == module for each in type(client).__mro__) else []
+
+    return find
 
 
 def wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:

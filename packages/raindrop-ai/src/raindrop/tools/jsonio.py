@@ -43,5 +43,9 @@ def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def present(**fields: Any) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def _builtin(value: Any) -> Any:
     return loads(value) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)

@@ -91,8 +91,4 @@ INTEGRATION = Integration(
         Seam("aiobotocore.endpoint", "AioEndpoint._do_get_response", on_attempt),
     ],
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -88,8 +88,4 @@ INTEGRATION = Integration(
     ],
     senders=senders,
 )
-
-
-@hookimpl
-def raindrop_integration() -> Integration:
-    return INTEGRATION
+raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from raindrop.tools.dialects.base import Dialect, mode_of, present
-from raindrop.tools.jsonio import Json
+from raindrop.tools.dialects.base import Dialect, mode_of
+from raindrop.tools.jsonio import Json, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 

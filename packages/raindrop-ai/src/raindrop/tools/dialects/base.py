@@ -3,7 +3,7 @@
 from typing import Any
 
 from raindrop.tools.credentials import redact
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 MODES = {
@@ -19,10 +19,6 @@ CACHE_MARKERS = ("cache_control", "cacheControl")
 
 def mode_of(word: str) -> ChoiceMode:
     return MODES[word.lower()]
-
-
-def present(**fields: Any) -> Json:
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 def without(fields: Json, *keys: str) -> Json:

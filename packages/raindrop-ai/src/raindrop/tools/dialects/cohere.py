@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from raindrop.tools.dialects.base import Dialect, present, without
+from raindrop.tools.dialects.base import Dialect, without
 from raindrop.tools.dialects.openai import Chat
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}

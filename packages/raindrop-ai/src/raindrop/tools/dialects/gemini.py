@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from raindrop.tools.credentials import redact
-from raindrop.tools.dialects.base import Dialect, mode_of, present
-from raindrop.tools.jsonio import Json
+from raindrop.tools.dialects.base import Dialect, mode_of
+from raindrop.tools.jsonio import Json, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 _TYPES = dict(enumerate(("type_unspecified", "string", "number", "integer", "boolean", "array", "object", "null")))
@@ -22,7 +22,7 @@ def snake(key: str) -> str:
     return re.sub(r"(?<=[a-z])[A-Z]", r"_\g<0>", key).lower()
 
 
-def _fields(value: Json) -> Json:
+def camel_fields(value: Json) -> Json:
     return {camel(key): item for key, item in value.items() if item is not None}
 
 
@@ -88,7 +88,7 @@ class Gemini(Dialect):
         if "name" in entry:
             return [self._read_declaration(entry)]
         tools: list[Tool] = []
-        for key, value in _fields(entry).items():
+        for key, value in camel_fields(entry).items():
             if key == "functionDeclarations":
                 tools += map(self._read_declaration, [value] if isinstance(value, dict) else value)
             elif isinstance(value, dict | list):
@@ -105,16 +105,18 @@ class Gemini(Dialect):
             return self.read_function(
                 {"name": declaration["name"], "description": description, self.schema_key: schema}
             )
-        spec = _fields(declaration)
+        spec = camel_fields(declaration)
         if self.schema_key not in spec and "parameters" in spec:
             spec[self.schema_key] = json_schema(spec.pop("parameters"))
         return self.read_function(spec)
 
     def find_choice(self, body: Json) -> Any:
-        return _fields(body.get("toolConfig") or body.get("tool_config") or {}).get("functionCallingConfig") or None
+        return (
+            camel_fields(body.get("toolConfig") or body.get("tool_config") or {}).get("functionCallingConfig") or None
+        )
 
     def read_choice_value(self, value: Any, body: Json) -> ToolChoice | None:
-        return _read_mode(value.get("mode"), _fields(value).get("allowedFunctionNames"))
+        return _read_mode(value.get("mode"), camel_fields(value).get("allowedFunctionNames"))
 
     def owns(self, tool: Tool) -> bool:
         return super().owns(tool) and tool.id not in ("mcp_server", "tool_search")  # Interactions only

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from raindrop.tools.credentials import redact
-from raindrop.tools.dialects.base import CACHE_MARKERS, MODES, Dialect, mode_of, present, without
-from raindrop.tools.jsonio import Json
+from raindrop.tools.dialects.base import CACHE_MARKERS, MODES, Dialect, mode_of, without
+from raindrop.tools.jsonio import Json, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 
