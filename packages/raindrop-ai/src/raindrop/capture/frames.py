@@ -75,7 +75,7 @@ class _Moved(Frame):
         self._block = block
         super().__init__("scope", parent, recorder=block.recorder, override=block.override)
 
-    open = property(lambda self: self._block.open, lambda self, value: None)  # type: ignore[assignment]
+    open = property(lambda self: self._block.open, lambda self, value: None)
 
 
 def beside_loose_turn(frame: Frame | None) -> Frame | None:

@@ -21,7 +21,7 @@ _STRUCTURE = frozenset({"type", "role", "id", "name", "namespace", "finish_reaso
 _IDS = (names.USER, names.CONVERSATION, names.EVENT_ID, names.EVENT, names.ASSOCIATION + "event_name")
 _TOOL_TEXT = ("description", "input_schema", "args", "provider_options")
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])(?:[\w-]*(?:key|token|sig\w*|secret))=[^&\s'\"]+", re.I)
-_SECRET_NAMES = ("token", "secret", "password", "authorization", "apikey", "api-key")
+_SECRET_NAMES: tuple[str, ...] = ("token", "secret", "password", "authorization", "apikey", "api-key")
 _SECRET_NAMES += tuple(f"{kind}_key" for kind in ("api", "access", "secret", "private"))
 # In compact JSON: the text under a key that ends in such a name, and the password in a URL.
 _AFTER_A_NAME = "|".join(f'(?<={name}":")' for name in _SECRET_NAMES)
