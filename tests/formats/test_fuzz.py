@@ -10,10 +10,10 @@ from contextlib import suppress
 import pytest
 
 from raindrop import tools
-from raindrop.capture.mirror import mirrored
 from raindrop.formats import FORMAT_NAMES, format_for, get_format
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import ToolList
+from raindrop_playground.server.foreign import mirrored
 from support.data import exchanges, needs_data
 from support.wire import sse
 
