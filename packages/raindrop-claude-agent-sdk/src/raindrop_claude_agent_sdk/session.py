@@ -159,6 +159,6 @@ class Session:
         else:
             call.request = Request(tools=Unknown("claude_agent_sdk.request_not_logged"))
         if response:
-            call.finish(dumps(response).encode(), "application/json", end_ns=max(start_ns, end_ns))
+            call.finish(dumps(response).encode(), end_ns=max(start_ns, end_ns))
         else:
             call.end(Response(complete=False, error=("error", str(error)) if error else None), end_ns=end_ns)

@@ -37,7 +37,7 @@ class _LMFrame(ModelFrame):
     def answered(self, response: Any) -> None:
         self.status = response.status
         if self.attempt and response.status < 300:
-            self.tap, self.attempt = Tap(self.attempt, content_type=response.header("content-type") or ""), None
+            self.tap, self.attempt = Tap(self.attempt), None
             chunks = response._chunks
             response._chunks = self.tap.afollow(chunks) if hasattr(chunks, "__aiter__") else self.tap.follow(chunks)
 

@@ -11,12 +11,12 @@ from raindrop.capture.offer import describe_tools
 from raindrop.capture.routing import Route, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
-from raindrop.formats.model import UNTYPED_ERROR, Format, Message, Request, Response
+from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Message, Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, encodable
-from raindrop.tools.model import NO_TOOLS, ToolList, Unknown
+from raindrop.tools.model import NO_TOOLS, ToolList
 
-_UNREAD = Request(tools=Unknown("request.unreadable"))
+_UNREAD = Request(tools=UNREADABLE)
 _NO_RESPONSE = Response(complete=False)
 
 
@@ -87,7 +87,6 @@ class ModelCall:
     def finish(
         self,
         payload: bytes | list[Json] | None = None,
-        content_type: str = "",
         *,
         status: int | None = None,
         error: BaseException | None = None,
@@ -101,7 +100,7 @@ class ModelCall:
         response = _NO_RESPONSE
         with contained("reading a response"):
             if self.format and payload is not None:
-                response = self.format.read_response(self.request, payload, content_type)
+                response = self.format.read_response(self.request, payload)
                 response.complete = response.complete or (left and response.answered)
         if status is not None and status >= 300:
             self.attributes["http.response.status_code"] = status

@@ -23,10 +23,10 @@ if hasattr(os, "register_at_fork"):
 class _Recording:
     """Apart from its tap, so that the list of open ones keeps no tap alive."""
 
-    __slots__ = ("call", "chunks", "content_type", "last_ns", "payload", "status")
+    __slots__ = ("call", "chunks", "last_ns", "payload", "status")
 
-    def __init__(self, call: ModelCall, payload: Payload, content_type: str, status: int | None) -> None:
-        self.call, self.payload, self.content_type, self.status = call, payload, content_type, status
+    def __init__(self, call: ModelCall, payload: Payload, status: int | None) -> None:
+        self.call, self.payload, self.status = call, payload, status
         self.chunks: list[Any] = []
         self.last_ns = time_ns()
 
@@ -36,7 +36,7 @@ class _Recording:
             with contained("decoding a response"):
                 payload = self.payload(self.chunks)
             end_ns, left = None if error else self.last_ns, not exhausted and error is None
-            self.call.finish(payload, self.content_type, status=self.status, error=error, end_ns=end_ns, left=left)
+            self.call.finish(payload, status=self.status, error=error, end_ns=end_ns, left=left)
 
 
 class Tap:
@@ -48,10 +48,8 @@ class Tap:
 
     __slots__ = ("_recording", "end")
 
-    def __init__(
-        self, call: ModelCall, payload: Payload = b"".join, content_type: str = "", status: int | None = None
-    ) -> None:
-        self._recording = _Recording(call, payload, content_type, status)
+    def __init__(self, call: ModelCall, payload: Payload = b"".join, status: int | None = None) -> None:
+        self._recording = _Recording(call, payload, status)
         self.end = self._recording.end
         _open[self._recording] = None
         deferred.expect()
@@ -99,7 +97,7 @@ def end_finished_taps() -> None:
         with contained("reading a response"):
             call, chunks = recording.call, recording.chunks[:]
             read = call.format.read_response if call.format and chunks else None
-            if read and read(call.request, recording.payload(chunks), recording.content_type).answered:
+            if read and read(call.request, recording.payload(chunks)).answered:
                 recording.end()
 
 
@@ -112,14 +110,14 @@ def end_open_taps() -> None:
 def tap_response(call: ModelCall, response: Any, error: BaseException | None = None) -> None:
     """End the call with an httpx or httpx2 response: now if that has been read, else when the caller is done."""
     with contained("tapping a response"):
-        content_type, status = response.headers.get("content-type", ""), response.status_code
+        status = response.status_code
         if response.is_closed or error:
-            call.finish(getattr(response, "_content", None), content_type, status=status, error=error)
+            call.finish(getattr(response, "_content", None), status=status, error=error)
             return
         library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
         encoding = response.headers.get("content-encoding")
         payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
-        tap = Tap(call, payload, content_type, status)
+        tap = Tap(call, payload, status)
         response.stream = _tapped(library, response.stream.__class__)(response.stream, tap)
 
 

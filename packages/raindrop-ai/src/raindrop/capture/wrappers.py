@@ -103,7 +103,7 @@ def described(wire_format: str, model: object, body: Json, answer: Json | None) 
     request.model = None if model is None else str(model)
     if answer is None:
         return request, Response(complete=False)
-    return request, reader.read_response(request, _encoded(answer), "application/json")
+    return request, reader.read_response(request, _encoded(answer))
 
 
 def in_this_frame(function: Callable[..., Any]) -> Callable[..., Any]:

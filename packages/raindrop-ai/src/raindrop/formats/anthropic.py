@@ -10,9 +10,9 @@ import msgspec
 from raindrop.formats import parts
 from raindrop.formats.changes import SERVER, Change, Held, History, apply, key_of
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
 
 NAME = "anthropic"

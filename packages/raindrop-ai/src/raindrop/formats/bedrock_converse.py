@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from raindrop.formats import anthropic, openai_chat, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects
+from raindrop.formats.parts import grow
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import Unknown
 
 NAME = "bedrock-converse"

@@ -8,9 +8,9 @@ import msgspec
 from raindrop.formats import get_format, parts
 from raindrop.formats.bedrock_converse import BedrockReader
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import MALFORMED, grow, objects, string
+from raindrop.formats.parts import MALFORMED, grow, string
 from raindrop.formats.reader import read_parameters
-from raindrop.tools.jsonio import Json, loads
+from raindrop.tools.jsonio import Json, loads, objects
 from raindrop.tools.model import NO_TOOLS, Unknown
 
 _UNKNOWN_BODY = Unknown("bedrock.unknown_body")
@@ -49,12 +49,12 @@ class BedrockInvoke(BedrockReader):
             request.tools = _UNKNOWN_BODY
         return request
 
-    def read_response(self, request: Request, payload: bytes | list[Json], content_type: str = "") -> Response:
+    def read_response(self, request: Request, payload: bytes | list[Json]) -> Response:
         if request.family is None:
-            return super().read_response(request, payload, content_type)
-        response = get_format(request.family).read_response(request, payload, content_type)
+            return super().read_response(request, payload)
+        response = get_format(request.family).read_response(request, payload)
         if not response.usage:  # Bedrock adds its own count to a stream's last event
-            response.usage = super().read_response(request, payload, content_type).usage
+            response.usage = super().read_response(request, payload).usage
         return response
 
     def redact(self, request: Request, body: bytes) -> bytes:

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from raindrop.formats import parts
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import Pieces, grow, objects, string
+from raindrop.formats.parts import Pieces, grow, string
 from raindrop.formats.reader import Reader, read_parameters
 from raindrop.tools.dialects.gemini import camel_fields
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import Tool, Unknown
 
 NAME = "gemini"

@@ -6,9 +6,9 @@ from typing import Any
 from raindrop.formats import parts, payloads
 from raindrop.formats.changes import Change, History, Turn, key_of
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import Unknown
 
 NAME = "gemini-interactions"

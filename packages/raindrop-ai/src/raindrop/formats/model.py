@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import msgspec
 
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import Offered, ToolChoice
+from raindrop.tools.model import Offered, ToolChoice, Unknown
 
 Message = Json
 """A message in the OpenTelemetry GenAI shape, `{"role": ..., "parts": [...]}`. It never holds a tool declaration.
@@ -25,6 +25,7 @@ Any part may hold `state`, `{format name: fields}`: signatures and the like, whi
 A part of another kind keeps its wire `type`.
 """
 
+UNREADABLE = Unknown("request.unreadable")
 UNTYPED_ERROR = "_OTHER"  # OpenTelemetry's `error.type` for an error that names none
 
 
@@ -70,7 +71,7 @@ class Format(Protocol):
     def read_request(self, body: bytes, path: str = "") -> Request:
         """`path` is the URL's, without its query: some formats name the model and the stream flag there."""
 
-    def read_response(self, request: Request, payload: bytes | list[Json], content_type: str = "") -> Response:
+    def read_response(self, request: Request, payload: bytes | list[Json]) -> Response:
         """Fold a whole or cut-off payload (JSON, SSE, JSON lines, AWS frames), or events that an SDK has parsed."""
 
     def redact(self, request: Request, body: bytes) -> bytes:

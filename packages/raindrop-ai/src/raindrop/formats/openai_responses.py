@@ -9,9 +9,9 @@ import msgspec
 from raindrop.formats import parts, payloads
 from raindrop.formats.changes import SERVER, Change, History, Key, Turn, apply
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import grow, objects, string
+from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json, loads
+from raindrop.tools.jsonio import Json, loads, objects
 from raindrop.tools.model import ToolList, Unknown
 
 NAME = "openai-responses"

@@ -36,11 +36,6 @@ def string(value: Any) -> str | None:
     return value if type(value) is str else "".join(value) if type(value) is Pieces else None
 
 
-def objects(value: Any) -> list[Json]:
-    """The objects in what should be a list of them."""
-    return [item for item in value if type(item) is dict] if type(value) is list else []
-
-
 def blocks(messages: Any) -> list[Json]:
     """The content blocks of all these messages."""
     return [

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from raindrop.formats.model import UNTYPED_ERROR
-from raindrop.formats.parts import objects
-from raindrop.tools.jsonio import Json, loads
+from raindrop.tools.jsonio import Json, loads, objects
 
 DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
 

@@ -5,15 +5,13 @@ from typing import Any, ClassVar
 
 from raindrop.formats import payloads
 from raindrop.formats.declared import BodyParser, Declared
-from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.model import UNREADABLE, Message, Request, Response
 from raindrop.formats.parts import MALFORMED, string
 from raindrop.formats.plain import read_plain
 from raindrop.guard import log
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
-from raindrop.tools.model import NO_TOOLS, REDACTED, Tool, ToolList, Unknown
-
-UNREADABLE = Unknown("request.unreadable")
+from raindrop.tools.model import NO_TOOLS, REDACTED, Tool, ToolList
 
 # Gateways take the upstream provider's credentials in the body.
 _SECRET_FIELDS = frozenset(
@@ -93,7 +91,7 @@ class Reader:
             self._skipped("messages")
         return request
 
-    def read_response(self, request: Request, payload: bytes | list[Json], content_type: str = "") -> Response:
+    def read_response(self, request: Request, payload: bytes | list[Json]) -> Response:
         response = Response(complete=False)
         try:
             reply = self.decode(payload)

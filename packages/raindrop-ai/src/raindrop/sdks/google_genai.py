@@ -33,7 +33,7 @@ def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | Non
 
 def _answer(call: ModelCall, response: Any) -> None:
     if isinstance(response.response_stream, list):
-        call.finish(response.response_stream[0].encode(), "application/json")
+        call.finish(response.response_stream[0].encode())
     else:  # any of four HTTP libraries may be beneath, so the tap goes where the SDK has parsed the chunks
         response._raindrop_tap = Tap(call, list)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raindrop.tools.jsonio import Json
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import ToolError
 
 _KEYS = {"tools", "functions", "toolConfig", "parallel_tool_calls", "result", "jsonrpc", "messages", "contents"}
@@ -67,17 +67,13 @@ def _declared_elsewhere(body: Json) -> tuple[str, str] | None:
         return "connectors", "cohere-v1"
     if _field(body, "additionalModelRequestFields", "tools"):
         return "additionalModelRequestFields", "bedrock-converse"
-    for item in _objects(body.get("input")):
+    for item in objects(body.get("input")):
         if item.get("tools") and item.get("type") in ("additional_tools", "tool_search_output", "configuration_update"):
             return item["type"], "openai-responses"
-    for message in _objects(body.get("messages")):
-        for block in _objects(message.get("content")):
+    for message in objects(body.get("messages")):
+        for block in objects(message.get("content")):
             if block.get("type") in ("tool_addition", "tool_removal") or block.get("tool_changes"):
                 return str(block.get("type")), "anthropic"
             for key in block.keys() & {"toolAddition", "toolRemoval"}:
                 return key, "bedrock-converse"
     return None
-
-
-def _objects(value: Any) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

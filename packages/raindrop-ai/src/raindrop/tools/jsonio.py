@@ -47,5 +47,10 @@ def present(**fields: Any) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def objects(value: Any) -> list[Json]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
 def _builtin(value: Any) -> Any:
     return loads(value) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)

@@ -58,8 +58,7 @@ class Exchange:
                     body = body.replace(key.encode(), REDACTED.encode())
             call.sending(body, self.url.raw_path, self.url.host, self.url.explicit_port)
             payload = _plain(self.answer_headers, self.chunks) if self.status else None
-            content_type = self.answer_headers.get("content-type", "")
-            call.finish(payload, content_type, status=self.status, error=error, end_ns=end_ns)
+            call.finish(payload, status=self.status, error=error, end_ns=end_ns)
 
     def _provider(self) -> str:
         """For a host that is not known by name."""

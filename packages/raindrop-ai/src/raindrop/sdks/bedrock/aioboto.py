@@ -27,7 +27,7 @@ def _follow(call: ModelCall, http: Any, events: Any) -> None:
     if hasattr(raw, "aiter_raw"):
         tap_response(call, raw)
         return
-    tap = Tap(call, content_type=http.headers.get("content-type", ""))
+    tap = Tap(call)
     raw.content = _TappedReader(raw.content, tap)
     if events is not None:
         events._event_generator = _until_error(events._event_generator, tap)

@@ -23,7 +23,7 @@ def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 def _follow(call: ModelCall, http: Any, events: Any) -> None:
     """`with body as raw` hands the raw response out, so the tap is in that object and not around it."""
     raw = http.raw
-    raw._raindrop_tap = tap = Tap(call, content_type=http.headers.get("content-type", ""))
+    raw._raindrop_tap = tap = Tap(call)
     raw.__class__ = _tapped(raw.__class__)
     if events is not None:
         events._event_generator = _until_error(events._event_generator, tap)

@@ -67,7 +67,7 @@ class Exchange:
                         call.attributes[name] = int(count)
                 follow(call, http, None)
             else:
-                call.finish(http._content, http.headers.get("content-type", ""))
+                call.finish(http._content)
             return
         call.finish()
 
