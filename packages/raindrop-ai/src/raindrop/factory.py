@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import uuid
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -16,6 +17,7 @@ from raindrop.capture.routing import process
 from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
 from raindrop.export.events import ai_data
+from raindrop.guard import warn_once
 from raindrop.tools.jsonio import Json
 
 T = TypeVar("T")
@@ -26,6 +28,15 @@ _USAGE = {
     "gen_ai.usage.cache_read.input_tokens": "ai.usage.cached_tokens",
     "gen_ai.usage.reasoning.output_tokens": "ai.usage.thoughts_tokens",
 }
+
+_alive: "weakref.WeakValueDictionary[str, RaindropIntegration]" = weakref.WeakValueDictionary()
+
+
+class _OwnBinding(Binding):
+    """A handler that holds its factory's binding is pickled through that factory."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.reporter, "binding")
 
 
 class RaindropIntegration:
@@ -67,7 +78,9 @@ class RaindropIntegration:
             debug_logs=debug,
             **{"auto_instrument": not disable_auto_instrument, **options},
         )
-        self.binding = Binding(self.client.recorder, override, self)
+        self.binding: Binding = _OwnBinding(self.client.recorder, override, self)
+        self._token = uuid.uuid4().hex
+        _alive[self._token] = self
         self.last_event_id: str | None = None
         self._event_id = event_id
         self._identity = association(user_id=user_id, convo_id=convo_id, event=event_name, event_name=event_name)
@@ -128,8 +141,19 @@ class RaindropIntegration:
         """The vendor's factories allow `rd["flush"]`."""
         return getattr(self, name)
 
-    def __deepcopy__(self, memo: object) -> "RaindropIntegration":
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles hold a reference, and never a key, a destination or the user's functions."""
+        recorder = self.binding.recorder
+        withholds = bool(recorder.privacy != Privacy() or recorder.edit or self.binding.override)
+        return _unpickle, (type(self), self._token, withholds)
+
+
+def _unpickle(kind: type[RaindropIntegration], token: str, withholds: bool) -> RaindropIntegration:
+    """The original or, in another process, a stand-in that keeps any content that needed care from `init`."""
+    if original := _alive.get(token):
+        return original
+    warn_once("unpickled", "raindrop: a handler from another process has no destination; call raindrop.init() here")
+    return kind(client=Raindrop(tracing_enabled=False, auto_instrument=False, capture_content=not withholds))
 
 
 class FrameworkIntegration(RaindropIntegration):
