@@ -40,7 +40,7 @@ Instruments = enum.StrEnum("Instruments", _INSTRUMENTS)  # type: ignore[misc]
 
 @dataclass(kw_only=True)
 class Options:
-    """docs/configuration.md describes each."""
+    """docs/python.md describes each."""
 
     api_key: str | None = None
     endpoint: str | None = None

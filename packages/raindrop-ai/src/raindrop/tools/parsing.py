@@ -84,18 +84,15 @@ def _plain(value: Any) -> Any:
     except TypeError:
         text = dumps(msgspec.to_builtins(value, enc_hook=_builtin))
     copy = loads(text)
-    if text.count("{") + text.count("[") > MAX_DEPTH:
-        level = [copy]
-        for _ in range(MAX_DEPTH):
-            inside = (item for each in level if isinstance(each, dict | list) for item in _members(each))
-            level = [item for item in inside if isinstance(item, dict | list)]
-        if level:
-            raise RecursionError
+    if text.count("{") + text.count("[") > MAX_DEPTH and _depth(copy) > MAX_DEPTH:
+        raise RecursionError
     return copy
 
 
-def _members(value: Json | list[Any]) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _builtin(value: Any) -> Any:
