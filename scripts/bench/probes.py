@@ -45,19 +45,19 @@ async def idle():
 
     passed, found, patch = [], {}, plugins.patch
 
-    def spy(owner, name, wrapper):
+    def spy(owner, name, wrapper, when):
         def note(wrapped, instance, args, kwargs):
-            passed.append((wrapper, instance, args, kwargs))
-            return wrapper(wrapped, instance, args, kwargs)
+            passed.append((wrapper, when, instance, args, kwargs))
+            return wrapper(wrapped, instance, args, kwargs) if when is None or when() else wrapped(*args, **kwargs)
 
         patch(owner, name, note)
 
     def empty(wrapped, instance, args, kwargs):
         return wrapped(*args, **kwargs)
 
-    def ratio(wrapper, instance, args, kwargs):
+    def ratio(wrapper, when, instance, args, kwargs):
         stubs = [type("Stub", (), {"method": lambda *args, **kwargs: None}) for _ in range(3)]
-        patch(stubs[0], "method", wrapper)
+        patch(stubs[0], "method", wrapper, when)
         wrapt.wrap_function_wrapper(stubs[1], "method", empty)
         names = {"instance": instance, "args": args, "kwargs": kwargs}
         call = "bind(instance, type(instance))(*args, **kwargs)"

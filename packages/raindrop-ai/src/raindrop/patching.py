@@ -36,8 +36,8 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
     __bound_function_wrapper__ = _Bound
 
 
-def patch(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    wrapt.wrap_object(owner, name, Patched, (wrapper,))
+def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[], object] | None = None) -> None:
+    wrapt.wrap_object(owner, name, Patched, (wrapper, when))
 
 
 def patch_once(owner: type, name: str, wrapper: Callable[..., Any]) -> None:

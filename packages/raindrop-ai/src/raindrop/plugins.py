@@ -34,6 +34,7 @@ class Seam:
     name: str
     wrapper: Callable[..., Any]
     since: str = ""  # the name is expected from this version on, and not missed before it
+    when: Callable[[], object] | None = None  # while this is false, calls skip the wrapper at almost no cost
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,7 +144,7 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
         heirs: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
         heirs = [heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original]
         for each in (owner, *heirs):
-            patch(each, name, seam.wrapper)
+            patch(each, name, seam.wrapper, seam.when)
     except Exception:
         if _expected(integration, seam):
             _warn_missing(integration, f"{seam.module}.{seam.name}")

@@ -1,5 +1,6 @@
 """One model call, from the body that is about to be sent to its span."""
 
+import functools
 from time import time_ns
 from typing import Any
 
@@ -27,13 +28,20 @@ def may_capture(client: object) -> bool:
 
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """Start the span of a call that `client` is making now; None if nobody captures it."""
-    with contained("starting a model span"):
-        frame, binding = frames.current(), bound.get(id(client))
-        owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
-        if route := route_for(integration, owners):
-            frames.claim(frame)
-            return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
-    return None
+    frame, binding = frames.CURRENT.get() and frames.current(), bound.get(id(client))
+    owners = frame.owners if frame else ()
+    if (route := route_for(integration, frames.with_owner(owners, binding.recorder) if binding else owners)) is None:
+        return None
+    if frame:
+        frames.claim(frame)
+    return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
+
+
+@functools.lru_cache(maxsize=256)
+def _endpoint(path: str, host: str | None, port: int | None, provider: str) -> Json:
+    provider = provider_for(host, port, provider) if host else provider
+    found = {names.PROVIDER: provider, names.SERVER_ADDRESS: host, "server.port": port}
+    return {names.URL_PATH: path, **{name: value for name, value in found.items() if value}}
 
 
 class ModelCall:
@@ -49,37 +57,28 @@ class ModelCall:
         binding: Binding | None = None,
         start_ns: int | None = None,
     ) -> None:
-        self.format, self.request = wire_format, _UNREAD
-        self.privacy = route.privacy.now()
-        self.override = frames.override_for(frame, binding)
+        self.format, self.request, self.privacy = wire_format, _UNREAD, route.privacy.now()
+        self.override = frames.override_for(frame, binding) if frame or binding else None
         self._body: bytes | None = None
         self._unfinished = [True]  # popping it is atomic
-        self._summary = frame.summary if frame else None
-        self._frame = frame
-        self._reporter = None
-        self._identity = frame.identity if frame else {}
+        self._frame, self._reporter = frame, None
+        self._summary, self._identity, parent = (
+            (frame.summary, frame.identity, frame.span) if frame else (None, {}, None)
+        )
         if binding and binding.reporter and names.EVENT_ID not in self._identity:
             self._reporter, self._summary = binding.reporter, Summary()
             self._identity = {**binding.reporter.identity(), **self._identity}
 
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
-        if wire_format:
-            self.attributes[names.FORMAT] = wire_format.name
-        parent = frame.span if frame else None
-        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
+        self.span = Span(route, operation, parent, self.attributes, True, start_ns)
         for adoption in self.span.adoptions:
             adoption.expect(self._tools)
 
     def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
         """The body of an attempt. A retry may call this again; the last one counts."""
         with contained("reading a request"):
-            self.attributes[names.URL_PATH] = path
-            if host:
-                self.attributes[names.SERVER_ADDRESS] = host
-                self.attributes[names.PROVIDER] = provider_for(host, port, self.attributes[names.PROVIDER])
-            if port:
-                self.attributes["server.port"] = port
+            self.attributes |= _endpoint(path, host, port, self.attributes[names.PROVIDER])
             if self.format and body != self._body:
                 self._body, self.request = body, _UNREAD
                 self.request = self.format.read_request(body, path)
@@ -118,29 +117,26 @@ class ModelCall:
         deferred.run(self._record, response, error, end_ns or time_ns())
 
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
+        attributes, privacy, route = self.attributes, self.privacy, self.span.route
         tools = body = failure = None
-        with contained("recording tools"):
-            about_tools, tools = self._tools(response)
-            self.attributes.update(about_tools)
         with contained("recording a call"):
+            about_tools, tools = self._tools(response)
+            attributes |= about_tools
             self._record_exchange(response)
-            redacted = self.format.redact(self.request, self._body) if self.format and self._body else None
-            # A provider's error may quote the request, and with it a credential or a list that was replaced.
-            failure = self._record_outcome(response, error, quotable=redacted is self._body and not self.override)
-            privacy, route = self.privacy, self.span.route
+            if response.error or isinstance(error, Exception):
+                failure = self._record_failure(response, error)
+            else:
+                attributes[names.OUTCOME] = "complete" if response.complete else "cancelled" if error else "incomplete"
             if route.wants_body and privacy.tools and privacy.messages and not privacy.edits and not self.override:
-                body = redacted
+                body = self._redacted_body()
                 if body and route.body_everywhere:
-                    self.attributes[names.BODY] = body.decode(errors="replace")
-        if self.span.route.conventions:
+                    attributes[names.BODY] = body.decode(errors="replace")
+        if route.conventions:
             with contained("writing conventions"):
                 from raindrop.capture.conventions import conventional
 
-                self.span.attributes = {
-                    **conventional(self.span.route.conventions, self.attributes, tools),
-                    **self.attributes,
-                }
-        self.span.end(tools=tools, body=body, error=failure, end_ns=end_ns)
+                self.span.attributes = {**conventional(route.conventions, attributes, tools), **attributes}
+        self.span.end(end_ns, failure, tools, body)
         if self._summary:
             with contained("reporting a call"):
                 self._summarise(self._summary, response)
@@ -155,29 +151,33 @@ class ModelCall:
 
     def _record_exchange(self, response: Response) -> None:
         attributes, request, privacy = self.attributes, self.request, self.privacy
-        if withheld := privacy.withheld:
-            attributes[names.WITHHELD] = withheld
-        attributes.update(request.parameters)
-        attributes.update(response.usage)
-        if model := request.model or response.model:
-            attributes[names.REQUEST_MODEL] = encodable(model)
-            self.span.name += " " + model
+        attributes |= request.parameters
+        attributes |= response.usage
+        for name, text in (
+            (names.FORMAT, self.format and self.format.name),
+            (names.REQUEST_MODEL, request.model or response.model),
+            (names.RESPONSE_MODEL, response.model),
+            (names.RESPONSE_ID, response.id),
+        ):
+            if text:
+                attributes[name] = text if text.isascii() else encodable(text)
+        if names.REQUEST_MODEL in attributes:
+            self.span.name += " " + attributes[names.REQUEST_MODEL]
         if request.stream:
             attributes["gen_ai.request.stream"] = True
-        if response.model:
-            attributes[names.RESPONSE_MODEL] = encodable(response.model)
-        if response.id:
-            attributes[names.RESPONSE_ID] = encodable(response.id)
-        if reasons := [encodable(reason) for message in response.messages if (reason := message.get("finish_reason"))]:
+        reasons, called = endings(response.messages)
+        if reasons:
             attributes[names.FINISH_REASONS] = tuple(reasons)
-        if (privacy.tools or privacy.messages) and (called := called_names(response.messages)):
+        if called and (privacy.tools or privacy.messages):
             attributes[names.TOOLS_CALLED] = tuple(called)
+        if not (privacy.tools and privacy.messages):
+            attributes[names.WITHHELD] = privacy.withheld
         if not privacy.messages:
             attributes.pop(names.STOP_SEQUENCES, None)
             return
         if (self.override or not privacy.tools) and self._prompt_declares_tools():
             request.system, request.messages = [], []  # prose has no part that could be cut out
-            attributes[names.WITHHELD] = withheld or "messages"
+            attributes.setdefault(names.WITHHELD, "messages")
         for name, messages in (
             (names.SYSTEM, request.system),
             (names.INPUT_MESSAGES, request.messages),
@@ -190,20 +190,20 @@ class ModelCall:
         in_prompt = self._frame and self._frame.in_prompt
         return bool(in_prompt and self.request.tools == NO_TOOLS and in_prompt())
 
-    def _record_outcome(self, response: Response, error: BaseException | None, *, quotable: bool) -> str | None:
-        """Returns the description of an error status, if the call failed."""
-        if isinstance(error, Exception):
-            kind, message = type(error).__name__, response.error[1] if response.error else error
-        elif response.error:
-            kind, message = response.error
-        else:
-            self.attributes[names.OUTCOME] = "complete" if response.complete else "cancelled" if error else "incomplete"
-            return None
-        self.attributes[names.OUTCOME] = "failed"
-        self.attributes[names.ERROR_TYPE] = kind = encodable(kind)
-        for frame in self._frame.chain() if self._frame and not quotable else ():
+    def _redacted_body(self) -> bytes | None:
+        return self.format.redact(self.request, self._body) if self.format and self._body else self._body
+
+    def _record_failure(self, response: Response, error: BaseException | None) -> str:
+        """Returns the description of the error status."""
+        kind, message = response.error or ("", error)
+        kind = encodable(type(error).__name__ if isinstance(error, Exception) else kind)
+        self.attributes |= {names.OUTCOME: "failed", names.ERROR_TYPE: kind}
+        # A provider's error may quote the request, and with it a credential or a list that was replaced.
+        if self._redacted_body() is self._body and not self.override:
+            return self.privacy.error_text(message) or kind
+        for frame in self._frame.chain() if self._frame else ():
             frame.quotable = False  # the same exception may end each of them
-        return (quotable and self.privacy.error_text(message)) or kind
+        return kind
 
     def _summarise(self, summary: Summary, response: Response) -> None:
         summary.model = response.model or self.request.model or summary.model
@@ -219,13 +219,16 @@ class ModelCall:
             self._reporter.report(self._identity, summary, self.privacy)
 
 
-def called_names(messages: list[Message]) -> list[str]:
-    return [
-        encodable(part["name"])
-        for message in messages
-        for part in message["parts"]
-        if part["type"] in ("tool_call", "server_tool_call") and part.get("name")
-    ]
+def endings(answers: list[Message]) -> tuple[list[str], list[str]]:
+    """Why each answer finished, and the names of the tools that they call."""
+    reasons, called = [], []
+    for answer in answers:
+        if reason := answer.get("finish_reason"):
+            reasons.append(encodable(str(reason)))
+        for part in answer["parts"]:
+            if part["type"] in ("tool_call", "server_tool_call") and part.get("name"):
+                called.append(encodable(part["name"]))
+    return reasons, called
 
 
 def _text(messages: list[Message]) -> str | None:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import context, trace
+from opentelemetry import context
 from opentelemetry.sdk.trace import SpanProcessor
 
 from raindrop.capture import attributes as names
@@ -68,11 +68,10 @@ class Neighbours(SpanProcessor):
         self._shared = shared
         self._held: dict[Adoption, None] = {}  # waiting for a span that starts late
 
-    def adopt(self) -> Adoption | None:
-        """Called as a model call starts: is its span somebody else's?"""
+    def adopt(self, span: Any) -> Adoption | None:
+        """Called as a model call starts inside `span`: is the call's span somebody else's?"""
         if self._held:
             self.release(older_than=_LATE_SECONDS)
-        span: Any = trace.get_current_span()
         if span.is_recording() and self._is_neighbour(span) and mirror.is_model_span(span._attributes, starting=True):
             earlier: Adoption | None = getattr(span, "_raindrop_adoption", None)
             if earlier and not earlier.record:
@@ -94,7 +93,7 @@ class Neighbours(SpanProcessor):
                 adoption.release()
 
     def on_start(self, span: Any, parent_context: object = None) -> None:
-        if frame := frames.current():  # it may be closed by the time that the span ends
+        if frame := frames.CURRENT.get() and frames.current():  # it may be closed by the time that the span ends
             span._raindrop_scope = (frame.owners, frames.override_for(frame))
         if self._held and span.name == _LATE_SPAN and (adoption := _awaited.get()) in self._held and adoption:
             self._held.pop(adoption, None)
@@ -105,7 +104,7 @@ class Neighbours(SpanProcessor):
         return True  # in older SDKs the base returns None, on which the provider skips the processors after us
 
     def _on_ending(self, span: Any) -> None:
-        if span.instrumentation_scope.name != "raindrop":
+        if span._instrumentation_scope._name != "raindrop":
             with contained("mirroring"):
                 self._add_tools(span)
 

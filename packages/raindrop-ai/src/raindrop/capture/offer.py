@@ -23,7 +23,7 @@ def describe_tools(
         offered, capture, source = override.tools, "override", override.source
     if choice and (not override or _names_only(choice, offered)):
         attributes[names.TOOL_CHOICE] = choice.to_json()
-    if isinstance(offered, ToolList):
+    if privacy.scrubs and isinstance(offered, ToolList):
         offered = privacy.tool_list(offered)
     if isinstance(offered, Unknown):
         attributes[names.TOOLS_UNKNOWN] = offered.reason

@@ -64,13 +64,13 @@ class Privacy(msgspec.Struct, frozen=True):
 
     def messages_json(self, messages: list[Json]) -> str | None:
         """Messages or parts as an attribute. Roles, ids and tool names are structure, not text."""
+        if not (self.scrubs or self.max_chars):
+            return dumps(messages)
         with contained("messages"):
-            return dumps([self._edit_message(message) for message in messages] if self.edits else messages)
+            return dumps([self._edit_message(message) for message in messages])
         return None
 
     def tool_list(self, tools: ToolList) -> Offered:
-        if not self.scrubs:
-            return tools
         edit = Privacy(scrubs=self.scrubs)._edit
         with contained("scrub"):
             return ToolList(

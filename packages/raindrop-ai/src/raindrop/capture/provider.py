@@ -11,6 +11,7 @@ from raindrop.capture.record import SpanRecord
 from raindrop.guard import warn_once
 from raindrop.tools.model import ToolList
 
+_KINDS = (trace.SpanKind.INTERNAL, trace.SpanKind.CLIENT)
 _JSON = frozenset(
     {names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.BODY, names.ENTITY_INPUT, names.ENTITY_OUTPUT}
 )
@@ -27,20 +28,31 @@ class SharedProvider:
             self.neighbours = Neighbours(self)
             provider.add_span_processor(self.neighbours)
 
-    def start(self, name: str, parent: trace.Span | None, *, client: bool, start_ns: int) -> trace.Span:
-        """`parent` is the enclosing span of ours, if any; a span that the application opened inside it is nearer."""
+    def start(
+        self, name: str, parent: trace.Span | None, around: trace.Span, client: bool, start_ns: int
+    ) -> trace.Span:
+        """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
         scope = None
-        if parent is not None and not _opened_inside(trace.get_current_span(), parent):
+        if parent is not None and parent is not around and not _opened_inside(around, parent):
             scope = trace.set_span_in_context(parent, context.get_current())
-        kind = trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL
-        return self._tracer.start_span(name, scope, kind, start_time=start_ns)
+        return self._tracer.start_span(name, scope, _KINDS[client], start_time=start_ns)
 
-    def end(self, span: trace.Span, record: SpanRecord) -> None:
-        if span.is_recording():
+    def end(self, span: Any, record: SpanRecord) -> None:
+        attributes, stored = record.attributes, getattr(span, "_attributes", None)
+        if stored is None or not hasattr(stored, "_dict"):  # not the SDK's span, or not sampled
             span.update_name(record.name)
-            _write(span, record)
-            if record.error is not None:
-                span.set_status(trace.StatusCode.ERROR, record.error)
+            span.set_attributes({**attributes, **tool_attributes(attributes, record.tools)})
+        else:
+            span._name, held = record.name, stored._dict
+            fits = stored.maxlen is None or len(attributes) + len(held) < stored.maxlen
+            if fits and stored.max_value_len is None:
+                held |= attributes  # our values are valid as they are, and checking them is half a span's cost
+                if record.tools is not None:
+                    held[names.TOOLS] = record.tools.documents
+            else:
+                _write_within_limits(span, record, fits)
+        if record.error is not None:
+            span.set_status(trace.StatusCode.ERROR, record.error)
         span.end(record.end_ns)
 
     def emit(self, record: SpanRecord, scope: context.Context) -> None:
@@ -81,26 +93,14 @@ def write_whole(span: Any, attributes: Mapping[str, Any]) -> None:
     stored._dict.update(attributes)
 
 
-def _write(span: Any, record: SpanRecord) -> None:
+def _write_within_limits(span: Any, record: SpanRecord, fits: bool) -> None:
     attributes = record.attributes
-    stored = getattr(span, "_attributes", None)
-    if not hasattr(stored, "_dict"):  # not the SDK's span
-        span.set_attributes({**attributes, **tool_attributes(attributes, record.tools)})
-        return
-    assert stored is not None
-    room = len(attributes) if stored.maxlen is None else stored.maxlen - len(stored) - 1
-    if stored.max_value_len is None and len(attributes) <= room:
-        stored._dict.update(attributes)  # our values are valid as they are, and checking them is half a span's cost
-        if record.tools is not None:
-            stored._dict[names.TOOLS] = record.tools.documents
-        return
-
     about_tools = tool_attributes(attributes, record.tools)
     rest = {name: value for name, value in attributes.items() if name not in about_tools}
-    limit = stored.max_value_len
+    limit = span._attributes.max_value_len
     shed = {name for name, value in rest.items() if limit is not None and _is_json(name) and len(value) > limit}
     indexed = {name for name in rest if name.startswith("llm.tools.")}
-    if shed & indexed or len(attributes) > room:  # part of a list would read as the whole of a shorter one
+    if shed & indexed or not fits:  # part of a list would read as the whole of a shorter one
         shed |= indexed
     if shed:
         about_tools[names.SHED] = tuple(sorted({"llm.tools" if name in indexed else name for name in shed}))

@@ -77,7 +77,7 @@ def route_for(integration: str, owners: tuple[Recorder, ...]) -> Route | None:
     """The route of a span that `owners` asked for, nearest last; None if it would go nowhere."""
     if not owners and not process.listening:
         return None
-    return _route(integration, owners, trace.get_tracer_provider())
+    return _route(integration, owners, trace._TRACER_PROVIDER)  # its getter reads the environment on every call
 
 
 def global_provider() -> trace.TracerProvider | None:

@@ -68,10 +68,10 @@ class Scope(Frame):
         self._unfinished = [True]
         with contained("starting a span"):
             if name is not None and (route := route_for(integration, self.owners)):
-                self.privacy = route.privacy.now()
-                self.attributes.update({names.SPAN_KIND: kind, names.ENTITY_NAME: encodable(name)})
+                self.privacy, name = route.privacy.now(), encodable(name)
+                self.attributes.update({names.SPAN_KIND: kind, names.ENTITY_NAME: name})
                 if kind == "tool":
-                    self.attributes.update({names.OPERATION: "execute_tool", "gen_ai.tool.name": encodable(name)})
+                    self.attributes.update({names.OPERATION: "execute_tool", "gen_ai.tool.name": name})
                 self.span = self.own_span = Span(route, f"{name}.{kind}", self.span, self.attributes, start_ns=start_ns)
                 self.record(names.ENTITY_INPUT, input)
 
@@ -112,7 +112,7 @@ class Scope(Frame):
             self.attributes[names.OUTCOME] = "cancelled"
         if self.own_span:
             self.attributes.update(self.identity)
-            self.own_span.end(error=failure, end_ns=end_ns)
+            self.own_span.end(end_ns, failure)
         if self.reporter and self.summary:
             self.summary.error_type = kind
             structured = self.attributes.get(names.ENTITY_OUTPUT)  # an answer given through a tool has no text

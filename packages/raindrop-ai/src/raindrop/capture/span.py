@@ -11,7 +11,6 @@ from raindrop.capture.provider import SharedProvider
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Route
 from raindrop.guard import contained
-from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
@@ -24,18 +23,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Span:
-    __slots__ = (
-        "adoptions",
-        "attributes",
-        "client",
-        "live",
-        "name",
-        "parent_id",
-        "route",
-        "span_id",
-        "start_ns",
-        "trace_id",
-    )
+    adoptions: "tuple[Adoption, ...]" = ()
 
     def __init__(
         self,
@@ -43,50 +31,38 @@ class Span:
         name: str,
         parent: "Span | None",
         attributes: dict[str, Any],
-        *,
         client: bool = False,
         start_ns: int | None = None,
     ) -> None:
         self.route, self.name, self.attributes, self.client = route, name, attributes, client
         self.start_ns = start_ns or time_ns()
-        self.trace_id: int
-        self.parent_id: int | None
-        if parent is not None:
-            self.trace_id, self.parent_id = parent.trace_id, parent.span_id
-        else:
-            outer = trace.get_current_span().get_span_context()
-            self.trace_id, self.parent_id = outer.trace_id or _ids.getrandbits(128), outer.span_id or None
-        self.span_id: int = _ids.getrandbits(64)
-
+        around = trace.get_current_span()
+        # A span context is a tuple that begins with these two.
+        self.trace_id, parent_id = (parent.trace_id, parent.span_id) if parent else around.get_span_context()[:2]
+        self.parent_id: int | None = parent_id or None
+        self.span_id = 0
         self.live: dict[SharedProvider, trace.Span] = {}
-        self.adoptions: list[Adoption] = []
         for provider in route.providers:
             with contained("the application's tracer provider"):
-                if client and provider.neighbours and (adoption := provider.neighbours.adopt()):
-                    self.adoptions.append(adoption)
+                if client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
+                    self.adoptions += (adoption,)
                     continue
                 above = parent.live.get(provider) if parent else None
-                self.live[provider] = live = provider.start(name, above, client=client, start_ns=self.start_ns)
-                ids = live.get_span_context()
-                if len(self.live) == 1 and ids.is_valid and ids.span_id != self.parent_id:
-                    self.span_id = ids.span_id
-                    self.trace_id = self.trace_id if parent else ids.trace_id
+                self.live[provider] = live = provider.start(name, above, around, client, self.start_ns)
+                trace_id, span_id = live.get_span_context()[:2]
+                if not self.span_id and span_id != parent_id:  # a provider that is switched off makes no ids
+                    self.trace_id, self.span_id = self.trace_id if parent else trace_id, span_id
+        self.trace_id = self.trace_id or _ids.getrandbits(128)
+        self.span_id = self.span_id or _ids.getrandbits(64)
 
-    def end(
-        self,
-        *,
-        tools: ToolList | None = None,
-        body: bytes | None = None,
-        error: str | None = None,
-        end_ns: int | None = None,
-    ) -> None:
+    def end(self, end_ns: int, error: str | None, tools: ToolList | None = None, body: bytes | None = None) -> None:
         record = SpanRecord(
-            name=encodable(self.name),
+            name=self.name,
             trace_id=self.trace_id,
             span_id=self.span_id,
             parent_id=self.parent_id,
             start_ns=self.start_ns,
-            end_ns=end_ns or time_ns(),
+            end_ns=end_ns,
             attributes=self.attributes,
             tools=tools,
             body=body,

@@ -86,10 +86,8 @@ class Anthropic(Reader):
                 [block["tool"]["definition"]] = self.dialect.redact([block["tool"]["definition"]])
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
-        messages: list[Message] = []
-        for message in fields["messages"]:
-            parts.add_turn(messages, message["role"], _read_content(message.get("content")))
-        return _read_content(fields.get("system")), messages
+        messages = parts.turns(fields["messages"], lambda message: _read_content(message.get("content")))
+        return _read_content(fields["system"]) if "system" in fields else [], messages
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         blocks: dict[int, Json] = reply.setdefault("streamed", {})

@@ -63,10 +63,8 @@ class BedrockConverse(BedrockReader):
             reader.redact_others(native)
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
-        messages: list[Message] = []
-        for message in fields.get("messages") or ():
-            parts.add_turn(messages, message["role"], _read_content(message.get("content")))
-        return _read_content(fields.get("system")), messages
+        messages = parts.turns(fields.get("messages") or (), lambda message: _read_content(message.get("content")))
+        return _read_content(fields["system"]) if "system" in fields else [], messages
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         blocks: dict[tuple[int, str], Json] = reply.setdefault("streamed", {})
@@ -118,8 +116,6 @@ def _add_delta(block: Json, kind: str, delta: Any) -> None:
 def _read_content(content: Any) -> list[Json]:
     if type(content) is not list:
         return parts.text(content)
-    if len(content) == 1 and len(content[0]) == 1 and "text" in content[0]:  # most turns
-        return parts.text(content[0]["text"])
     found = []
     for kind, value in (member for block in content for member in block.items()):
         if kind == "text":

@@ -86,16 +86,7 @@ class OpenAIChat(Reader):
                 )
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
-        messages: list[Message] = []
-        for message in fields["messages"]:
-            role = message["role"]
-            if role in ("tool", "function"):
-                result = parts.outcome(read_content(message.get("content")))
-                found = [parts.tool_result(message.get("tool_call_id"), result, message.get("name"))]
-            else:
-                found = read_message(message)
-            parts.add_turn(messages, role, found)
-        return [], messages
+        return [], parts.turns(fields["messages"], _read_turn)
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         choices: dict[int, Json] = reply.setdefault("streamed", {})
@@ -185,12 +176,17 @@ def _add_call(choice: Json, fragment: Json) -> None:
         grow(function, key, given.get(key))
 
 
+def _read_turn(message: Json) -> list[Json]:
+    if message["role"] not in ("tool", "function"):
+        return read_message(message)
+    result = parts.outcome(read_content(message.get("content")))
+    return [parts.tool_result(message.get("tool_call_id"), result, message.get("name"))]
+
+
 def read_message(message: Json) -> list[Json]:
     """The parts of a message that is no tool result. Cohere and Ollama write theirs nearly the same way."""
-    found = read_content(message.get("content"))
-    if len(message) == 2 and "content" in message and "role" in message:
-        return found
     get = message.get
+    found = read_content(content) if type(content := get("content")) is list else parts.text(content)
     thought = get("reasoning_content") or get("reasoning") or get("thinking") or get("tool_plan")
     if thought or get("reasoning_details"):
         found = parts.reasoning(thought, parts.state(NAME, message, "reasoning_details")) + found

@@ -1,6 +1,6 @@
 """The pieces of a neutral message, and of usage. Each checks its types, since the wire may hold anything."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from raindrop.formats.model import Message
@@ -121,6 +121,20 @@ def other(wire: Json, *declarations: str) -> Json:
     kept = {key: value for key, value in wire.items() if key not in ("tools", "cache_control", *declarations)}
     kind = string(wire.get("type"))
     return {**kept, "type": kind if kind and kind not in ("text", "tool_call", "server_tool_call") else "unknown"}
+
+
+def turns(given: Any, read: Callable[[Json], list[Json]]) -> list[Message]:
+    """A conversation whose messages have `role` and `content`. `read` gives the parts of any but plain text."""
+    messages: list[Message] = []
+    for message in given:
+        role, content = message["role"], message.get("content")
+        if type(content) is list and len(content) == 1 and type(block := content[0]) is dict and len(block) == 1:
+            content = block.get("text")
+        if content and type(content) is str and len(message) == 2 and role in ("user", "assistant"):  # most are
+            messages.append({"role": role, "parts": [{"type": "text", "content": content}]})
+        else:
+            add_turn(messages, role, read(message))
+    return messages
 
 
 def add_turn(messages: list[Message], role: str, parts: Iterable[Json], *, merge: bool = False) -> None:

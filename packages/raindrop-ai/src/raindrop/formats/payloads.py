@@ -28,7 +28,7 @@ def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | l
     """The payload's own first byte says what it is: gateways and mocks mislabel content types."""
     found: Any = payload
     if not isinstance(payload, list):
-        opening = _OPENING(payload)[1]  # type: ignore[index]
+        opening = b"{" if payload.startswith(b"{") else _OPENING(payload)[1]  # type: ignore[index]
         if opening in (b"{", b"["):
             try:
                 found = loads(payload)

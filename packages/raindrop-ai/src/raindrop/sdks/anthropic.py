@@ -4,13 +4,14 @@ from typing import Any
 
 from opentelemetry import trace
 
+from raindrop.capture.call import may_capture
 from raindrop.capture.routing import global_provider
 from raindrop.capture.taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import stainless
-from raindrop.sdks.stainless import Exchange
+from raindrop.sdks.stainless import EXCHANGE, Exchange
 
 
 class _Attempt(Exchange):
@@ -23,7 +24,7 @@ class _Attempt(Exchange):
 
     def __init__(self, client: Any, wire_format: Format) -> None:
         super().__init__("anthropic", client, wire_format)
-        self.outer = stainless.active(client)
+        self.outer = outer if (outer := EXCHANGE.get()) and outer.client is client else None
         self.sent: object = None
         self.refusal: Any = None
         self.error: BaseException | None = None
@@ -59,8 +60,8 @@ class _Attempt(Exchange):
 
 
 def _attempt_for(client: Any, args: Any, kwargs: Any) -> _Attempt | None:
-    if getattr(client, "_middleware", None):
-        wire_format = stainless.model_route(client, args[0] if args else kwargs.get("options"))
+    if getattr(client, "_middleware", None) and may_capture(client):
+        wire_format = stainless.model_route(args[0] if args else kwargs.get("options"))
         return _Attempt(client, wire_format) if wire_format else None
     return None
 
@@ -84,12 +85,11 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
     The SDK is handed our span's ids and nothing to write on, so it goes on sending `traceparent`.
     """
-    if (exchange := stainless.EXCHANGE.get()) is None:
-        return wrapped(*args, **kwargs)
     with contained("the anthropic SDK's own span"):
+        exchange: Any = EXCHANGE.get()
         options = args[2] if len(args) > 2 else kwargs["options"]
         theirs = exchange.client.open_telemetry.get("tracer_provider") or global_provider()
-        if theirs and stainless.model_route(exchange.client, options) and (call := exchange.begin()):
+        if theirs and stainless.model_route(options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
                     live = call.span.live.get(shared) or trace.get_current_span()  # or a third instrumentation's
@@ -106,7 +106,7 @@ INTEGRATION = Integration(
         *stainless.seams("anthropic"),
         Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, since="2.25"),
         Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, since="2.25"),
-        Seam("anthropic._base_client", "start_api_call_span", _on_native_span, since="2.25"),
+        Seam("anthropic._base_client", "start_api_call_span", _on_native_span, since="2.25", when=EXCHANGE.get),
     ],
     senders=stainless.senders("anthropic"),
 )

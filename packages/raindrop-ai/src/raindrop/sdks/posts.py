@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
+from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.tools.jsonio import encode
 
@@ -23,8 +24,8 @@ def begin_post(integration: str, client: object, url: object, body: Any, provide
     """Start a call if `url` is a model's. `body` is bytes, text, or the data that the SDK will serialise."""
     if not may_capture(client):
         return None
-    path, host, port = locate(str(url))
-    if not (wire_format := format_for(path)):
+    wire_format, path, host, port = locate(str(url))
+    if wire_format is None:
         return None
     family = wire_format.name.partition("-")[0]
     if call := begin_call(integration, client, wire_format, provider or _PROVIDERS.get(family, family)):
@@ -34,10 +35,10 @@ def begin_post(integration: str, client: object, url: object, body: Any, provide
 
 
 @functools.lru_cache(maxsize=256)
-def locate(url: str) -> tuple[str, str | None, int | None]:
-    """The path, host and port."""
-    address = urlsplit(url)
-    return address.path, address.hostname, address.port
+def locate(url: object) -> tuple[Format | None, str, str | None, int | None]:
+    """The format, if a POST there runs a model; the path, the host and the port."""
+    address = urlsplit(str(url))
+    return format_for(address.path), address.path, address.hostname, address.port
 
 
 def as_bytes(body: Any) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any
 import wrapt
 
 from raindrop.capture import bindings
-from raindrop.capture.attributes import CACHE_HIT, FORMAT, URL_PATH
+from raindrop.capture.attributes import CACHE_HIT, URL_PATH
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
@@ -67,56 +67,42 @@ class Exchange:
         return self.call
 
     def sending(self, request: Any) -> None:
-        url = request.url
-        path = url.raw_path.partition(b"?")[0].decode()
-        if (wire_format := format_for(path)) and (call := self.begin()):
-            if wire_format is not call.format:  # Bedrock's client turns Messages into InvokeModel
-                call.format, call.attributes[FORMAT] = wire_format, wire_format.name
-            call.sending(request.content, path, url.host, url.port)
+        wire_format, path, host, port = posts.locate(request.url._uri_reference)
+        if wire_format and (call := self.begin()):
+            call.format = wire_format  # Bedrock's client turns Messages into InvokeModel
+            call.sending(request._content, path, host, port)
 
     def received(self, response: Any) -> None:
-        if self.call and response.is_success:
-            call, self.call = self.call, None
+        if (call := self.call) and response.status_code < 300:
+            self.call = None
             tap_response(call, response)
 
 
-def model_route(client: Any, options: Any) -> Format | None:
-    """The format of a model request that somebody may want."""
-    if may_capture(client):
-        with contained("routing a request"):
-            return format_for(options.url) if options.method.lower() == "post" else None
+def model_route(options: Any) -> Format | None:
+    with contained("routing a request"):
+        return format_for(options.url) if options.method.lower() == "post" else None
     return None
 
 
-def exchange_for(sdk: str, client: Any, options: Any) -> Exchange | None:
-    wire_format = model_route(client, options)
-    return Exchange(sdk, client, wire_format) if wire_format else None
-
-
-def active(client: Any) -> Exchange | None:
-    exchange = EXCHANGE.get()
-    return exchange if exchange is not None and exchange.client is client else None
-
-
 def seams(sdk: str) -> list[Seam]:
-    def on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        exchange = exchange_for(sdk, instance, args[1] if len(args) > 1 else kwargs.get("options"))
-        if exchange is None:
-            return wrapped(*args, **kwargs)
-        with exchange:
-            return wrapped(*args, **kwargs)
+    def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
+            with Exchange(sdk, client, wire_format):
+                return wrapped(*args, **kwargs)
+        return wrapped(*args, **kwargs)
 
-    def on_async_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        exchange = exchange_for(sdk, instance, args[1] if len(args) > 1 else kwargs.get("options"))
-        return wrapped(*args, **kwargs) if exchange is None else _within(exchange, wrapped, args, kwargs)
+    def on_async_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
+            return _within(Exchange(sdk, client, wire_format), wrapped, args, kwargs)
+        return wrapped(*args, **kwargs)
 
     module = f"{sdk}._base_client"
     return [
         Seam(module, "SyncAPIClient.request", on_request),
         Seam(module, "AsyncAPIClient.request", on_async_request),
-        Seam(module, "BaseClient._build_request", _on_build),
-        Seam(module, "SyncAPIClient._process_response", _on_response),
-        Seam(module, "AsyncAPIClient._process_response", _on_response),
+        Seam(module, "BaseClient._build_request", _on_build, when=EXCHANGE.get),
+        Seam(module, "SyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
+        Seam(module, "AsyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
     ]
 
 
@@ -125,16 +111,16 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
         return await wrapped(*args, **kwargs)
 
 
-def _on_build(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
-    if exchange := active(instance):
+    if (exchange := EXCHANGE.get()) and exchange.client is client:
         with contained("reading a request"):
             exchange.sending(request)
     return request
 
 
-def _on_response(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    if exchange := active(instance):
+def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if (exchange := EXCHANGE.get()) and exchange.client is client:
         with contained("reading a response"):
             exchange.received(kwargs["response"])
     return wrapped(*args, **kwargs)

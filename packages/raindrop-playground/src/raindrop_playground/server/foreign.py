@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from raindrop.capture import attributes as names
-from raindrop.capture.call import called_names
+from raindrop.capture.call import endings
 from raindrop.capture.mirror import Attributes, indexed, is_model_span, read_choice, read_tools
 from raindrop.capture.offer import describe_tools
 from raindrop.capture.privacy import Privacy
@@ -51,7 +51,7 @@ def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
             if not isinstance(result.get(name), str) and (messages := result.get(name) or read(attributes)):
                 result[name] = dumps(messages)
     with suppress(*_MALFORMED):
-        if called := called_names(loads(result[names.OUTPUT_MESSAGES])):
+        if called := endings(loads(result[names.OUTPUT_MESSAGES]))[1]:
             result.setdefault(names.TOOLS_CALLED, tuple(called))
     return result, tools
 

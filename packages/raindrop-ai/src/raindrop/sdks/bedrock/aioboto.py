@@ -7,7 +7,7 @@ from typing import Any
 from raindrop.capture.call import ModelCall
 from raindrop.capture.taps import Tap, tap_response
 from raindrop.plugins import Integration, Seam, hookimpl
-from raindrop.sdks.bedrock.exchange import Exchange, exchange_for, on_attempt
+from raindrop.sdks.bedrock.exchange import EXCHANGE, Exchange, exchange_for, on_attempt
 
 
 def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -88,7 +88,7 @@ INTEGRATION = Integration(
     requires="2.15",
     seams=[
         Seam("aiobotocore.client", "AioBaseClient._make_request", _on_request),
-        Seam("aiobotocore.endpoint", "AioEndpoint._do_get_response", on_attempt),
+        Seam("aiobotocore.endpoint", "AioEndpoint._do_get_response", on_attempt, when=EXCHANGE.get),
     ],
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -8,7 +8,7 @@ from typing import Any
 from raindrop.capture.call import ModelCall
 from raindrop.capture.taps import Tap
 from raindrop.plugins import Integration, Seam, hookimpl
-from raindrop.sdks.bedrock.exchange import exchange_for, on_attempt, senders
+from raindrop.sdks.bedrock.exchange import EXCHANGE, exchange_for, on_attempt, senders
 
 
 def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -84,7 +84,7 @@ INTEGRATION = Integration(
     requires="1.35",
     seams=[
         Seam("botocore.client", "BaseClient._make_request", _on_request),
-        Seam("botocore.endpoint", "Endpoint._do_get_response", on_attempt),
+        Seam("botocore.endpoint", "Endpoint._do_get_response", on_attempt, when=EXCHANGE.get),
     ],
     senders=senders,
 )

@@ -10,7 +10,6 @@ from typing import Any
 
 from raindrop.capture import attributes as names
 from raindrop.capture.call import ModelCall, begin_call, may_capture
-from raindrop.formats import format_for
 from raindrop.formats.model import Response
 from raindrop.guard import contained
 from raindrop.sdks.posts import locate
@@ -24,7 +23,7 @@ _TOKEN_HEADERS = {
     names.OUTPUT_TOKENS: "x-amzn-bedrock-output-token-count",
 }
 
-_current: ContextVar["Exchange | None"] = ContextVar("raindrop.bedrock", default=None)
+EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.bedrock", default=None)
 
 
 class Exchange:
@@ -35,20 +34,21 @@ class Exchange:
         self.call: ModelCall | None = None
 
     def __enter__(self) -> None:
-        self._token = _current.set(self)
+        self._token = EXCHANGE.set(self)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with contained("ending a request"):
-            _current.reset(self._token)
+            EXCHANGE.reset(self._token)
         if self.call and error:
             self.call.finish(error=error)
 
     def sending(self, request: Any) -> None:
-        path, host, port = locate(request.url)
-        if self.call is None and (wire_format := format_for(path)):
+        wire_format, path, host, port = locate(request.url)
+        if self.call is None and wire_format:
             self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
         if self.call:
-            self.call.sending(_peek(request.body), path, host, port)
+            body = request.body
+            self.call.sending(body if type(body) is bytes else _peek(body), path, host, port)
 
     def received(self, result: Any, follow: Follow) -> None:
         if (call := self.call) is None:
@@ -79,7 +79,7 @@ def exchange_for(client: Any, args: Any) -> Exchange | None:
 
 
 def on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    if exchange := _current.get():
+    if exchange := EXCHANGE.get():
         with contained("reading a request"):
             if args[1] is exchange.operation:  # and not a refresh of the credentials
                 exchange.sending(args[0])
