@@ -224,3 +224,10 @@ def test_a_read_only_store_is_read_without_writing_beside_it(store, monkeypatch,
     assert len(list(reading)) == 1
     with pytest.raises(StoreError, match="readonly"):
         store.prune("1s")
+
+
+def test_sigterm_loses_nothing_outside_raindrop_run(tmp_path):
+    path = tmp_path / "new" / "traces.db"
+    source = WRITER.partition("for batch")[0] + "sink.emit(call(['a'])); os.kill(os.getpid(), 15)"
+    assert subprocess.run([sys.executable, "-c", source, path]).returncode == -15
+    assert [each.tools for each in open_store(path).calls().items] == [["a"]]

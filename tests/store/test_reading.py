@@ -250,3 +250,12 @@ def test_a_tool_is_not_barred_by_its_namesake_in_another_namespace(holding):
     free, deferred = function("find", namespace="crm"), function("find", namespace="shop", defer_loading=True)
     why = holding([call([free, deferred]), call([deferred, free]), call([deferred])]).why("find")
     assert [each.verdict for each in why.calls] == ["barred", "not_called", "not_called"]
+
+
+@pytest.mark.parametrize("capture", ["mirrored", None])
+def test_a_mirrored_list_proves_presence_and_not_absence(holding, capture):
+    mirrored = {"trace": 9, "attributes": {names.TOOLS_CAPTURE: capture}}
+    store = holding([call([REFUND], **mirrored), call([], **mirrored), call(["other"], ["refund"], **mirrored)])
+    assert store.trace("last").grid["refund"] == ["not_called", "unknown", "called"]
+    assert [each.verdict for each in store.why("refund").calls] == ["called", "unknown", "not_called"]
+    assert not any(row.never_offered for row in store.tools().tools)

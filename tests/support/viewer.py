@@ -95,6 +95,7 @@ def model_span(number, tools, *, called=(), said="Hello", trace=None, attributes
         "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": said}]}]),
         "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": calls}]),
         "ai.prompt.tools": None if tools is None else [json.dumps(tool) for tool in tools],
+        "raindrop.tools.capture": None if tools is None or "ai.prompt.tools.source" in (attributes or ()) else "exact",
     }
     return span(number, values | (attributes or {}), trace=trace, **fields)
 

@@ -177,3 +177,18 @@ def test_a_read_only_store_shows_replays_and_takes_no_spans(filled, store, provi
     done = events(filled.post("/api/replay", json=draft))[-1]
     assert (done["outcome"], done["error"], done["id"], store.count()) == ("complete", None, None, 3)
     assert "read-only" in filled.post("/v1/traces", json={}).json()["detail"]
+
+
+def test_a_variable_goes_only_where_the_owner_allowed(api, store, provider, monkeypatch):
+    monkeypatch.setenv("LAB_KEY", "for-the-lab")
+    url, messages = provider.url + "/lab/v1", [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}]
+    draft = {"provider": "compatible", "model": "m", "messages": messages, "base_url": url, "key_env": "LAB_KEY"}
+    app = create_app(store, "secret", keys=[("LAB_KEY", url)])
+    allowed = TestClient(app, base_url="http://localhost", headers=api.headers)
+    edits = [{"key_env": "HOME"}, {"base_url": provider.url + "/v1"}, {"provider": "openai", "base_url": None}]
+    for client, edit in [(api, {}), *((allowed, each) for each in edits)]:
+        for path in ("/api/replay", "/api/replay/prepare"):
+            assert client.post(path, json=draft | edit).status_code == 403
+    assert provider.requests == []
+    allowed.post("/api/replay", json=draft)
+    assert provider.last.headers["authorization"] == "Bearer for-the-lab"

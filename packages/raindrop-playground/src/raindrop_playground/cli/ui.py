@@ -31,6 +31,10 @@ def ui(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name to answer to, besides localhost. Repeatable.")
     ] = None,
+    key_env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=URL", help="Let replays send this variable as the key to this URL. Repeatable."),
+    ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
     db: Db = None,
 ) -> None:
@@ -43,13 +47,16 @@ def ui(
     token = os.environ.get("RAINDROP_UI_TOKEN", "").strip() or secrets.token_urlsafe(24)
     if not re.fullmatch("[!-~]+", token):
         fail("RAINDROP_UI_TOKEN goes in a header, so it must be ASCII without spaces")
+    keys = [(name, url.rstrip("/")) for name, _, url in (each.partition("=") for each in key_env or ())]
+    if not all(name.isidentifier() and url.startswith(("http://", "https://")) for name, url in keys):
+        fail("--key-env takes NAME=URL, such as LAB_KEY=http://127.0.0.1:8080/v1")
     store = open_store(db)
     store.marker()  # a file that is no store fails here, not in the page
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
     # Another name means that a proxy or a tunnel brings requests from elsewhere.
     private = is_loopback(address) and not allow_host
-    app = create_app(store, token, open_ingest=private, names=[host, *(allow_host or ())])
+    app = create_app(store, token, open_ingest=private, names=[host, *(allow_host or ())], keys=keys)
 
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
     origin = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"

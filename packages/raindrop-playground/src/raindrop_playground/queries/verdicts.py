@@ -59,6 +59,8 @@ class Situation:
             what = "an override" if self.capture == "override" else f"the catalog {self.offer.source or ''}".strip()
             return ("catalog_only", f"in {what}") if tool else ("unknown", f"not in {what}, which proves nothing")
         if tool is None:
+            if self.capture == "mirrored":  # others drop provider-defined tools, and lose some to attribute limits
+                return "unknown", "not in a mirrored list, which may be incomplete"
             if any(_may_hold(toolset, name) for toolset in self._toolsets):
                 return "unknown", "a remote toolset may hold it"
             return "not_offered", "" if self.tools.tools else "no tools were offered"

@@ -58,8 +58,18 @@ class Guard:
         await (answer({"detail": reason}, 403) if reason else self.app)(scope, receive, send_guarded)
 
 
-def create_app(store: Store, token: str, *, open_ingest: bool = False, names: Collection[str] = ()) -> FastAPI:
-    """`open_ingest` takes spans without the token. `names` are host names to answer to, besides `localhost`."""
+def create_app(
+    store: Store,
+    token: str,
+    *,
+    open_ingest: bool = False,
+    names: Collection[str] = (),
+    keys: Collection[tuple[str, str]] = (),
+) -> FastAPI:
+    """`open_ingest` takes spans without the token. `names` are host names to answer to, besides `localhost`.
+
+    `keys` pairs each variable that a replay may name as its key with a base URL that it may go to.
+    """
 
     async def authorize(
         given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
@@ -76,7 +86,7 @@ def create_app(store: Store, token: str, *, open_ingest: bool = False, names: Co
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.store = store
+    app.state.store, app.state.keys = store, keys
     app.add_middleware(Guard, names=names)
     app.include_router(reading.router, dependencies=[Depends(authorize)])
     app.include_router(playground.router, dependencies=[Depends(authorize)])

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import Depends, HTTPException, Request, Response
+from starlette.requests import ClientDisconnect
 
 from raindrop.tools.jsonio import dumps
 from raindrop_playground.queries import Store
@@ -24,10 +25,13 @@ async def _body(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_BODY:
         raise HTTPException(413, TOO_LARGE)
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise HTTPException(413, TOO_LARGE)
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY:
+                raise HTTPException(413, TOO_LARGE)
+    except ClientDisconnect:  # the page abandons a preview at each edit
+        raise HTTPException(400, "the body was cut short") from None
     return bytes(body)
 
 

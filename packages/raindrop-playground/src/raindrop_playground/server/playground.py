@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from raindrop.tools import parse
@@ -67,18 +67,28 @@ def tools(body: Body) -> Response:
 
 
 @router.post("/prepare", openapi_extra=_TAKES_DRAFT)
-def prepare(store: TheStore, body: Body) -> Response:
+def prepare(store: TheStore, request: Request, body: Body) -> Response:
     """What a draft would send, with its `losses`, `warnings` and `refusals`. Nothing is sent."""
-    return answer(replay.prepare(store, replay.Draft.read(_read(body))).to_json())
+    return answer(replay.prepare(store, _draft(request, body)).to_json())
 
 
 @router.post("", openapi_extra=_TAKES_DRAFT, response_class=StreamingResponse)
-def send(store: TheStore, body: Body, repeat: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 1) -> Response:
+def send(
+    store: TheStore, request: Request, body: Body, repeat: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 1
+) -> Response:
     """Sends a draft. Streams JSON lines: for each `run`, `partial` events with its answer so far, then `done`."""
-    prepared = replay.prepare(store, replay.Draft.read(_read(body)))
+    prepared = replay.prepare(store, _draft(request, body))
     if prepared.refusals:
         raise HTTPException(400, " ".join(prepared.refusals))
     return StreamingResponse(_events(store, prepared, repeat), media_type="application/x-ndjson")
+
+
+def _draft(request: Request, body: bytes) -> replay.Draft:
+    """Only whoever started the server decides which of its variables may go to which address."""
+    found = replay.Draft.read(_read(body))
+    if found.key_env and (found.key_env, (found.base_url or "").strip().rstrip("/")) not in request.app.state.keys:
+        raise HTTPException(403, "To send this variable to this base URL, start with: raindrop ui --key-env NAME=URL")
+    return found
 
 
 def _read(body: bytes) -> Any:

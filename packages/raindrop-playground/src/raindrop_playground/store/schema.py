@@ -55,7 +55,7 @@ MIGRATIONS = [
 def connect(path: Path, *, create: bool = False, patience: float = 30) -> Iterator[sqlite3.Connection]:
     try:
         if create and not path.exists():
-            _create_file(path)
+            create_file(path)
         # Reading leaves no file behind: a store that is not there yet is an empty one.
         there = create or (path.exists() and path.stat().st_size)
         # Even a reader makes journal files, unless it is told that nobody is writing.
@@ -78,7 +78,7 @@ def is_read_only(path: Path) -> bool:
     return os.path.isfile(path) and not (os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK))
 
 
-def _create_file(path: Path) -> None:
+def create_file(path: Path) -> None:
     """Prompts are private: the file is its owner's alone, as are the journals that SQLite models on it."""
     folder = path.parent
     if not folder.is_dir() or folder.name == ".raindrop":

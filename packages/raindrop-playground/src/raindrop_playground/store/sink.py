@@ -31,8 +31,8 @@ class StoreSink(SpanQueue):
     def emit(self, record: SpanRecord) -> None:
         if self._run:
             record = replace(record, attributes={**record.attributes, RUN_ID: self._run})
-            with contained("copying a span to the spool"):
-                self._spool.keep(record)
+        with contained("copying a span to the spool"):
+            self._spool.keep(record)
         super().emit(record)
 
     def _write(self, records: list[SpanRecord]) -> None:
@@ -46,5 +46,5 @@ class StoreSink(SpanQueue):
                 raise batch.Retry(str(error)) from error
             except StoreError as error:
                 raise batch.Refused(str(error)) from error
-        for record in records if self._run else ():
+        for record in records:
             self._spool.drop(record)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from raindrop.capture.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
+from raindrop_playground.store.schema import create_file
 
 _Copy = tuple[str, list[str] | None, bytes | None]  # the span as JSON, its tools' documents, and its body
 _BATCH = 100
@@ -28,6 +29,7 @@ class Spool:
         data = msgspec.msgpack.encode((span, record.tools and record.tools.documents, record.body))
         with suppress(OSError):  # the span is queued as well, and the queue reports a store that cannot be written
             if not os.path.isdir(self._folder):
+                create_file(self._store)  # and its folder, which git ignores
                 with suppress(FileExistsError):
                     os.mkdir(self._folder, 0o700)
             with open(self._file(record), "wb") as file:

@@ -15,7 +15,7 @@ export const VERDICTS = {
 const CAPTURES = {
   exact: ["", "Read from the request that was sent."],
   carried: ["", "Carried forward from an earlier request, whose history the provider holds."],
-  mirrored: ["", "Rebuilt from another instrumentation's span."],
+  mirrored: ["", "Rebuilt from another instrumentation's span, which may leave tools out."],
   catalog: ["warn", "A registry of tools. The model may not have had them."],
   override: ["warn", "Declared by the program. The model may have had other tools."],
 };
