@@ -187,3 +187,18 @@ def test_a_list_that_repeats_is_read_once():
     (first, second, third), _ = otlp.read_export(protobuf(*spans), as_json=False)
     assert first.tools is second.tools
     assert third.tools.tools[0].description == "Reworded"
+
+
+@pytest.mark.parametrize("encoding", ["protobuf", "base64"])
+def test_events_and_links_are_kept(api, encoding):
+    told = {"attributes": span(1, {"exception.message": "broke"})["attributes"]}
+    link = with_base64_ids({"traceId": "ab" * 16, "spanId": "cd" * 8})
+    body, headers = ENCODINGS[encoding](
+        span(1, {}, events=[{"name": "exception", "timeUnixNano": "5", **told}], links=[link])
+    )
+    api.post("/v1/traces", content=body, headers=headers)
+    kept = api.get("/api/traces/last").json()["spans"][0]["attributes"]
+    assert json.loads(kept[otlp.EVENTS]) == [
+        {"name": "exception", "time_ns": 5, "attributes": {"exception.message": "broke"}}
+    ]
+    assert json.loads(kept[otlp.LINKS]) == [{"trace_id": "ab" * 16, "span_id": "cd" * 8, "attributes": {}}]

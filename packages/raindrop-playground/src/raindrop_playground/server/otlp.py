@@ -22,6 +22,7 @@ from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop_playground.server.foreign import mirrored
 
 SERVICE = "service.name"
+EVENTS, LINKS = "raindrop.span.events", "raindrop.span.links"
 _CLIENT = (3, "SPAN_KIND_CLIENT")
 _ERROR = (2, "STATUS_CODE_ERROR")
 
@@ -79,10 +80,10 @@ def _mirror(span: SpanRecord) -> SpanRecord:
     return span
 
 
-def _attributes(own: Json, resource: Json) -> Json:
+def _attributes(own: Json, resource: Json, events: list[Json], links: list[Json]) -> Json:
     """Values as a record holds them: anything structured, other than a list of texts, becomes JSON text."""
     flat: Json = {}
-    for key, value in {SERVICE: resource.get(SERVICE), **own}.items():
+    for key, value in {SERVICE: resource.get(SERVICE), EVENTS: events or None, LINKS: links or None, **own}.items():
         if isinstance(value, str):
             flat[key] = encodable(value)
         elif isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -92,10 +93,23 @@ def _attributes(own: Json, resource: Json) -> Json:
     return flat
 
 
+def _event(name: str, time_ns: int, attributes: Json) -> Json:
+    return {"name": name, "time_ns": time_ns, "attributes": attributes}
+
+
+def _link(trace_id: int, span_id: int, attributes: Json) -> Json:
+    return {"trace_id": f"{trace_id:032x}", "span_id": f"{span_id:016x}", "attributes": attributes}
+
+
 def _protobuf_spans(body: bytes) -> Iterator[SpanRecord]:
     for group in ExportTraceServiceRequest.FromString(body).resource_spans:
         resource = _protobuf_pairs(group.resource.attributes)
         for span in (span for scope in group.scope_spans for span in scope.spans):
+            events = [_event(it.name, it.time_unix_nano, _protobuf_pairs(it.attributes)) for it in span.events]
+            links = [
+                _link(int.from_bytes(it.trace_id), int.from_bytes(it.span_id), _protobuf_pairs(it.attributes))
+                for it in span.links
+            ]
             yield SpanRecord(
                 name=span.name,
                 trace_id=int.from_bytes(span.trace_id),
@@ -103,7 +117,7 @@ def _protobuf_spans(body: bytes) -> Iterator[SpanRecord]:
                 parent_id=int.from_bytes(span.parent_span_id) or None,
                 start_ns=span.start_time_unix_nano,
                 end_ns=span.end_time_unix_nano,
-                attributes=_attributes(_protobuf_pairs(span.attributes), resource),
+                attributes=_attributes(_protobuf_pairs(span.attributes), resource, events, links),
                 client=span.kind in _CLIENT,
                 error=span.status.message if span.status.code in _ERROR else None,
             )
@@ -133,6 +147,14 @@ def _json_spans(body: bytes) -> Iterator[SpanRecord]:
         resource = _json_pairs((group.get("resource") or {}).get("attributes"))
         for span in (span for scope in group.get("scopeSpans") or () for span in scope.get("spans") or ()):
             status = span.get("status") or {}
+            events = [
+                _event(it.get("name") or "", int(it.get("timeUnixNano") or 0), _json_pairs(it.get("attributes")))
+                for it in span.get("events") or ()
+            ]
+            links = [
+                _link(_json_id(it.get("traceId"), 16), _json_id(it.get("spanId"), 8), _json_pairs(it.get("attributes")))
+                for it in span.get("links") or ()
+            ]
             yield SpanRecord(
                 name=encodable(span.get("name") or ""),
                 trace_id=_json_id(span.get("traceId"), 16),
@@ -140,7 +162,7 @@ def _json_spans(body: bytes) -> Iterator[SpanRecord]:
                 parent_id=_json_id(span.get("parentSpanId"), 8) or None,
                 start_ns=int(span.get("startTimeUnixNano") or 0),
                 end_ns=int(span.get("endTimeUnixNano") or 0),
-                attributes=_attributes(_json_pairs(span.get("attributes")), resource),
+                attributes=_attributes(_json_pairs(span.get("attributes")), resource, events, links),
                 client=span.get("kind") in _CLIENT,
                 error=encodable(status.get("message") or "") if status.get("code") in _ERROR else None,
             )
