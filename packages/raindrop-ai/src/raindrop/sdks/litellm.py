@@ -1,21 +1,74 @@
-"""LiteLLM's own HTTP client. Its routes through the openai SDK never reach this, and that SDK's seam has them."""
+"""LiteLLM's own HTTP clients. Its routes through the openai SDK never reach these, and that SDK's seam has them."""
 
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from raindrop.capture.call import ModelCall
+from raindrop.capture import frames
+from raindrop.capture.activation import Activation
+from raindrop.capture.call import ModelCall, may_capture
+from raindrop.capture.overrides import read_tools
+from raindrop.capture.taps import Tap
+from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
 
 _HANDLERS = "litellm.llms.custom_httpx.http_handler"
+_NATIVE = "litellm.rust_bridge.host.callbacks_legacy_python"
 
 
 def _begin(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
     given = {**dict(zip(("url", "data", "json"), args, strict=False)), **kwargs}
     body = given.get("content") or given.get("data") or given.get("json")
-    if not isinstance(body, bytes | str | dict):
+    if not isinstance(body, bytes | str | dict) or not may_capture(handler):
         return None
-    route = getattr(given.get("logging_obj"), "custom_llm_provider", None)
-    return posts.begin_post("litellm", handler, given["url"], body, _PROVIDERS.get(route, route or ""))
+    return _begin_route(given.get("logging_obj"), given["url"], body)
+
+
+def _begin_route(logger: Any, url: str, body: Any) -> ModelCall | None:
+    route = getattr(logger, "custom_llm_provider", None)
+    provider = _PROVIDERS.get(route, route or "")
+    if route != "ollama" or not (tools := logger.optional_params.get("tools", logger.optional_params.get("functions"))):
+        return posts.begin_post("litellm", None, url, body, provider)
+    frame = frames.Frame("scope", frames.current())  # this route writes its tools into the prompt
+    frame.in_prompt = lambda: (read_tools(tools), "litellm.prompt")
+    with Activation(frame):
+        return posts.begin_post("litellm", None, url, body, provider)
+
+
+# Claude's Messages route is sent from Rust, which reports each step to Python with the call's logging object.
+_native: WeakKeyDictionary[Any, tuple[ModelCall, Tap]] = WeakKeyDictionary()
+
+
+def _on_pre_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    with contained("starting a call"):
+        logger, *_, sent = args
+        if may_capture(None) and (call := _begin_route(logger, sent.get("api_base"), sent.get("complete_input_dict"))):
+            _native[logger] = call, Tap(call)  # a call that reports no end is ended when its logger is collected
+    return wrapped(*args, **kwargs)
+
+
+def _responded(call: ModelCall, tap: Tap, status: int, headers: Any, body: str, streamed: bool, sent: Any) -> None:
+    if sent:
+        call.sending(sent[2], *posts.locate(sent[0]))
+    if not streamed:
+        call.finish(body.encode(), status=status)
+        tap.end()
+
+
+def _ended(call: ModelCall, tap: Tap, chunks: list[bytes], error: Exception | None = None) -> None:
+    tap.add(b"".join(chunks))
+    tap.end(error)
+
+
+def _step(name: str, read: Callable[..., None]) -> Seam:
+    def on_step(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with contained("reading a response"):
+            if begun := _native.get(args[0]):
+                read(*begun, *args[1:])
+        return wrapped(*args, **kwargs)
+
+    return Seam(_NATIVE, name, on_step, since="1.116")
 
 
 # Where LiteLLM's name for a route is not OpenTelemetry's for the provider.
@@ -39,6 +92,11 @@ INTEGRATION = Integration(
     seams=[
         Seam(_HANDLERS, "HTTPHandler.post", posts.wrapper(_begin)),
         Seam(_HANDLERS, "AsyncHTTPHandler.post", posts.async_wrapper(_begin)),
+        Seam(_NATIVE, "pre_call", _on_pre_call, since="1.116"),
+        _step("record_response", _responded),
+        _step("failure_handler", lambda call, tap, error, *_: tap.end(error)),
+        _step("stream_success", lambda call, tap, route, kind, body, chunks, *_: _ended(call, tap, chunks)),
+        _step("stream_failure", lambda call, tap, kind, body, chunks, error, *_: _ended(call, tap, chunks, error)),
     ],
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)
