@@ -43,10 +43,17 @@ class Cohere(Reader):
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.usage = string(reply.get("id")), read_usage(reply.get("usage") or {})
+        read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if isinstance(reply.get("message"), dict):
             response.messages = [parts.answer(openai_chat.read_message(reply["message"]), reply.get("finish_reason"))]
+
+
+def read_failure(response: Response, reply: Json) -> None:
+    """A generation that fails is still answered with status 200."""
+    if not response.error and (reason := reply.get("finish_reason")) in ("ERROR", "TIMEOUT"):
+        response.error = reason, ""
 
 
 def read_usage(usage: Json) -> dict[str, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raindrop.formats import parts
 from raindrop.formats.changes import Change, apply
-from raindrop.formats.cohere import read_usage
+from raindrop.formats.cohere import read_failure, read_usage
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
@@ -48,6 +48,7 @@ class CohereV1(Reader):
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.usage = string(reply.get("response_id")), read_usage(reply.get("meta") or {})
+        read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if "text" in reply or "tool_calls" in reply:

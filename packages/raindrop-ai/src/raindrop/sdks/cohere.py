@@ -5,6 +5,7 @@ from typing import Any
 
 from raindrop.capture.call import ModelCall, may_capture
 from raindrop.capture.taps import tap_response
+from raindrop.formats import format_for
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
@@ -19,6 +20,7 @@ class _Send:
     def __init__(self, http: Any, args: Any, kwargs: Any) -> None:
         self.http, self.path, self.base_url = http, args[0] if args else kwargs.get("path"), kwargs.get("base_url")
         self.call: ModelCall | None = None
+        self.body = b""
 
     def __enter__(self) -> "_Send":
         self._token = _sending.set(self)
@@ -31,6 +33,8 @@ class _Send:
 
     def answered(self, response: Any) -> Any:
         if self.call:
+            with contained("reading a response"):  # the AWS and OCI clients change the address as they send
+                self.call.sending(self.body, *posts.locate(str(response.request.url)))
             tap_response(self.call, response)
         return response
 
@@ -45,7 +49,9 @@ def _on_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     with contained("reading a request"):
         if (send := _sending.get()) and send.call is None:
             url = f"{send.http.get_base_url(send.base_url).rstrip('/')}/{send.path}"
-            send.call = posts.begin_post("cohere", send.http, url, bodies[0])
+            if format_for(f"/{send.path}"):
+                send.body = posts.as_bytes(bodies[0])
+                send.call = posts.begin_post("cohere", send.http, url, send.body)
     return bodies
 
 
