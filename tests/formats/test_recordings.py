@@ -298,4 +298,6 @@ def test_a_cut_stream_gives_the_start_of_the_text(row):
 def test_a_body_without_credentials_is_kept_as_it_is(row):
     body = json.dumps(row["request"]).encode()
     redacted = format_for(row["url_path"]).redact(read(row["url_path"], body), body)
-    assert (redacted is body) == (row["id"] not in ("openai-responses:25", "openai-responses:26"))
+    assert (redacted is body) == (
+        row["id"] not in ("openai-responses:24", "openai-responses:25", "openai-responses:26")
+    )

@@ -202,3 +202,27 @@ def test_bedrock_markers_changes_native_fields_and_managed_prompts(provider, rai
     converse(modelId="arn:aws:bedrock:us-east-1:000000000000:prompt/PROMPT1234:1")
     assert [call.tool_names for call in raindrop_calls] == [["lookup", "refund"], ["lookup"], ["bash"], None]
     assert raindrop_calls[3].attributes["raindrop.tools.unknown"] == "bedrock.managed_prompt"
+
+
+@pytest.mark.parametrize("path", ["mcp/s/abc123/sse", "opensesame/mcp", "v1/mcp;key=abc123"])
+def test_a_short_secret_in_a_servers_path_is_never_recorded(respond, provider, raindrop_calls, path):
+    respond(tools=[{"type": "mcp", "server_label": "shop", "server_url": f"https://shop.test/{path}"}])
+    assert path in provider.last.body.decode()
+    (call,) = raindrop_calls
+    recorded = repr(call.attributes) + call.record.body.decode()
+    assert "https://shop.test/" in recorded and "abc123" not in recorded and "opensesame" not in recorded
+
+
+def test_a_deferred_tool_that_the_server_loads_is_called_on_that_call(claude, provider, tmp_path):
+    from raindrop_playground import open_store
+
+    tools = [anthropic_tool("later") | {"defer_loading": True}, {"type": "tool_search_tool_bm25", "name": "search"}]
+    provider.script(Call("later"), "No need")
+    client = raindrop.Raindrop(store=tmp_path / "traces.db")
+    for _ in range(2):
+        claude.messages.create(**ASK, tools=tools)
+    client.flush()
+    assert sorted(each.verdict for each in open_store(tmp_path / "traces.db").why("later").calls) == [
+        "barred",
+        "called",
+    ]

@@ -193,7 +193,7 @@ def test_schemas_and_plain_settings_are_never_redacted(schema):
     entries = [
         {"type": "function", "name": "f", "parameters": schema, "output_schema": schema},
         {"type": "tool_search", "parameters": schema},
-        {"type": "mcp", "server_url": "https://gitmcp.io/pydantic/pydantic-ai", "max_tokens": 3},
+        {"type": "mcp", "server_url": "https://a.test/api/v1/mcp/", "max_tokens": 3},
     ]
     assert dialect("openai-responses").redact(entries) == entries
     assert "redacted" not in str(parse(entries))

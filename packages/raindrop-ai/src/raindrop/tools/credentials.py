@@ -14,7 +14,8 @@ _ADDRESS = ("url", "uri", "endpoint")
 _KEYWORDS = frozenset(("type", "properties", "$ref", "$defs", "anyOf", "oneOf", "allOf"))
 
 _URL = r"(?s)([a-zA-Z][\w+.-]*://|)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)"
-_RANDOM = r"[A-Za-z0-9]{16,}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}"
+# A short key looks like any name, so a server's path keeps only the words that servers have in common.
+_COMMON_SEGMENT = r"|s|api|mcp|sse|http|stream|messages?|servers?|tools|v\d{1,2}"
 
 
 def redact(value: Any, key: str = "") -> Any:
@@ -37,20 +38,14 @@ def redact(value: Any, key: str = "") -> Any:
 
 
 def redact_url(url: str) -> str:
-    """The URL less its user, its query's values and any path segment that looks like a key."""
+    """The URL less its user, its query's values and any segment of a server's path that could be a key."""
     if url.startswith("data:") or not (match := re.fullmatch(_URL, url)):
         return url
     scheme, user, host, path, rest = match.groups()
-    path = "/".join(REDACTED if _looks_random(segment) else segment for segment in path.split("/"))
+    if scheme.lower() not in ("ui://", "gs://", "s3://", "file://"):  # these name a resource, and grant nothing
+        path = "/".join(each if re.fullmatch(_COMMON_SEGMENT, each) else REDACTED for each in path.split("/"))
     rest = re.sub(r"([?&#](?:[^=&#]*=)?)[^&#]*", rf"\1{REDACTED}", rest)
     return f"{scheme}{REDACTED + '@' if user else ''}{host}{path}{rest}"
-
-
-def _looks_random(segment: str) -> bool:
-    runs = re.findall(_RANDOM, segment)
-    # Base64 with `-` and `_` may have no long run, but mixes both cases with digits.
-    mixed = len(segment) >= 20 and all(re.search(kind, segment) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
-    return mixed or any(not (run.isalpha() and run.islower()) for run in runs)
 
 
 def _blank(value: Any) -> Any:
