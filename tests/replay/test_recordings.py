@@ -18,7 +18,7 @@ FILES = ["openai-chat", "openai-responses", "anthropic", "bedrock-converse", "be
 each_file = pytest.mark.parametrize("file", FILES)
 
 
-WITH_CREDENTIALS = {"openai-responses:25", "openai-responses:26"}
+WITH_CREDENTIALS = {"openai-responses:24", "openai-responses:25", "openai-responses:26"}
 
 
 @each_file
