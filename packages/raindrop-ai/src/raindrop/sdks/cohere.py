@@ -34,7 +34,7 @@ class _Send:
     def answered(self, response: Any) -> Any:
         if self.call:
             with contained("reading a response"):  # the AWS and OCI clients change the address as they send
-                self.call.sending(self.body, *posts.locate(str(response.request.url)))
+                self.call.sending(self.body, *posts.locate(str(response.request.url))[1:])
             tap_response(self.call, response)
         return response
 

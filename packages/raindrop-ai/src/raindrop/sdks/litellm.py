@@ -50,7 +50,7 @@ def _on_pre_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 def _responded(call: ModelCall, tap: Tap, status: int, headers: Any, body: str, streamed: bool, sent: Any) -> None:
     if sent:
-        call.sending(sent[2], *posts.locate(sent[0]))
+        call.sending(sent[2], *posts.locate(sent[0])[1:])
     if not streamed:
         call.finish(body.encode(), status=status)
         tap.end()
