@@ -11,9 +11,11 @@ from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop_langchain import runs
 
 if TYPE_CHECKING:
-    from raindrop_langchain.handler import RaindropCallbackHandler
+    from raindrop_langchain.handler import RaindropCallbackHandler, Tracer
 
 __all__ = ["RaindropCallbackHandler", "RaindropLangchain", "create_raindrop_langchain"]
+
+_MANAGERS = "langchain_core.callbacks.manager"
 
 
 class RaindropLangchain(RaindropIntegration):
@@ -52,14 +54,22 @@ create_raindrop_langchain = RaindropLangchain
 __getattr__ = lazy_export(__name__, "RaindropCallbackHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
 
+@functools.cache
+def _ambient() -> "Tracer":
+    """The handler of runs that have none of ours, while `raindrop.init` or the like is listening."""
+    from raindrop_langchain.handler import Tracer
+
+    return Tracer()
+
+
 def _add_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     manager = wrapped(*args, **kwargs)
     with contained("adding the LangChain handler"):
         if wanted(runs.NAME):
-            from raindrop_langchain.handler import AMBIENT, Tracer
-
-            if not any(isinstance(handler, Tracer) for handler in manager.handlers):
-                manager.add_handler(AMBIENT)
+            for handler in manager.handlers:
+                if isinstance(handler, type(_ambient())):
+                    return manager
+            manager.add_handler(_ambient())
     return manager
 
 
@@ -70,17 +80,14 @@ def _enter_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-def _hear_tokens_directly(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
+def _hear_tokens_directly(hear: Any, wrapped: Any, manager: Any, args: Any, kwargs: Any) -> None:
     """LangChain's dispatch of each token would be half our cost on a stream. If nobody else listens, it is skipped."""
     wrapped(*args, **kwargs)
     with contained("starting a LangChain model run"):
-        if len(instance.handlers) == 1:
-            from raindrop_langchain.handler import Tracer
-
-            if getattr(type(instance.handlers[0]), "on_llm_new_token", None) is Tracer.on_llm_new_token:
-                asynchronous = inspect.iscoroutinefunction(instance.on_llm_new_token)
-                hear = runs.on_async_token if asynchronous else runs.on_token
-                instance.on_llm_new_token = functools.partial(hear, instance.run_id)
+        if len(manager.handlers) == 1 and (run := runs.by_id.get(manager.run_id)) and run.lease:
+            listener = getattr(type(manager.handlers[0]), "on_llm_new_token", None)
+            if listener is type(_ambient()).on_llm_new_token:
+                manager.on_llm_new_token = functools.partial(hear, run.lease)
 
 
 def _declare(tool: Any) -> list[Any] | None:
@@ -98,10 +105,10 @@ INTEGRATION = Integration(
     requires="1.0",
     package="raindrop-langchain",
     seams=(
-        Seam("langchain_core.callbacks.manager", "_configure", _add_handler),
+        Seam(_MANAGERS, "_configure", _add_handler),
         *(
-            Seam("langchain_core.callbacks.manager", f"{kind}CallbackManagerForLLMRun.__init__", _hear_tokens_directly)
-            for kind in ("", "Async")
+            Seam(_MANAGERS, f"{kind}CallbackManagerForLLMRun.__init__", functools.partial(_hear_tokens_directly, hear))
+            for kind, hear in (("", runs.on_token), ("Async", runs.on_async_token))
         ),
         Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
         Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),

@@ -24,7 +24,7 @@ from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside, on_token
+from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -105,7 +105,8 @@ class Tracer(BaseCallbackHandler):
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **event)
 
     def on_llm_new_token(self, *args: Any, run_id: UUID, **event: Any) -> None:
-        on_token(run_id)
+        if run := by_id.get(run_id):
+            run.release()
 
     on_stream_event = on_llm_new_token
 
@@ -127,10 +128,6 @@ class Tracer(BaseCallbackHandler):
 
     on_llm_end = on_tool_end = on_retriever_end = on_chain_end
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
-
-
-AMBIENT = Tracer()
-"""Given to the runs that have no handler of ours, while `raindrop.init` or the like is listening."""
 
 
 class RaindropCallbackHandler(Tracer):
@@ -166,7 +163,9 @@ def _end(run: Run, output: Any, error: BaseException | str | None, event: Json) 
     run.release()
     scope, value = run.scope, None
     with contained("reading a LangChain result"):
-        if run.model:
+        if run.model and run.model.claimed:
+            run.model.open = False
+        elif run.model:
             _end_model(run.model, run.messages, run.event, output, error)
         elif scope.kind == "tool":
             value = output.content if isinstance(output, BaseMessage) else output

@@ -43,14 +43,15 @@ class Run:
 by_id: dict[UUID | None, Run] = {}
 
 
-def on_token(run_id: UUID, /, *args: Any, **kwargs: Any) -> None:
+def on_token(lease: Lease, /, *args: Any, **kwargs: Any) -> None:
     """The request has gone, and the caller's own code may run before the next token."""
-    if (run := by_id.get(run_id)) and run.lease and run.lease.open:
-        run.release()
+    if lease.open:
+        lease.release()
 
 
-async def on_async_token(run_id: UUID, /, *args: Any, **kwargs: Any) -> None:
-    on_token(run_id)
+async def on_async_token(lease: Lease, /, *args: Any, **kwargs: Any) -> None:
+    if lease.open:
+        lease.release()
 
 
 def frame_inside(run: Run | None) -> Frame | None:

@@ -120,13 +120,13 @@ class ModelCall:
         attributes, privacy, route = self.attributes, self.privacy, self.span.route
         tools = body = failure = None
         with contained("recording a call"):
-            about_tools, tools = self._tools(response)
-            attributes |= about_tools
-            self._record_exchange(response)
             if response.error or isinstance(error, Exception):
                 failure = self._record_failure(response, error)
             else:
                 attributes[names.OUTCOME] = "complete" if response.complete else "cancelled" if error else "incomplete"
+            about_tools, tools = self._tools(response)
+            attributes |= about_tools
+            self._record_exchange(response)
             if route.wants_body and privacy.tools and privacy.messages and not privacy.edits and not self.override:
                 body = self._redacted_body()
                 if body and route.body_everywhere:

@@ -22,7 +22,14 @@ CURRENT: ContextVar["Frame | None"] = ContextVar("raindrop.frame", default=None)
 
 
 class Frame:
+    open = True
     loose = False  # of an interaction that is current until it is finished, with no `with` block to end it
+    quotable = True  # false once a call inside has failed with a message that may not be recorded
+    claimed = False  # of a model frame: a seam saw its request
+    in_prompt: InPrompt | None = None  # the tools that a framework writes into the prompt text, with their source
+    owners: tuple[Recorder, ...] = ()
+    span: Span | None = None  # the parent of spans that start inside
+    summary: Summary | None = None
 
     def __init__(
         self,
@@ -34,15 +41,12 @@ class Frame:
         identity: Json | None = None,
     ) -> None:
         self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
-        self.open = True
-        self.quotable = True  # false once a call inside has failed with a message that may not be recorded
-        self.claimed = False  # of a model frame: a seam saw its request
-        # The tools that a framework writes into the prompt text, with their source. Asked for if none is sent.
-        self.in_prompt: InPrompt | None = parent.in_prompt if parent and kind in ("model", "scope") else None
-        self.owners: tuple[Recorder, ...] = with_owner(parent.owners if parent else (), recorder)
         self.identity: Json = {**(parent.identity if parent else {}), **(identity or {})}
-        self.span: Span | None = parent.span if parent else None  # the parent of spans that start inside
-        self.summary: Summary | None = parent.summary if parent else None
+        if parent:
+            self.owners, self.span, self.summary = parent.owners, parent.span, parent.summary
+            self.in_prompt = parent.in_prompt if kind in ("model", "scope") else None
+        if recorder:
+            self.owners = with_owner(self.owners, recorder)
 
     def yielded(self, item: object) -> None:
         """A generator that runs in this frame has produced an item."""
@@ -90,25 +94,21 @@ def beside_loose_turn(frame: Frame | None) -> Frame | None:
 
 
 def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:
-    return owners if recorder is None else (*(owner for owner in owners if owner is not recorder), recorder)
+    return owners if recorder is None else (*[owner for owner in owners if owner is not recorder], recorder)
 
 
 def override_for(frame: Frame | None, binding: Binding | None = None) -> Override | None:
     """The override nearest to a call that is made in `frame`, by a client with `binding`."""
-    found = None
-    in_tool = False
-    for outer in frame.chain() if frame else ():
-        if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
-            found = outer.override
-            break
-        in_tool = in_tool or outer.kind == "tool"
+    found, in_tool = None, False
+    while frame and not found:
+        if frame.open and frame.override and not (in_tool and frame.override.rank > Rank.SCOPE):
+            found = frame.override
+        in_tool, frame = in_tool or (frame.open and frame.kind == "tool"), frame.parent
     own = binding.override if binding else None
-    return own if own and (found is None or own.rank >= found.rank) else found
+    return own if own and (not found or own.rank >= found.rank) else found
 
 
 def claim(frame: Frame | None) -> None:
     """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
-    for outer in frame.chain() if frame else ():
-        if outer.kind not in ("model", "scope"):
-            return
-        outer.claimed = True
+    while frame and (frame.kind in ("model", "scope") or not frame.open):
+        frame.claimed, frame = True, frame.parent

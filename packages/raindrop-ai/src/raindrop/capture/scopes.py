@@ -45,6 +45,10 @@ class Scope(Frame):
     Make it current with `push()`, from a framework's start hook; with `active()`, around a block; or with `run()`.
     """
 
+    own_span: Span | None = None
+    privacy = CLOSED
+    reporter: Reporter | None = None
+
     def __init__(
         self,
         kind: Kind,
@@ -61,13 +65,12 @@ class Scope(Frame):
     ) -> None:
         outer = frames.current() if parent is UNSET else parent
         super().__init__(kind, outer, recorder=recorder, override=override, identity=identity)
-        self.attributes = present(**attributes or {})
-        self.own_span: Span | None = None
-        self.privacy = CLOSED
-        self.reporter: Reporter | None = None
+        self.attributes = present(**attributes) if attributes else {}
         self._unfinished = [True]
+        if name is None:
+            return
         with contained("starting a span"):
-            if name is not None and (route := route_for(integration, self.owners)):
+            if route := route_for(integration, self.owners):
                 self.privacy, name = route.privacy.now(), encodable(name)
                 self.attributes.update({names.SPAN_KIND: kind, names.ENTITY_NAME: name})
                 if kind == "tool":
@@ -96,6 +99,8 @@ class Scope(Frame):
 
     def end(self, output: object = None, error: BaseException | str | None = None, end_ns: int | None = None) -> None:
         """End the span alone: tasks that were started inside the frame stay inside it."""
+        if not (self.own_span or self.reporter):
+            return
         self.record(names.ENTITY_OUTPUT, output)
         try:
             self._unfinished.pop()

@@ -3,15 +3,19 @@
 import functools
 import re
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 from urllib.parse import unquote
+
+import msgspec
 
 from raindrop.formats import anthropic, openai_chat, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json, objects
+from raindrop.tools.jsonio import Json, loads, objects
 from raindrop.tools.model import Unknown
 
 NAME = "bedrock-converse"
@@ -26,6 +30,27 @@ def _route(path: str) -> tuple[str, bool] | None:
     return (unquote(match[1]), match[2].endswith("stream")) if (match := _PATH(path)) else None
 
 
+class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    text: str
+
+
+class _TextDelta(msgspec.Struct, gc=False):
+    delta: _Text
+    index: int = msgspec.field(default=0, name="contentBlockIndex")
+
+
+_decode_texts = msgspec.json.Decoder(list[_TextDelta]).decode
+
+
+def _parse_deltas(data: bytes) -> Any:
+    """A run of deltas. Most runs are one block's text, and become one event."""
+    try:
+        runs = groupby(_decode_texts(data), attrgetter("index"))
+    except ValueError:
+        return loads(data)
+    return [{"contentBlockIndex": at, "delta": {"text": "".join([e.delta.text for e in run])}} for at, run in runs]
+
+
 class BedrockReader(Reader):
     dialect_name = "bedrock"
 
@@ -38,6 +63,7 @@ class BedrockConverse(BedrockReader):
     name = NAME
     tools_within = "toolConfig"
     settings_within = "inferenceConfig"
+    parse_events = staticmethod(_parse_deltas)
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         changes = []

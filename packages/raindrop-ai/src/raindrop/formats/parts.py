@@ -159,9 +159,9 @@ def answer(parts: list[Json], finish_reason: Any) -> Message:
 def usage(sent: Any, received: Any, cached: Any = None, stored: Any = None, reasoned: Any = None) -> dict[str, int]:
     """Usage attributes. `sent` includes the cached and stored tokens, and `received` the reasoning."""
     counts = {}
-    for name, count in zip(_USAGE, (sent, received, cached, stored, reasoned), strict=True):
-        if count is not None and type(count) in (int, float) and 0 <= count < 2**53:
-            counts[name] = int(count)
+    for at, count in enumerate((sent, received, cached, stored, reasoned)):
+        if count is not None and (type(count) is int or type(count) is float) and 0 <= count < 2**53:
+            counts[_USAGE[at]] = int(count)
     return counts
 
 

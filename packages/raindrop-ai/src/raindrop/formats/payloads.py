@@ -3,6 +3,7 @@
 import binascii
 import codecs
 import contextlib
+import functools
 import json
 import re
 import struct
@@ -37,7 +38,7 @@ def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | l
             if isinstance(found, dict):
                 return found
         elif opening == b"\0":
-            found = _frames(payload)
+            found = _frames(payload, parse_events)
         else:
             return _server_sent(payload, parse_events)
     events = objects(found)
@@ -107,7 +108,7 @@ def _documents(payload: bytes) -> Iterator[Any]:
             yield document
 
 
-def _frames(payload: bytes) -> list[Json]:
+def _frames(payload: bytes, parse_deltas: Parse) -> list[Json]:
     """An AWS event stream, as `{event or exception type: payload}`. Checksums are the SDK's business."""
     runs: list[tuple[bytes, list[bytes]]] = []  # of frames with the same headers, as most in a row have
     start, size, last_headers, prelude = 0, len(payload), None, _PRELUDE.unpack_from
@@ -124,23 +125,24 @@ def _frames(payload: bytes) -> list[Json]:
 
     events: list[Json] = []
     for headers, bodies in runs:
-        fields = {
-            match[1]: headers[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
-            for match in _STRING_HEADER(headers)
-        }
+        fields = _string_headers(headers)
         if kind := fields.get(b"event-type") or fields.get(b"exception-type"):
-            events += [{kind: event} for event in _objects(bodies)]
+            try:  # one parse for all, unless one of them is broken
+                found = (parse_deltas if kind == "contentBlockDelta" else loads)(b"[%b]" % b",".join(bodies))
+            except ValueError:
+                found = [event for each in bodies for event in _object(each)]
+            events += [{kind: event} for event in found if type(event) is dict]
         elif code := fields.get(b"error-code"):
             events.append({"error": {"type": code, "message": fields.get(b"error-message")}})
     return events
 
 
-def _objects(documents: list[bytes]) -> list[Json]:
-    """One parse for all, unless one of them is broken."""
-    try:
-        return objects(loads(b"[%b]" % b",".join(documents)))
-    except ValueError:
-        return [found for document in documents for found in _object(document)]
+@functools.lru_cache(maxsize=32)
+def _string_headers(headers: bytes) -> dict[bytes, str]:
+    return {
+        match[1]: headers[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
+        for match in _STRING_HEADER(headers)
+    }
 
 
 def _unwrapped(events: list[Json]) -> Iterator[Json]:

@@ -40,10 +40,11 @@ class Exchange:
         self._token = EXCHANGE.set(self)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.open = False
         with contained("ending a request"):
             EXCHANGE.reset(self._token)
-            self.open = False
-            self.close(error)
+            if self.call or self.failed:
+                self.close(error)
 
     def close(self, error: BaseException | None) -> None:
         """End what got no successful answer."""
