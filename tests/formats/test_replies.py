@@ -297,3 +297,32 @@ def test_anthropic_usage_counts_a_compaction():
     steps = [{"type": "compaction", "input_tokens": 900, "output_tokens": 40}, {"type": "message", **counts}]
     _, response = read("/v1/messages", {"messages": []}, {"content": [], "usage": {**counts, "iterations": steps}})
     assert response.usage == {"gen_ai.usage.input_tokens": 905, "gen_ai.usage.output_tokens": 42}
+
+
+@pytest.mark.parametrize("intruder", [None, b'{"delta": {"te', {"contentBlockIndex": 1, "delta": {"citation": {}}}])
+def test_a_run_of_bedrock_deltas_keeps_its_blocks_apart(intruder):
+    pieces = [
+        {"contentBlockIndex": at, "delta": {"text": text}, "p": "abc"}
+        for at, text in zip((0, 0, 1, 1), 'a"é\n', strict=True)
+    ]
+    pieces[3:3] = [intruder] if intruder else []
+    payload = b"".join(frame(piece, event_type="contentBlockDelta") for piece in pieces)
+    _, response = read("/model/m/converse-stream", {"messages": []}, payload)
+    assert [part["content"] for part in parts_of(response, "text")] == ['a"', "é\n"]
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ({"role": "user", "content": "hi"}, [("user", ["text"])]),
+        ({"role": "user", "content": [{"text": "hi"}]}, [("user", ["text"])]),
+        ({"role": "user", "content": ""}, []),
+        ({"role": "developer", "content": "hi"}, [("system", ["text"])]),
+        ({"role": "tool", "content": "hi"}, [("tool", ["tool_call_response"])]),
+        ({"role": "assistant", "content": "hi", "reasoning": "hm"}, [("assistant", ["reasoning", "text"])]),
+        ({"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]}, [("assistant", ["tool_call"])]),
+    ],
+)
+def test_only_plain_text_takes_the_short_way(message, expected):
+    request = read(CHAT, {"messages": [message]})
+    assert [(each["role"], [part["type"] for part in each["parts"]]) for each in request.messages] == expected

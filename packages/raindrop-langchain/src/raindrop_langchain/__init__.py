@@ -84,10 +84,10 @@ def _hear_tokens_directly(hear: Any, wrapped: Any, manager: Any, args: Any, kwar
     """LangChain's dispatch of each token would be half our cost on a stream. If nobody else listens, it is skipped."""
     wrapped(*args, **kwargs)
     with contained("starting a LangChain model run"):
-        if len(manager.handlers) == 1 and (run := runs.by_id.get(manager.run_id)) and run.lease:
+        if len(manager.handlers) == 1:
             listener = getattr(type(manager.handlers[0]), "on_llm_new_token", None)
             if listener is type(_ambient()).on_llm_new_token:
-                manager.on_llm_new_token = functools.partial(hear, run.lease)
+                manager.on_llm_new_token = functools.partial(hear, [manager.run_id])
 
 
 def _declare(tool: Any) -> list[Any] | None:

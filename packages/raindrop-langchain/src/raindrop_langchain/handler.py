@@ -24,7 +24,7 @@ from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
+from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside, on_token
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -105,8 +105,7 @@ class Tracer(BaseCallbackHandler):
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **event)
 
     def on_llm_new_token(self, *args: Any, run_id: UUID, **event: Any) -> None:
-        if run := by_id.get(run_id):
-            run.release()
+        on_token([run_id])
 
     on_stream_event = on_llm_new_token
 

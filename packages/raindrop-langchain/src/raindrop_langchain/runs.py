@@ -43,15 +43,15 @@ class Run:
 by_id: dict[UUID | None, Run] = {}
 
 
-def on_token(lease: Lease, /, *args: Any, **kwargs: Any) -> None:
-    """The request has gone, and the caller's own code may run before the next token."""
-    if lease.open:
-        lease.release()
+def on_token(waiting: list[UUID], /, *args: Any, **kwargs: Any) -> None:
+    """At a run's first token the request has gone, and the caller's own code may run before the next."""
+    if waiting and (run := by_id.get(waiting.pop())):
+        run.release()
 
 
-async def on_async_token(lease: Lease, /, *args: Any, **kwargs: Any) -> None:
-    if lease.open:
-        lease.release()
+async def on_async_token(waiting: list[UUID], /, *args: Any, **kwargs: Any) -> None:
+    if waiting:
+        on_token(waiting)
 
 
 def frame_inside(run: Run | None) -> Frame | None:

@@ -23,6 +23,8 @@ if hasattr(os, "register_at_fork"):
 
 
 class Span:
+    trace_id: int
+    span_id = 0
     adoptions: "tuple[Adoption, ...]" = ()
 
     def __init__(
@@ -40,7 +42,6 @@ class Span:
         # A span context is a tuple that begins with these two.
         self.trace_id, parent_id = (parent.trace_id, parent.span_id) if parent else around.get_span_context()[:2]
         self.parent_id: int | None = parent_id or None
-        self.span_id = 0
         self.live: dict[SharedProvider, trace.Span] = {}
         for provider in route.providers:
             with contained("the application's tracer provider"):

@@ -114,14 +114,7 @@ class OpenAIChat(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.model = string(reply.get("id")), string(reply.get("model"))
         if usage := reply.get("usage"):
-            sent, received = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
-            response.usage = parts.usage(
-                usage.get("prompt_tokens"),
-                usage.get("completion_tokens"),
-                sent.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
-                sent.get("cache_write_tokens"),
-                received.get("reasoning_tokens"),
-            )
+            response.usage = parts.openai_usage(usage, "prompt_tokens", "completion_tokens")
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         for choice in reply.get("choices") or ():

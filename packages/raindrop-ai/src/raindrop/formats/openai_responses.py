@@ -141,14 +141,7 @@ class OpenAIResponses(Reader):
         if reply.get("status") in ("queued", "in_progress"):
             response.complete = False
         if usage := reply.get("usage"):
-            sent, received = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
-            response.usage = parts.usage(
-                usage.get("input_tokens"),
-                usage.get("output_tokens"),
-                sent.get("cached_tokens"),
-                sent.get("cache_write_tokens"),
-                received.get("reasoning_tokens"),
-            )
+            response.usage = parts.openai_usage(usage, "input_tokens", "output_tokens")
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         # A compaction's output repeats the user's messages, which the model did not write.

@@ -165,6 +165,14 @@ def usage(sent: Any, received: Any, cached: Any = None, stored: Any = None, reas
     return counts
 
 
+def openai_usage(counts: Json, sent: str, received: str) -> dict[str, int]:
+    """Chat Completions and Responses differ only in what they call the two totals."""
+    of_sent, of_received = counts.get(sent + "_details") or {}, counts.get(received + "_details") or {}
+    cached = of_sent.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
+    stored, reasoned = of_sent.get("cache_write_tokens"), of_received.get("reasoning_tokens")
+    return usage(counts.get(sent), counts.get(received), cached, stored, reasoned)
+
+
 def total(*counts: Any) -> Any:
     """The sum of the counts that are present; None if none is."""
     found = None

@@ -5,7 +5,6 @@ from typing import Any
 from opentelemetry import trace
 
 from raindrop.capture.call import may_capture
-from raindrop.capture.routing import global_provider
 from raindrop.capture.taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
@@ -19,8 +18,6 @@ class _Attempt(Exchange):
 
     An attempt that fails leaves its call with the `request` around it. The next one takes it up if it is a retry.
     """
-
-    __slots__ = ("error", "outer", "refusal", "sent")
 
     def __init__(self, client: Any, wire_format: Format) -> None:
         super().__init__("anthropic", client, wire_format)
@@ -88,7 +85,7 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     with contained("the anthropic SDK's own span"):
         exchange: Any = EXCHANGE.get()
         options = args[2] if len(args) > 2 else kwargs["options"]
-        theirs = exchange.client.open_telemetry.get("tracer_provider") or global_provider()
+        theirs = exchange.client.open_telemetry.get("tracer_provider") or trace._TRACER_PROVIDER
         if theirs and stainless.model_route(options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:

@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import Any
 
-from raindrop.capture.call import ModelCall, may_capture
+from raindrop.capture.call import may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.guard import contained
@@ -14,22 +14,11 @@ _MODULE = "cohere.core.http_client"
 _sending: ContextVar["_Send | None"] = ContextVar("raindrop.cohere", default=None)
 
 
-class _Send:
-    """Current while the SDK sends one request, its retries included."""
+class _Send(posts.Exchange):
+    current, body = _sending, b""
 
     def __init__(self, http: Any, args: Any, kwargs: Any) -> None:
         self.http, self.path, self.base_url = http, args[0] if args else kwargs.get("path"), kwargs.get("base_url")
-        self.call: ModelCall | None = None
-        self.body = b""
-
-    def __enter__(self) -> "_Send":
-        self._token = _sending.set(self)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _sending.reset(self._token)
-        if self.call and error:
-            posts.fail(self.call, error)
 
     def answered(self, response: Any) -> Any:
         if self.call:

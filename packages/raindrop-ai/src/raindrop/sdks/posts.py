@@ -1,9 +1,10 @@
-"""What seams share where one method of the SDK is one POST and its answer."""
+"""What the seams share: from a POST and its answer to a model call."""
 
 import functools
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from raindrop.capture.call import ModelCall, begin_call, may_capture
@@ -18,6 +19,28 @@ Begin = Callable[[Any, Any, Any], ModelCall | None]
 Answer = Callable[[ModelCall, Any], None]
 
 _PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
+
+
+class Exchange:
+    """One request of an SDK's, retries included. Inside its `with` block, the seams below find it in `current`."""
+
+    current: ClassVar[ContextVar[Any]]
+    call: ModelCall | None = None
+
+    def __enter__(self) -> Self:
+        self._token = self.current.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contained("ending a request"):
+            try:
+                self.close(error)
+            finally:
+                self.current.reset(self._token)
+
+    def close(self, error: BaseException | None) -> None:
+        if self.call and error:
+            fail(self.call, error)
 
 
 def begin_post(integration: str, client: object, url: object, body: Any, provider: str = "") -> ModelCall | None:

@@ -25,29 +25,18 @@ from raindrop.sdks import posts
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.exchange", default=None)
 
 
-class Exchange:
+class Exchange(posts.Exchange):
     """One `request` to a model route. That is one call, unless middleware sends more than retries."""
 
-    __slots__ = ("_token", "call", "client", "failed", "format", "open", "sdk")
+    current, open = EXCHANGE, True
 
     def __init__(self, sdk: str, client: Any, wire_format: Format) -> None:
         self.sdk, self.client, self.format = sdk, client, wire_format
-        self.call: ModelCall | None = None
         self.failed: list[Any] = []  # the attempts of anthropic's middleware that may yet be retried
-        self.open = True
-
-    def __enter__(self) -> None:
-        self._token = EXCHANGE.set(self)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.open = False
-        with contained("ending a request"):
-            EXCHANGE.reset(self._token)
-            if self.call or self.failed:
-                self.close(error)
 
     def close(self, error: BaseException | None) -> None:
         """End what got no successful answer."""
+        self.open = False
         while self.failed:
             self.failed.pop(0).give_up(error)
         if (call := self.call) is None:
@@ -58,8 +47,7 @@ class Exchange:
             if error is None:
                 call.attributes[CACHE_HIT] = True
                 call.end(Response())
-        if error:
-            posts.fail(call, error)
+        super().close(error)
         call.finish()
 
     def begin(self) -> ModelCall | None:

@@ -27,11 +27,16 @@ def _follow(call: ModelCall, http: Any, events: Any) -> None:
     if hasattr(raw, "aiter_raw"):
         tap_response(call, raw)
         return
-    tap = Tap(call)
+    tap = Tap(call, _joined)
     raw.content = _TappedReader(raw.content, tap)
     if events is not None:
         events._event_generator = _until_error(events._event_generator, tap)
         weakref.finalize(events, tap.end)  # an open connection keeps the response, and so the tap, alive
+
+
+def _joined(chunks: list[Any]) -> bytes:
+    """`iter_chunks` pairs each chunk with a flag."""
+    return b"".join([chunk[0] if type(chunk) is tuple else chunk for chunk in chunks])
 
 
 async def _until_error(frames: AsyncIterator[Any], tap: Tap) -> AsyncIterator[Any]:
@@ -65,15 +70,8 @@ class _TappedReader:
             self._tap.end()
         return chunk
 
-    async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
-        try:
-            async for pair in self._reader.iter_chunks():
-                self._tap.add(pair[0])
-                yield pair
-        except BaseException as error:
-            self._tap.end(None if isinstance(error, GeneratorExit) else error)
-            raise
-        self._tap.end()
+    def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
+        return self._tap.afollow(self._reader.iter_chunks())
 
     def set_exception(self, *args: Any) -> None:
         """How a response tells its reader that it was closed."""

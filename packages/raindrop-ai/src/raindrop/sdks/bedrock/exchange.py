@@ -12,7 +12,7 @@ from raindrop.capture import attributes as names
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.formats.model import Response
 from raindrop.guard import contained
-from raindrop.sdks.posts import locate
+from raindrop.sdks import posts
 
 Follow = Callable[[ModelCall, Any, Any], None]
 """Taps a response that is still to be read, given the call, the HTTP response and its event stream, if it is one."""
@@ -26,24 +26,14 @@ _TOKEN_HEADERS = {
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.bedrock", default=None)
 
 
-class Exchange:
-    __slots__ = ("_token", "call", "client", "operation")
+class Exchange(posts.Exchange):
+    current = EXCHANGE
 
     def __init__(self, client: Any, operation: Any) -> None:
         self.client, self.operation = client, operation
-        self.call: ModelCall | None = None
-
-    def __enter__(self) -> None:
-        self._token = EXCHANGE.set(self)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with contained("ending a request"):
-            EXCHANGE.reset(self._token)
-        if self.call and error:
-            self.call.finish(error=error)
 
     def sending(self, request: Any) -> None:
-        wire_format, path, host, port = locate(request.url)
+        wire_format, path, host, port = posts.locate(request.url)
         if self.call is None and wire_format:
             self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
         if self.call:
