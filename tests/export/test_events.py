@@ -4,11 +4,14 @@ import re
 import threading
 import uuid
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 
 import raindrop
 from raindrop import Attachment
+from raindrop.capture.scopes import open_run
+from raindrop_google_adk import create_raindrop_google_adk, get_active_interaction
 
 
 @pytest.fixture
@@ -84,6 +87,7 @@ def test_signals_and_traits(collector):
         (lambda: raindrop.track_signal("e1", "thumbs", sentiment="good"), "POSITIVE or NEGATIVE"),
         (lambda: raindrop.track_signal(None, "thumbs"), "needs an event_id"),
         (lambda: raindrop.identify("", {}), "needs a user_id"),
+        (lambda: raindrop.analytics.default_client().track_ai_partial({"user_id": "u7"}), "needs an event_id"),
     ],
 )
 def test_bad_input_is_named_and_dropped(collector, caplog, call, cause):
@@ -213,3 +217,66 @@ def test_each_client_sends_under_its_own_key_and_project(collector):
     assert other.flush()
     (request,) = collector.requests
     assert (request.headers["authorization"], request.headers["x-raindrop-project-id"]) == ("Bearer other", "blog")
+
+
+def hide(word):
+    return lambda text: text.replace(word, "***")
+
+
+@pytest.mark.parametrize("gate", ["true", "false"])
+@pytest.mark.parametrize("own_key", [False, True])
+def test_a_factorys_events_pass_its_own_scrub_and_that_of_init(collector, key, monkeypatch, own_key, gate):
+    monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", gate)
+    raindrop.init(key, endpoint=collector.url, scrub=hide("ALPHA"))
+    connection = {"api_key": key + "2", "endpoint": collector.url} if own_key else {}
+    rd, text = create_raindrop_google_adk(scrub=hide("BETA"), **connection), "ALPHA BETA"
+    run = open_run("google-adk", "desk", rd.binding, input=text)
+    with run.active():
+        get_active_interaction().set_property("note", text)
+        get_active_interaction().add_attachments([Attachment(type="text", value=text)])
+    run.close(text)
+    rd.identify("u7", {"note": text})
+    rd.track_signal("e1", "thumbs", "feedback", comment=text)
+    assert rd.flush()
+    (event,) = collector.events
+    assert (event["properties"]["note"], event["attachments"][0]["value"]) == ("*** ***", "*** ***")
+    assert event["ai_data"] == ({"input": "*** ***", "output": "*** ***"} if gate == "true" else {})
+    assert collector.posts("users/identify")[0]["traits"] == {"note": "*** ***"}
+    assert collector.posts("signals/track")[0]["properties"] == {"comment": "*** ***"}
+
+
+def test_the_scrub_of_init_covers_another_clients_events_as_it_does_its_spans(collector, key):
+    other = raindrop.Raindrop(key + "2", endpoint=collector.url, scrub=hide("BETA"))
+    raindrop.init(key, endpoint=collector.url, scrub=hide("ALPHA"))
+    other.begin("u7", "chat", input="ALPHA BETA").finish()
+    assert other.flush()
+    assert collector.events[0]["ai_data"] == {"input": "*** ***"}
+
+
+@pytest.mark.parametrize("shape", [dict, SimpleNamespace])
+def test_track_ai_partial_revises_an_event(collector, key, shape):
+    client = raindrop.Raindrop(key, endpoint=collector.url, scrub=hide("SECRET"))
+    client.track_ai_partial(shape(event_id="e1", user_id="u7", event="chat", ai_data=shape(input="SECRET")))
+    assert client.flush()
+    client.track_ai_partial(shape(event_id="e1", ai_data=shape(input=None, output="Hello"), is_pending=False))
+    assert client.flush()
+    assert collector.events == [
+        {"event_id": "e1", "user_id": "u7", "event": "chat", "ai_data": {"input": "***"}, "is_pending": True},
+        {"event_id": "e1", "ai_data": {"output": "Hello"}, "is_pending": False},
+    ]
+
+
+def test_finish_names_an_unknown_field_and_still_finishes(collector, caplog):
+    turn = raindrop.begin("u7", "chat")
+    turn.finish(output="Hello", error="none", event_id="another", is_pending=True)
+    assert raindrop.flush()
+    (event,) = collector.events
+    assert (event["event_id"], event["is_pending"], "error" in event) == (turn.id, False, False)
+    assert "the field 'error'" in caplog.text
+
+
+def test_without_a_write_key_nothing_is_sent_and_the_log_says_why(collector, caplog):
+    raindrop.init(endpoint=collector.url)
+    assert raindrop.track("u7", "click") is None
+    assert raindrop.flush() and collector.requests == []
+    assert "without a write key" in caplog.text

@@ -2,12 +2,11 @@
 
 import atexit
 import dataclasses
-import functools
 import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from raindrop import export, plugins, turns
 from raindrop.capture import bindings, deferred, overrides, routing, taps
@@ -21,48 +20,36 @@ from raindrop.capture.record import Sink
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import association
 from raindrop.capture.wrappers import follow_thread_pools
-from raindrop.export.events import Events
-from raindrop.guard import contained, log, warn_once
+from raindrop.export.events import Events, queue_for
+from raindrop.guard import contained, log
 from raindrop.options import Options
 from raindrop.spans import ManualSpan, prompt_tools, set_span_properties
 from raindrop.turns import Interaction
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 FLUSH_SECONDS = 30.0
 SHUTDOWN_SECONDS = 10.0
 
 
-def _on_events(method: Callable[Concatenate[Events, P], T]) -> Callable[Concatenate["Raindrop", P], T | None]:
-    @functools.wraps(method)
-    def send(self: "Raindrop", /, *args: P.args, **kwargs: P.kwargs) -> T | None:
-        if self.events is None:
-            warn_once("no key", "raindrop: %s() sends nothing without a write key (api_key=)", method.__name__)
-            return None
-        return method(self.events, *args, **kwargs)
-
-    return send
-
-
-class Raindrop:
+class Raindrop(Events):
     """Captures the calls inside its interactions and of the clients that it wraps.
 
     The first one with `auto_instrument` also captures the calls that no other one claims. It takes `init`'s options.
     """
 
     def __init__(self, api_key: str | None = None, *, debug_logs: bool = False, **options: Any) -> None:
-        self.options = Options.read({"api_key": api_key, **options})
-        self.recorder = self.options.recorder()  # for what was wrapped by name
-        self.ambient = dataclasses.replace(self.recorder, hears=self.options.hears())  # for any other call
-        self.write_key, self.project_id = self.options.api_key, self.options.project_id
-        endpoint, privacy = self.options.endpoint, self.recorder.privacy
-        self.events = Events(api_key, endpoint, self.project_id, privacy) if api_key else None
+        settings = Options.read({"api_key": api_key, **options})
+        self.recorder = settings.recorder()  # for what was wrapped by name
+        self.ambient = dataclasses.replace(self.recorder, hears=settings.hears())  # for any other call
+        self.write_key, self.project_id = api_key, settings.project_id
+        queue = queue_for(api_key, settings.endpoint, self.project_id) if api_key else None
+        super().__init__(queue, self.recorder.privacy)
         if debug_logs:
             set_debug_logs(True)
         _start()
         routing.watch(self.recorder)
-        if self.options.auto_instrument and process.spare is None and process.default is None:
+        if settings.auto_instrument and process.spare is None and process.default is None:
             routing.configure(listeners=process.listeners, default=None, spare=self.ambient)
 
     def wrap(self, client: T, tools: Declarations | None = None) -> T:
@@ -118,11 +105,6 @@ class Raindrop:
 
     prompt_tools = staticmethod(prompt_tools)
     set_span_properties = staticmethod(set_span_properties)
-
-    track = _on_events(Events.track)
-    track_ai = _on_events(Events.track_ai)
-    track_signal = _on_events(Events.track_signal)
-    identify = _on_events(Events.identify)
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Wait until all that has ended is delivered. False, with a warning, if some of it was not."""

@@ -16,7 +16,7 @@ from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import process
 from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
-from raindrop.export.events import ai_data
+from raindrop.export.events import Events
 from raindrop.guard import warn_once
 from raindrop.tools.jsonio import Json
 
@@ -94,10 +94,10 @@ class RaindropIntegration:
         return Binding(self.binding.recorder, override, self) if override else self.binding
 
     def identify(self, user_id: str, traits: dict[str, Any] | None = None) -> None:
-        self._sender.identify(user_id, traits)
+        self._events().identify(user_id, traits)
 
     def track_signal(self, event_id: str, name: str, signal_type: str = "default", **details: Any) -> None:
-        self._sender.track_signal(event_id, name, signal_type, **details)
+        self._events().track_signal(event_id, name, signal_type, **details)
 
     def flush(self) -> bool:
         return self.client.flush()
@@ -111,9 +111,9 @@ class RaindropIntegration:
         return {**self._identity, names.EVENT_ID: self.last_event_id}
 
     def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
-        if events := self._sender.events:
-            recorders = filter(None, (self.binding.recorder, process.default))
-            privacy = privacy or Privacy.strictest(recorder.privacy for recorder in recorders).now()
+        recorders = filter(None, (self.binding.recorder, process.default))
+        privacy = privacy or Privacy.strictest(recorder.privacy for recorder in recorders).now()
+        if (events := self._events(privacy)).event_queue:
             properties = {
                 **{key: summary.usage.get(attribute) for attribute, key in _USAGE.items()},
                 self.finish_reason_property: summary.finish_reason,
@@ -121,21 +121,21 @@ class RaindropIntegration:
                 **summary.properties,
             }
             run = {"input": summary.input, "output": summary.output, "model": summary.model, **summary.stated}
-            asked, answered = (privacy.scrub(run[key]) if privacy.messages else None for key in ("input", "output"))
-            events.event(
-                user_id=identity.get(names.USER, "unknown"),
-                event=identity[names.EVENT],
-                event_id=identity[names.EVENT_ID],
-                timestamp=None,
+            events.send_event(
+                identity.get(names.USER, "unknown"),
+                identity[names.EVENT],
+                identity[names.EVENT_ID],
+                convo_id=identity.get(names.CONVERSATION),
                 properties={key: value for key, value in properties.items() if value is not None},
                 attachments=summary.attachments,
-                ai_data=ai_data(run["model"], asked, answered, identity.get(names.CONVERSATION)),
+                **(run if privacy.messages else {**run, "input": None, "output": None}),
             )
 
-    @property
-    def _sender(self) -> Raindrop:
-        borrows = not self.client.events and not self.client.recorder.names_destination and process.default
-        return analytics.default_client() if borrows else self.client
+    def _events(self, *policies: Privacy) -> Events:
+        """A factory that names no destination borrows `init`'s write key, and keeps its own `scrub=`."""
+        own = self.client
+        borrows = not own.event_queue and not own.recorder.names_destination and process.default
+        return Events((analytics.default_client() if borrows else own).event_queue, own.recorder.privacy, *policies)
 
     def __getitem__(self, name: str) -> Any:
         """The vendor's factories allow `rd["flush"]`."""

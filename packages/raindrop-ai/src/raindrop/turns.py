@@ -14,7 +14,7 @@ from raindrop.capture.activation import Block
 from raindrop.capture.frames import CURRENT
 from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.scopes import Scope, association
-from raindrop.guard import contained, warn_once
+from raindrop.guard import contained
 from raindrop.spans import ManualSpan
 from raindrop.tools.jsonio import present
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 MAX_OPEN = 10_000
 """Past this many unfinished interactions, the oldest one's span is ended."""
-
-_EVENT_FIELDS = frozenset({"user_id", "event", "timestamp", "properties", "attachments", "model", "input", "convo_id"})
 
 _open: dict[str, "Interaction"] = {}
 if hasattr(os, "register_at_fork"):
@@ -71,9 +69,9 @@ class Interaction:
         """Revise the event."""
         given = present(**fields)
         self._scope.record(names.ENTITY_INPUT, given.get("input"))
-        if self._client.events and (given or self.finished):
+        if self._client.event_queue and (given or self.finished):
             with contained("sending an event"):
-                self._client.events.partial(self.id, pending=not self.finished, **given)
+                self._client.track_ai_partial({**given, "event_id": self.id, "is_pending": not self.finished})
 
     def set_input(self, text: str) -> None:
         self.update(input=text)
@@ -126,9 +124,7 @@ class Interaction:
 
     def finish(self, *, output: str | None = None, **extra: Any) -> None:
         """End the turn. Calling this again revises the event."""
-        for name in extra.keys() - _EVENT_FIELDS:
-            warn_once(f"finish:{name}", "raindrop: finish() has no field %r; put it in properties=", name)
-        self._finish(None, output=output, **{name: extra[name] for name in extra.keys() & _EVENT_FIELDS})
+        self._finish({"output": output, **extra})
 
     def __enter__(self) -> Self:
         self._scope.loose = False
@@ -140,7 +136,7 @@ class Interaction:
         self._blocks.pop().__exit__()
         if not self.finished and not self._blocks:
             failed = isinstance(error, Exception)
-            self._finish(error, properties={names.ERROR_TYPE: type(error).__name__} if failed else None)
+            self._finish({"properties": {names.ERROR_TYPE: type(error).__name__}} if failed else {}, error)
         self._hand_back()
 
     async def __aenter__(self) -> Self:
@@ -149,7 +145,7 @@ class Interaction:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
-    def _finish(self, error: BaseException | None, **fields: Any) -> None:
+    def _finish(self, fields: dict[str, Any], error: BaseException | None = None) -> None:
         self.finished = True
         self.update(**fields)
         self._close(fields.get("output"), error)

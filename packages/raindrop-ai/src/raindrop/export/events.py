@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from raindrop.capture.privacy import Privacy
+from raindrop.capture.routing import process
 from raindrop.export.batch import Batcher, Refused, TooLarge
 from raindrop.export.http import Connection, account_headers, base_address
 from raindrop.export.spans import VERSION
@@ -20,6 +21,8 @@ from raindrop.tools.jsonio import Json, dumps, loads, present
 MAX_EVENT_BYTES = 1 << 20
 _PER_REQUEST = 10
 _PARTIAL = "events/track_partial"
+_SMALL = frozenset({"event_id", "user_id", "event", "ai_data", "timestamp", "is_pending"})
+_FIELDS = _SMALL | {"properties", "attachments", "model", "input", "output", "convo_id"}
 _CONTEXT = {
     "library": {"name": "python-sdk", "version": VERSION},
     "metadata": {"pyVersion": "v{}.{}.{}".format(*sys.version_info)},
@@ -52,10 +55,8 @@ Attachments = Iterable[Attachment | Mapping[str, Any]] | None
 class Events:
     """Bad input is logged and dropped, never raised: these calls sit on an application's request path."""
 
-    def __init__(self, api_key: str, endpoint: str | None, project_id: str | None, privacy: Privacy) -> None:
-        self._queue = _queue(api_key, endpoint, project_id)
-        # What the program hands us is scrubbed, but not gated: the gate is for what we fill in.
-        self._privacy = Privacy(scrubs=privacy.scrubs, max_chars=privacy.max_chars)
+    def __init__(self, queue: "Batcher[_Message] | None", *policies: Privacy) -> None:
+        self.event_queue, self._policies = queue, policies
 
     def track(
         self,
@@ -67,7 +68,7 @@ class Events:
         attachments: Attachments = None,
     ) -> str | None:
         """Send an event. Returns its id, or None if it is invalid."""
-        return self.event(user_id, event, event_id, timestamp, properties, attachments)
+        return self.send_event(user_id, event, event_id, timestamp, properties=properties, attachments=attachments)
 
     def track_ai(
         self,
@@ -86,35 +87,21 @@ class Events:
         if input is None and output is None:
             _drop("an event", "track_ai() needs input or output")
             return None
-        data = ai_data(model, self._text(input), self._text(output), convo_id)
-        return self.event(user_id, event, event_id, timestamp, properties, attachments, ai_data=data)
-
-    def partial(
-        self,
-        event_id: str,
-        *,
-        pending: bool,
-        user_id: str | None = None,
-        event: str | None = None,
-        input: str | None = None,
-        output: str | None = None,
-        model: str | None = None,
-        convo_id: str | None = None,
-        properties: Properties = None,
-        attachments: Attachments = None,
-        timestamp: Timestamp = None,
-    ) -> None:
-        """Revise an event. Revisions that are queued together go out as one."""
-        patch = present(
-            event_id=str(event_id),
-            user_id=_name(user_id),
-            event=_name(event),
-            ai_data=ai_data(model, self._text(input), self._text(output), convo_id) or None,
-            properties=self._properties(properties) or None,
-            attachments=self._attachments(attachments),
-            timestamp=_moment(timestamp) if timestamp else None,
+        ai = {"model": model, "input": input, "output": output, "convo_id": convo_id}
+        return self.send_event(
+            user_id, event, event_id, timestamp, properties=properties, attachments=attachments, **ai
         )
-        self._send(_PARTIAL, {**patch, "is_pending": pending})
+
+    def track_ai_partial(self, event: Any) -> None:
+        """Revise an event, given as a dict or an object with its `event_id` and the fields that change."""
+        given = _fields(event)
+        for name in given.keys() - _FIELDS:
+            _drop(f"the field {name!r}", "an event has none of that name; put it in properties")
+        patch = self._read({**given, **_fields(given.get("ai_data"))})
+        if "event_id" in patch:
+            self._send(_PARTIAL, {**patch, "is_pending": given.get("is_pending") is not False})
+        else:
+            _drop("a revision", "it needs an event_id")
 
     def track_signal(
         self,
@@ -142,35 +129,50 @@ class Events:
         else:
             signal = {"event_id": str(event_id), "signal_name": str(name), "timestamp": _moment(timestamp)}
             kind = {"attachment_id": _name(attachment_id), "sentiment": sentiment, "signal_type": signal_type}
-            self._send("signals/track", {**signal, "properties": self._properties(details), **kind})
+            self._send("signals/track", {**signal, "properties": _properties(self._privacy(), details), **kind})
 
     def identify(self, user_id: str, traits: Properties = None) -> None:
         """Record a user's traits."""
         if _name(user_id):
-            self._send("users/identify", {"user_id": str(user_id), "traits": self._properties(traits)})
+            self._send("users/identify", {"user_id": str(user_id), "traits": _properties(self._privacy(), traits)})
         else:
             _drop("a user's traits", "identify() needs a user_id")
 
-    def event(
-        self,
-        user_id: str,
-        event: str,
-        event_id: str | None,
-        timestamp: Timestamp,
-        properties: Properties,
-        attachments: Attachments,
-        **extra: Json,
+    def send_event(
+        self, user_id: str, event: str, event_id: str | None, timestamp: Timestamp = None, **fields: Any
     ) -> str | None:
-        """`extra` is sent as it is, so it must be gated and scrubbed already."""
         if not _name(user_id) or not _name(event):
             _drop("an event", "it needs a user_id and an event name")
             return None
-        identity = {"event_id": str(event_id or uuid.uuid4()), "user_id": str(user_id), "event": str(event)}
-        details = {"properties": {**self._properties(properties), "$context": _CONTEXT}, **extra}
-        body = {**identity, **details, "timestamp": _moment(timestamp), "attachments": self._attachments(attachments)}
-        return identity["event_id"] if self._send("events/track", body) else None
+        event_id = _name(event_id) or str(uuid.uuid4())
+        body: Json = {"timestamp": _moment(timestamp), "attachments": None} | (
+            {"ai_data": {}} if "input" in fields else {}
+        )
+        body |= self._read({"event_id": event_id, "user_id": user_id, "event": event, **fields})
+        body["properties"] = {**body.get("properties", {}), "$context": _CONTEXT}
+        return event_id if self._send("events/track", body) else None
+
+    def _read(self, fields: Mapping[str, Any]) -> Json:
+        """An event's fields as they are sent, less those that are not set."""
+        privacy, given = self._privacy(), fields.get
+        texts = {key: _text(privacy, given(key)) for key in ("input", "output")}
+        return present(
+            **{key: _name(given(key)) for key in ("event_id", "user_id", "event")},
+            ai_data=present(model=_name(given("model")), **texts, convo_id=_name(given("convo_id"))) or None,
+            properties=_properties(privacy, given("properties")) or None,
+            attachments=_attachments(privacy, given("attachments")) or None,
+            timestamp=_moment(given("timestamp")) if given("timestamp") else None,
+        )
+
+    def _privacy(self) -> Privacy:
+        """What the program hands us is scrubbed, by `init`'s function too. The gate is only for what we fill in."""
+        policy = Privacy.strictest((process.default.privacy, *self._policies) if process.default else self._policies)
+        return Privacy(scrubs=policy.scrubs, max_chars=policy.max_chars)
 
     def _send(self, path: str, body: Json) -> bool:
+        if self.event_queue is None:
+            warn_once("no key", "raindrop: events, signals and traits are not sent without a write key (api_key=)")
+            return False
         size = len(dumps(body).encode())
         if size > MAX_EVENT_BYTES and "ai_data" in body:
             body["ai_data"] = Privacy(max_chars=MAX_EVENT_BYTES // 16).scrub(body["ai_data"])
@@ -181,37 +183,8 @@ class Events:
         if size > MAX_EVENT_BYTES:
             _drop("an event", "it is over 1 MiB")
             return False
-        self._queue.emit(_Message(path, body, size))
+        self.event_queue.emit(_Message(path, body, size))
         return True
-
-    def _data(self, value: object) -> Any:
-        """A scrubbed copy, since the caller may edit its own before we send; None if `scrub=` fails on it."""
-        if value is None or isinstance(value, str):
-            return self._privacy.scrub(value)
-        return loads(self._privacy.value_json(value) or "null")
-
-    def _text(self, value: object) -> str | None:
-        data = self._data(value)
-        return data if data is None or isinstance(data, str) else dumps(data)
-
-    def _properties(self, properties: Properties) -> Json:
-        given = _mapping(properties).items()
-        return {str(key): data for key, value in given if (data := self._data(value)) is not None or value is None}
-
-    def _attachments(self, attachments: Attachments) -> list[Json] | None:
-        kept = []
-        for each in [attachments] if isinstance(attachments, Attachment | Mapping) else attachments or ():
-            try:
-                fields = vars(each if isinstance(each, Attachment) else Attachment(**each))
-            except (TypeError, ValueError) as error:
-                _drop("an attachment", str(error))
-                continue
-            if value := self._text(fields["value"]):
-                kept.append(present(**{**fields, "value": value, "name": self._text(fields["name"])}))
-        return kept or None
-
-
-_SMALL = frozenset({"event_id", "user_id", "event", "ai_data", "timestamp", "is_pending"})
 
 
 class _Message(msgspec.Struct):
@@ -223,7 +196,7 @@ class _Message(msgspec.Struct):
 
 
 @functools.cache
-def _queue(api_key: str, endpoint: str | None, project_id: str | None) -> Batcher[_Message]:
+def queue_for(api_key: str, endpoint: str | None, project_id: str | None) -> Batcher[_Message]:
     headers = {"content-type": "application/json", **account_headers(api_key, project_id)}
     connection = Connection(base_address(endpoint), headers, timeout=15)
 
@@ -268,8 +241,38 @@ def _merge(old: Json, new: Json) -> Json:
     return merged
 
 
-def ai_data(model: str | None, input: str | None, output: str | None, convo_id: str | None) -> Json:
-    return present(model=_name(model), input=input, output=output, convo_id=_name(convo_id))
+def _data(privacy: Privacy, value: object) -> Any:
+    """A scrubbed copy, since the caller may edit its own before we send; None if `scrub=` fails on it."""
+    if value is None or isinstance(value, str):
+        return privacy.scrub(value)
+    return loads(privacy.value_json(value) or "null")
+
+
+def _text(privacy: Privacy, value: object) -> str | None:
+    data = _data(privacy, value)
+    return data if data is None or isinstance(data, str) else dumps(data)
+
+
+def _properties(privacy: Privacy, properties: Properties) -> Json:
+    given = _mapping(properties).items()
+    return {str(key): data for key, value in given if (data := _data(privacy, value)) is not None or value is None}
+
+
+def _attachments(privacy: Privacy, attachments: Attachments) -> list[Json]:
+    kept = []
+    for each in [attachments] if isinstance(attachments, Attachment | Mapping) else attachments or ():
+        try:
+            fields = vars(each if isinstance(each, Attachment) else Attachment(**each))
+        except (TypeError, ValueError) as error:
+            _drop("an attachment", str(error))
+            continue
+        if value := _text(privacy, fields["value"]):
+            kept.append(present(**{**fields, "value": value, "name": _text(privacy, fields["name"])}))
+    return kept
+
+
+def _fields(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
 
 
 def _name(value: object) -> str | None:
