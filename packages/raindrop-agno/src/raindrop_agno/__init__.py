@@ -8,7 +8,7 @@ from raindrop.capture import bindings
 from raindrop.capture.activation import follow
 from raindrop.capture.scopes import Outcome, Scope, wanted
 from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
-from raindrop.factory import FrameworkIntegration
+from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.patching import patch_overrides
@@ -24,6 +24,7 @@ class RaindropAgno(FrameworkIntegration):
 
     integration = _NAME
     targets = ("Agent", "Team", "Workflow")
+    positional = common_order(without=("disable_auto_instrument",))
 
 
 create_raindrop_agno = RaindropAgno

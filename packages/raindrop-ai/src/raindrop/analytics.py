@@ -56,6 +56,10 @@ def init(
     auto_instrument: bool = True,
     bypass_otel_for_tools: bool = False,
     endpoint: str | None = None,
+    local_workshop_url: object = None,
+    max_text_field_chars: int | None = None,
+    project_id: str | None = None,
+    app_git: object = True,
     **options: Any,
 ) -> None:
     """Capture the model calls of every installed SDK and framework, whether it is imported before or after.
@@ -64,7 +68,7 @@ def init(
     the global tracer provider, or else to `OTEL_EXPORTER_OTLP_ENDPOINT`. Calling this again replaces the settings.
     """
     options.update(tracing_enabled=tracing_enabled, auto_instrument=auto_instrument, endpoint=endpoint)
-    set_default(Raindrop(api_key, **options))
+    set_default(Raindrop(api_key, max_text_field_chars=max_text_field_chars, project_id=project_id, **options))
 
 
 def set_default(new: Raindrop | None) -> None:

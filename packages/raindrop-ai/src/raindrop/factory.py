@@ -1,11 +1,12 @@
 """The base of every integration's class, which is also its `create_*` factory."""
 
+import functools
 import os
 import pkgutil
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from raindrop import analytics
 from raindrop.capture import attributes as names
@@ -21,6 +22,7 @@ from raindrop.guard import warn_once
 from raindrop.tools.jsonio import Json
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., None])
 
 _USAGE = {
     names.INPUT_TOKENS: "ai.usage.prompt_tokens",
@@ -30,6 +32,31 @@ _USAGE = {
 }
 
 _alive: "weakref.WeakValueDictionary[str, RaindropIntegration]" = weakref.WeakValueDictionary()
+
+
+def by_position(constructor: F) -> F:
+    """Name a constructor's positional arguments as its class's `positional` does."""
+
+    @functools.wraps(constructor)
+    def named(self: "RaindropIntegration", *args: object, **kwargs: object) -> None:
+        if len(args) > len(self.positional):
+            raise TypeError(f"{type(self).__name__}() takes at most {len(self.positional)} arguments by position")
+        constructor(self, **dict(zip(self.positional, args, strict=False)), **kwargs)
+
+    return cast(F, named)
+
+
+def common_order(*, without: tuple[str, ...] = ()) -> tuple[str, ...]:
+    order: tuple[str, ...] = (
+        "api_key",
+        "user_id",
+        "convo_id",
+        "project_id",
+        "tracing_enabled",
+        "bypass_otel_for_tools",
+    )
+    order += ("disable_auto_instrument", "event_name", "event_id", "endpoint")
+    return tuple(name for name in order if name not in without)
 
 
 class _OwnBinding(Binding):
@@ -47,20 +74,22 @@ class RaindropIntegration:
 
     integration: ClassVar[str]
     finish_reason_property: ClassVar[str] = "ai.finish_reason"
+    positional: ClassVar[tuple[str, ...]] = common_order()  # the vendor's packages differ in this
 
+    @by_position
     def __init__(
         self,
         api_key: str | None = None,
         user_id: str | None = None,
         convo_id: str | None = None,
         project_id: str | None = None,
+        *more: object,
         tracing_enabled: bool = True,
         bypass_otel_for_tools: bool = True,
         disable_auto_instrument: bool = True,
         event_name: str = "ai_generation",
         event_id: str | Callable[[], str] | None = None,
         endpoint: str | None = None,
-        *,
         tools: Declarations | None = None,
         client: Raindrop | None = None,
         debug: bool = False,
@@ -84,6 +113,10 @@ class RaindropIntegration:
         self.last_event_id: str | None = None
         self._event_id = event_id
         self._identity = association(user_id=user_id, convo_id=convo_id, event=event_name, event_name=event_name)
+        self._created()
+
+    def _created(self) -> None:
+        """A subclass's own set-up, which spares it repeating the constructor's signature."""
 
     def wrap(self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls. Returns the same object."""

@@ -1,13 +1,8 @@
 """Raindrop tool capture for Amazon Bedrock, on boto3 and aiobotocore."""
 
-from typing import TypeVar
-
-from raindrop.capture.overrides import Declarations
 from raindrop.factory import RaindropIntegration
 
 __all__ = ["RaindropBedrock", "create_raindrop_bedrock"]
-
-T = TypeVar("T")
 
 
 class RaindropBedrock(RaindropIntegration):
@@ -15,10 +10,7 @@ class RaindropBedrock(RaindropIntegration):
 
     integration = "bedrock"
     finish_reason_property = "bedrock.finish_reason"
-
-    def async_wrap(self, client: T, tools: Declarations | None = None) -> T:
-        """The same as `wrap`, which takes aiobotocore and aioboto3 clients too. It is not a coroutine."""
-        return self.wrap(client, tools)
+    async_wrap = RaindropIntegration.wrap  # which takes aiobotocore and aioboto3 clients too
 
 
 create_raindrop_bedrock = RaindropBedrock

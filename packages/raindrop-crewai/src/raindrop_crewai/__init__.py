@@ -7,7 +7,7 @@ from raindrop.capture import bindings
 from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import Outcome, Scope, wanted
 from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
-from raindrop.factory import FrameworkIntegration
+from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
 from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, Seam, hookimpl
@@ -23,6 +23,7 @@ class RaindropCrewAI(FrameworkIntegration):
 
     integration = _NAME
     targets = ("Crew", "Agent")
+    positional = common_order(without=("disable_auto_instrument",))
 
 
 create_raindrop_crewai = RaindropCrewAI

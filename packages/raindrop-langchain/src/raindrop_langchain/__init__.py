@@ -5,7 +5,7 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from raindrop.capture.scopes import wanted
-from raindrop.factory import RaindropIntegration, lazy_export
+from raindrop.factory import RaindropIntegration, by_position, lazy_export
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop_langchain import runs
@@ -20,25 +20,21 @@ class RaindropLangchain(RaindropIntegration):
     """Captures the runs that have `handler` among their callbacks."""
 
     integration = runs.NAME
+    positional = (
+        *("api_key", "user_id", "convo_id", "project_id", "trace_chains", "trace_retrievers"),
+        *("filter_langgraph_internals", "event_name", "tracing_enabled", "bypass_otel_for_tools", "endpoint"),
+    )
 
+    @by_position
     def __init__(
         self,
-        api_key: str | None = None,
-        user_id: str | None = None,
-        convo_id: str | None = None,
-        project_id: str | None = None,
+        *args: object,
         trace_chains: bool = True,
         trace_retrievers: bool = True,
         filter_langgraph_internals: bool = True,
-        event_name: str = "ai_generation",
-        tracing_enabled: bool = True,
-        bypass_otel_for_tools: bool = True,
-        endpoint: str | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(
-            api_key, user_id, convo_id, project_id, tracing_enabled, event_name=event_name, endpoint=endpoint, **options
-        )
+        super().__init__(**options)
         self._detail = (trace_chains, trace_retrievers, filter_langgraph_internals)
 
     @functools.cached_property

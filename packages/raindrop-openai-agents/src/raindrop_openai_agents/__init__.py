@@ -1,10 +1,10 @@
 """Tool capture for the OpenAI Agents SDK."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from raindrop.capture import bindings
-from raindrop.factory import FrameworkIntegration, lazy_export
+from raindrop.factory import FrameworkIntegration, common_order, lazy_export
 from raindrop.plugins import Integration, hookimpl
 from raindrop_openai_agents import models, seams
 
@@ -19,21 +19,9 @@ class RaindropOpenAIAgents(FrameworkIntegration):
 
     integration = models.NAME
     targets = ("Agent",)
+    positional = common_order(without=("event_name", "event_id"))
 
-    def __init__(
-        self,
-        api_key: str | None = None,
-        user_id: str | None = None,
-        convo_id: str | None = None,
-        project_id: str | None = None,
-        tracing_enabled: bool = True,
-        bypass_otel_for_tools: bool = True,
-        disable_auto_instrument: bool = True,
-        endpoint: str | None = None,
-        **options: Any,
-    ) -> None:
-        options |= {"disable_auto_instrument": disable_auto_instrument, "endpoint": endpoint}
-        super().__init__(api_key, user_id, convo_id, project_id, tracing_enabled, **options)
+    def _created(self) -> None:
         bindings.everywhere[self.integration] = self.binding
 
     @functools.cached_property
