@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from raindrop.capture.scopes import wanted
 from raindrop.factory import RaindropIntegration, by_position, lazy_export
@@ -20,7 +20,7 @@ class RaindropLangchain(RaindropIntegration):
     """Captures the runs that have `handler` among their callbacks."""
 
     integration = runs.NAME
-    positional = (
+    positional: ClassVar[tuple[str, ...]] = (
         *("api_key", "user_id", "convo_id", "project_id", "trace_chains", "trace_retrievers"),
         *("filter_langgraph_internals", "event_name", "tracing_enabled", "bypass_otel_for_tools", "endpoint"),
     )

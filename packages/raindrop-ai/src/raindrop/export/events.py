@@ -68,7 +68,7 @@ class Events:
         attachments: Attachments = None,
     ) -> str | None:
         """Send an event. Returns its id, or None if it is invalid."""
-        return self.send_event(user_id, event, event_id, timestamp, properties=properties, attachments=attachments)
+        return self.send_event(user_id, event, event_id, timestamp, properties, attachments)
 
     def track_ai(
         self,
@@ -88,9 +88,7 @@ class Events:
             _drop("an event", "track_ai() needs input or output")
             return None
         ai = {"model": model, "input": input, "output": output, "convo_id": convo_id}
-        return self.send_event(
-            user_id, event, event_id, timestamp, properties=properties, attachments=attachments, **ai
-        )
+        return self.send_event(user_id, event, event_id, timestamp, properties, attachments, **ai)
 
     def track_ai_partial(self, event: Any) -> None:
         """Revise an event, given as a dict or an object with its `event_id` and the fields that change."""
@@ -139,16 +137,23 @@ class Events:
             _drop("a user's traits", "identify() needs a user_id")
 
     def send_event(
-        self, user_id: str, event: str, event_id: str | None, timestamp: Timestamp = None, **fields: Any
+        self,
+        user_id: str,
+        event: str,
+        event_id: str | None,
+        timestamp: Timestamp = None,
+        properties: Properties = None,
+        attachments: Attachments = None,
+        **ai: object,
     ) -> str | None:
+        """`ai` holds the fields of `ai_data`, if the event has that."""
         if not _name(user_id) or not _name(event):
             _drop("an event", "it needs a user_id and an event name")
             return None
         event_id = _name(event_id) or str(uuid.uuid4())
-        body: Json = {"timestamp": _moment(timestamp), "attachments": None} | (
-            {"ai_data": {}} if "input" in fields else {}
-        )
-        body |= self._read({"event_id": event_id, "user_id": user_id, "event": event, **fields})
+        identity = {"event_id": event_id, "user_id": user_id, "event": event}
+        body: Json = {"timestamp": _moment(timestamp), "attachments": None, **({"ai_data": {}} if ai else {})}
+        body |= self._read({**identity, "properties": properties, "attachments": attachments, **ai})
         body["properties"] = {**body.get("properties", {}), "$context": _CONTEXT}
         return event_id if self._send("events/track", body) else None
 
