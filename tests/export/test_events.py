@@ -280,3 +280,18 @@ def test_without_a_write_key_nothing_is_sent_and_the_log_says_why(collector, cap
     assert raindrop.track("u7", "click") is None
     assert raindrop.flush() and collector.requests == []
     assert "without a write key" in caplog.text
+
+
+@pytest.mark.parametrize("closed", ["init", "factory", "environment"])
+def test_with_no_span_the_gate_still_empties_a_runs_event_but_not_what_the_program_states(
+    collector, key, monkeypatch, closed
+):
+    monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", str(closed != "environment"))
+    raindrop.init(key, endpoint=collector.url, tracing_enabled=False, capture_content=closed != "init")
+    rd = create_raindrop_google_adk(capture_content=closed != "factory")
+    run = open_run("google-adk", "desk", rd.binding, input="Hi")
+    run.note({"plans": ["pro"]})
+    run.close("Hello")
+    assert rd.flush()
+    (event,) = collector.events
+    assert (event["ai_data"], event["properties"]["plans"], collector.spans) == ({}, ["pro"], [])

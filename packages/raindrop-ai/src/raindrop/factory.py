@@ -144,9 +144,8 @@ class RaindropIntegration:
         return {**self._identity, names.EVENT_ID: self.last_event_id}
 
     def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
-        recorders = filter(None, (self.binding.recorder, process.default))
-        privacy = privacy or Privacy.strictest(recorder.privacy for recorder in recorders).now()
-        if (events := self._events(privacy)).event_queue:
+        events = self._events(privacy or Privacy().now())
+        if events.event_queue:
             properties = {
                 **{key: summary.usage.get(attribute) for attribute, key in _USAGE.items()},
                 self.finish_reason_property: summary.finish_reason,
@@ -161,7 +160,7 @@ class RaindropIntegration:
                 convo_id=identity.get(names.CONVERSATION),
                 properties={key: value for key, value in properties.items() if value is not None},
                 attachments=summary.attachments,
-                **(run if privacy.messages else {**run, "input": None, "output": None}),
+                **(run if events.privacy().messages else {**run, "input": None, "output": None}),
             )
 
     def _events(self, *policies: Privacy) -> Events:

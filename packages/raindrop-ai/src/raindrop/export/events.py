@@ -127,12 +127,12 @@ class Events:
         else:
             signal = {"event_id": str(event_id), "signal_name": str(name), "timestamp": _moment(timestamp)}
             kind = {"attachment_id": _name(attachment_id), "sentiment": sentiment, "signal_type": signal_type}
-            self._send("signals/track", {**signal, "properties": _properties(self._privacy(), details), **kind})
+            self._send("signals/track", {**signal, "properties": _properties(self.privacy(), details), **kind})
 
     def identify(self, user_id: str, traits: Properties = None) -> None:
         """Record a user's traits."""
         if _name(user_id):
-            self._send("users/identify", {"user_id": str(user_id), "traits": _properties(self._privacy(), traits)})
+            self._send("users/identify", {"user_id": str(user_id), "traits": _properties(self.privacy(), traits)})
         else:
             _drop("a user's traits", "identify() needs a user_id")
 
@@ -159,7 +159,7 @@ class Events:
 
     def _read(self, fields: Mapping[str, Any]) -> Json:
         """An event's fields as they are sent, less those that are not set."""
-        privacy, given = self._privacy(), fields.get
+        privacy, given = self.privacy(), fields.get
         texts = {key: _text(privacy, given(key)) for key in ("input", "output")}
         return present(
             **{key: _name(given(key)) for key in ("event_id", "user_id", "event")},
@@ -169,10 +169,9 @@ class Events:
             timestamp=_moment(given("timestamp")) if given("timestamp") else None,
         )
 
-    def _privacy(self) -> Privacy:
-        """What the program hands us is scrubbed, by `init`'s function too. The gate is only for what we fill in."""
-        policy = Privacy.strictest((process.default.privacy, *self._policies) if process.default else self._policies)
-        return Privacy(scrubs=policy.scrubs, max_chars=policy.max_chars)
+    def privacy(self) -> Privacy:
+        """As for spans, the settings of `init` apply too."""
+        return Privacy.strictest((process.default.privacy, *self._policies) if process.default else self._policies)
 
     def _send(self, path: str, body: Json) -> bool:
         if self.event_queue is None:
@@ -250,7 +249,8 @@ def _data(privacy: Privacy, value: object) -> Any:
     """A scrubbed copy, since the caller may edit its own before we send; None if `scrub=` fails on it."""
     if value is None or isinstance(value, str):
         return privacy.scrub(value)
-    return loads(privacy.value_json(value) or "null")
+    ungated = msgspec.structs.replace(privacy, messages=True)  # the gate is for what we fill in
+    return loads(ungated.value_json(value) or "null")
 
 
 def _text(privacy: Privacy, value: object) -> str | None:

@@ -55,19 +55,10 @@ def account_headers(api_key: str | None, project_id: str | None) -> dict[str, st
 class Connection:
     """Used by one queue. It follows no redirect, which would take the credentials along."""
 
-    def __init__(
-        self,
-        url: SplitResult,
-        headers: Mapping[str, str],
-        *,
-        timeout: float = 10,
-        certificate: str | None = None,
-        client_certificate: str | None = None,
-        client_key: str | None = None,
-    ) -> None:
+    def __init__(self, url: SplitResult, headers: Mapping[str, str], *, timeout: float, **tls_files: str) -> None:
+        """`tls_files` may name a `certificate` to trust, a `client_certificate` and its `client_key`."""
         self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        self._url, self._timeout = url, timeout
-        self._certificate, self._client_certificate, self._client_key = certificate, client_certificate, client_key
+        self._url, self._timeout, self._tls_files = url, timeout, tls_files
         self._headers = {"user-agent": f"raindrop-python/{VERSION}", **_basic("authorization", url)}
         for name, value in headers.items():
             if not _HEADER.fullmatch(f"{name}:{value}"):
@@ -141,14 +132,14 @@ class Connection:
                 self._headers.update(_basic("proxy-authorization", proxy))
             return HTTPConnection(*peer, timeout=self._timeout)
 
-        authority = self._certificate or os.environ.get("REQUESTS_CA_BUNDLE")
+        authority = self._tls_files.get("certificate") or os.environ.get("REQUESTS_CA_BUNDLE")
         tls = ssl.create_default_context(cafile=authority)
         if not authority:
             import certifi
 
             tls.load_verify_locations(certifi.where())  # some builds of Python trust nothing by themselves
-        if self._client_certificate:
-            tls.load_cert_chain(self._client_certificate, self._client_key)
+        if own := self._tls_files.get("client_certificate"):
+            tls.load_cert_chain(own, self._tls_files.get("client_key"))
         http = HTTPSConnection(*peer, timeout=self._timeout, context=tls)
         if proxy:
             http.set_tunnel(host, port, _basic("proxy-authorization", proxy))

@@ -48,9 +48,9 @@ def otlp_sink(
         sent.update(parse_env_headers(setting("HEADERS"), liberal=True))
     if window_bits := _WINDOW_BITS.get(compression := setting("COMPRESSION").lower()):
         sent["content-encoding"] = compression
-    files = {name: setting(name.upper()) or None for name in _FILES}
+    files = {name: path for name in _FILES if (path := setting(name.upper()))}
     for name, path in files.items():
-        if path and not os.path.isfile(path):
+        if not os.path.isfile(path):
             raise ValueError(f"OTEL_EXPORTER_OTLP_{name.upper()} names {path}, which is not a file")
     sent = {**sent, **(headers or {}), **account_headers(api_key, project_id)}
     connection = Connection(url, sent, timeout=_seconds(setting("TIMEOUT")), **files)
