@@ -1,11 +1,12 @@
 """The base of every integration's class, which is also its `create_*` factory."""
 
+import functools
 import os
 import pkgutil
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from raindrop import analytics
 from raindrop.capture import attributes as names
@@ -16,11 +17,12 @@ from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import process
 from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
-from raindrop.export.events import ai_data
+from raindrop.export.events import Events
 from raindrop.guard import warn_once
 from raindrop.tools.jsonio import Json
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., None])
 
 _USAGE = {
     names.INPUT_TOKENS: "ai.usage.prompt_tokens",
@@ -30,6 +32,31 @@ _USAGE = {
 }
 
 _alive: "weakref.WeakValueDictionary[str, RaindropIntegration]" = weakref.WeakValueDictionary()
+
+
+def by_position(constructor: F) -> F:
+    """Name a constructor's positional arguments as its class's `positional` does."""
+
+    @functools.wraps(constructor)
+    def named(self: "RaindropIntegration", *args: object, **kwargs: object) -> None:
+        if len(args) > len(self.positional):
+            raise TypeError(f"{type(self).__name__}() takes at most {len(self.positional)} arguments by position")
+        constructor(self, **dict(zip(self.positional, args, strict=False)), **kwargs)
+
+    return cast(F, named)
+
+
+def common_order(*, without: tuple[str, ...] = ()) -> tuple[str, ...]:
+    order: tuple[str, ...] = (
+        "api_key",
+        "user_id",
+        "convo_id",
+        "project_id",
+        "tracing_enabled",
+        "bypass_otel_for_tools",
+    )
+    order += ("disable_auto_instrument", "event_name", "event_id", "endpoint")
+    return tuple(name for name in order if name not in without)
 
 
 class _OwnBinding(Binding):
@@ -47,20 +74,22 @@ class RaindropIntegration:
 
     integration: ClassVar[str]
     finish_reason_property: ClassVar[str] = "ai.finish_reason"
+    positional: ClassVar[tuple[str, ...]] = common_order()  # the vendor's packages differ in this
 
+    @by_position
     def __init__(
         self,
         api_key: str | None = None,
         user_id: str | None = None,
         convo_id: str | None = None,
         project_id: str | None = None,
+        *more: object,
         tracing_enabled: bool = True,
         bypass_otel_for_tools: bool = True,
         disable_auto_instrument: bool = True,
         event_name: str = "ai_generation",
         event_id: str | Callable[[], str] | None = None,
         endpoint: str | None = None,
-        *,
         tools: Declarations | None = None,
         client: Raindrop | None = None,
         debug: bool = False,
@@ -84,6 +113,10 @@ class RaindropIntegration:
         self.last_event_id: str | None = None
         self._event_id = event_id
         self._identity = association(user_id=user_id, convo_id=convo_id, event=event_name, event_name=event_name)
+        self._created()
+
+    def _created(self) -> None:
+        """A subclass's own set-up, which spares it repeating the constructor's signature."""
 
     def wrap(self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls. Returns the same object."""
@@ -94,10 +127,10 @@ class RaindropIntegration:
         return Binding(self.binding.recorder, override, self) if override else self.binding
 
     def identify(self, user_id: str, traits: dict[str, Any] | None = None) -> None:
-        self._sender.identify(user_id, traits)
+        self._events().identify(user_id, traits)
 
     def track_signal(self, event_id: str, name: str, signal_type: str = "default", **details: Any) -> None:
-        self._sender.track_signal(event_id, name, signal_type, **details)
+        self._events().track_signal(event_id, name, signal_type, **details)
 
     def flush(self) -> bool:
         return self.client.flush()
@@ -111,9 +144,8 @@ class RaindropIntegration:
         return {**self._identity, names.EVENT_ID: self.last_event_id}
 
     def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
-        if events := self._sender.events:
-            recorders = filter(None, (self.binding.recorder, process.default))
-            privacy = privacy or Privacy.strictest(recorder.privacy for recorder in recorders).now()
+        events = self._events(privacy or Privacy().now())
+        if events.event_queue:
             properties = {
                 **{key: summary.usage.get(attribute) for attribute, key in _USAGE.items()},
                 self.finish_reason_property: summary.finish_reason,
@@ -121,21 +153,21 @@ class RaindropIntegration:
                 **summary.properties,
             }
             run = {"input": summary.input, "output": summary.output, "model": summary.model, **summary.stated}
-            asked, answered = (privacy.scrub(run[key]) if privacy.messages else None for key in ("input", "output"))
-            events.event(
-                user_id=identity.get(names.USER, "unknown"),
-                event=identity[names.EVENT],
-                event_id=identity[names.EVENT_ID],
-                timestamp=None,
+            events.send_event(
+                identity.get(names.USER, "unknown"),
+                identity[names.EVENT],
+                identity[names.EVENT_ID],
+                convo_id=identity.get(names.CONVERSATION),
                 properties={key: value for key, value in properties.items() if value is not None},
                 attachments=summary.attachments,
-                ai_data=ai_data(run["model"], asked, answered, identity.get(names.CONVERSATION)),
+                **(run if events.privacy().messages else {**run, "input": None, "output": None}),
             )
 
-    @property
-    def _sender(self) -> Raindrop:
-        borrows = not self.client.events and not self.client.recorder.names_destination and process.default
-        return analytics.default_client() if borrows else self.client
+    def _events(self, *policies: Privacy) -> Events:
+        """A factory that names no destination borrows `init`'s write key, and keeps its own `scrub=`."""
+        own = self.client
+        borrows = not own.event_queue and not own.recorder.names_destination and process.default
+        return Events((analytics.default_client() if borrows else own).event_queue, own.recorder.privacy, *policies)
 
     def __getitem__(self, name: str) -> Any:
         """The vendor's factories allow `rd["flush"]`."""
