@@ -295,3 +295,14 @@ def test_with_no_span_the_gate_still_empties_a_runs_event_but_not_what_the_progr
     assert rd.flush()
     (event,) = collector.events
     assert (event["ai_data"], event["properties"]["plans"], collector.spans) == ({}, ["pro"], [])
+
+
+def test_a_closed_gate_keeps_the_scrub_of_an_enclosing_client(collector, key, monkeypatch):
+    monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", "false")
+    rd = create_raindrop_google_adk(api_key=key, endpoint=collector.url)
+    with raindrop.Raindrop(endpoint=collector.url, auto_instrument=False, scrub=hide("SECRET")).as_current():
+        run = open_run("google-adk", "desk", rd.binding)
+        run.note({"note": "a SECRET"})
+        run.close()
+    assert rd.flush()
+    assert collector.events[0]["properties"]["note"] == "a ***"

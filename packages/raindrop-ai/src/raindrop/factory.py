@@ -47,16 +47,8 @@ def by_position(constructor: F) -> F:
 
 
 def common_order(*, without: tuple[str, ...] = ()) -> tuple[str, ...]:
-    order: tuple[str, ...] = (
-        "api_key",
-        "user_id",
-        "convo_id",
-        "project_id",
-        "tracing_enabled",
-        "bypass_otel_for_tools",
-    )
-    order += ("disable_auto_instrument", "event_name", "event_id", "endpoint")
-    return tuple(name for name in order if name not in without)
+    order = "api_key user_id convo_id project_id tracing_enabled bypass_otel_for_tools disable_auto_instrument"
+    return tuple(name for name in (*order.split(), "event_name", "event_id", "endpoint") if name not in without)
 
 
 class _OwnBinding(Binding):

@@ -44,7 +44,8 @@ class Privacy(msgspec.Struct, frozen=True):
 
     def now(self) -> "Privacy":
         """This policy under the environment's gate, which may change while the program runs."""
-        return self if os.environ.get("TRACELOOP_TRACE_CONTENT", "").strip().lower() in _OPEN else CLOSED
+        is_open = os.environ.get("TRACELOOP_TRACE_CONTENT", "").strip().lower() in _OPEN
+        return self if is_open else msgspec.structs.replace(self, tools=False, messages=False)
 
     @property
     def withheld(self) -> str | None:
