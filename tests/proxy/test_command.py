@@ -43,6 +43,7 @@ def test_a_signal_reaches_the_program_and_its_calls_are_kept(provider, tmp_path)
         assert process.stdout.readline() == "200\n"
         process.terminate()
         assert process.wait(30) == -signal.SIGTERM
+    assert not (tmp_path / "traces.db-spool").exists()
     assert len(recorded(tmp_path)) == 1
 
 

@@ -202,6 +202,7 @@ def test_the_next_reader_stores_what_a_killed_process_had_queued(store):
     folder = Path(store.location + "-spool")
     assert folder.stat().st_mode & 0o777 == 0o700
     (folder / "cut.span").write_bytes(next(folder.iterdir()).read_bytes()[:100])
+    os.utime(folder / "cut.span", (0, 0))
     store = open_store(store.location)
     assert [store.record(each.id) for each in store.every_call()] == [written, *queued]
     assert not folder.exists()
@@ -231,3 +232,34 @@ def test_sigterm_loses_nothing_outside_raindrop_run(tmp_path):
     source = WRITER.partition("for batch")[0] + "sink.emit(call(['a'])); os.kill(os.getpid(), 15)"
     assert subprocess.run([sys.executable, "-c", source, path]).returncode == -15
     assert [each.tools for each in open_store(path).calls().items] == [["a"]]
+
+
+def test_a_reader_leaves_a_copy_that_is_still_being_written(store):
+    Spool(Path(store.location)).keep(record := call(["a"]))
+    [file] = Path(store.location + "-spool").iterdir()
+    whole = file.read_bytes()
+    with file.open("wb", buffering=0) as writing:
+        for part in (whole[:100], whole[100:]):
+            assert open_store(store.location).count() == 0
+            writing.write(part)
+    assert open_store(store.location).record("last") == record
+
+
+def test_a_copy_is_kept_though_a_reader_removes_the_empty_folder(store, monkeypatch):
+    def make_and_read(*arguments):
+        monkeypatch.undo()
+        os.mkdir(*arguments)
+        open_store(store.location)
+
+    monkeypatch.setattr(os, "mkdir", make_and_read)
+    Spool(Path(store.location)).keep(call())
+    assert open_store(store.location).count() == 1
+
+
+def test_readers_beside_a_live_process_neither_lose_nor_double_its_spans(store):
+    ending = "for index in range(500): sink.emit(call(['a'], ['a'])); time.sleep(0.001)\nos._exit(0)"
+    source = WRITER.partition("for batch")[0] + "import time\n" + ending
+    with subprocess.Popen([sys.executable, "-c", source, store.location]) as process:
+        while process.poll() is None:
+            open_store(store.location)
+    assert (open_store(store.location).count(), store.tools().tools[0].called) == (500, 500)

@@ -24,15 +24,17 @@ def sink_for(path: Path) -> "StoreSink":
 class StoreSink(SpanQueue):
     keeps_body = True
 
-    def __init__(self, path: Path, max_bytes: int = batch.MAX_QUEUE_BYTES) -> None:
+    def __init__(self, path: Path, max_bytes: int = batch.MAX_QUEUE_BYTES, *, spool: bool = True) -> None:
+        """A process that handles its own signals, and flushes before it ends, can do without the spool."""
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
-        self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path)
+        self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path) if spool else None
 
     def emit(self, record: SpanRecord) -> None:
         if self._run:
             record = replace(record, attributes={**record.attributes, RUN_ID: self._run})
-        with contained("copying a span to the spool"):
-            self._spool.keep(record)
+        if self._spool:
+            with contained("copying a span to the spool"):
+                self._spool.keep(record)
         super().emit(record)
 
     def _write(self, records: list[SpanRecord]) -> None:
@@ -46,5 +48,6 @@ class StoreSink(SpanQueue):
                 raise batch.Retry(str(error)) from error
             except StoreError as error:
                 raise batch.Refused(str(error)) from error
-        for record in records:
-            self._spool.drop(record)
+        if self._spool:
+            for record in records:
+                self._spool.drop(record)

@@ -5,6 +5,7 @@ ends and miss `os._exit`. A small file costs microseconds, and outlives any endi
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from raindrop_playground.store.schema import create_file
 
 _Copy = tuple[str, list[str] | None, bytes | None]  # the span as JSON, its tools' documents, and its body
 _BATCH = 100
+_ABANDONED_SECONDS = 600
 
 
 class Spool:
@@ -28,27 +30,30 @@ class Spool:
         span = dumps(replace(record, tools=None, body=None))
         data = msgspec.msgpack.encode((span, record.tools and record.tools.documents, record.body))
         with suppress(OSError):  # the span is queued as well, and the queue reports a store that cannot be written
-            if not os.path.isdir(self._folder):
+            for _ in range(5):  # a reader removes the folder whenever it finds it empty
+                with suppress(FileNotFoundError), open(self._file(record), "wb", buffering=0) as file:
+                    file.write(data)
+                    return
                 create_file(self._store)  # and its folder, which git ignores
                 with suppress(FileExistsError):
                     os.mkdir(self._folder, 0o700)
-            with open(self._file(record), "wb") as file:
-                file.write(data)
 
     def drop(self, record: SpanRecord) -> None:
         with suppress(OSError):
             os.unlink(self._file(record))
 
     def recover(self) -> None:
-        """Store what is here. Its process may be alive and about to do the same, which does no harm."""
+        """Store what is here. Its process may be alive and about to do the same: a span is stored only once."""
         from raindrop_playground.store.sqlite import Sqlite
 
         files = list(Path(self._folder).glob("*.span"))
         for start in range(0, len(files), _BATCH):
-            batch = files[start : start + _BATCH]
-            Sqlite(self._store).write(filter(None, map(_read, batch)), patience=1)
-            for file in batch:
-                file.unlink(missing_ok=True)
+            batch = {file: _read(file) for file in files[start : start + _BATCH]}
+            Sqlite(self._store).write(filter(None, batch.values()), patience=1)
+            for file, record in batch.items():
+                with suppress(FileNotFoundError):
+                    if record or time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                        file.unlink()
         with suppress(OSError):
             os.rmdir(self._folder)
 
@@ -59,7 +64,7 @@ class Spool:
 def _read(file: Path) -> SpanRecord | None:
     try:
         span, documents, body = msgspec.msgpack.decode(file.read_bytes(), type=_Copy)
-    except (FileNotFoundError, msgspec.DecodeError):  # stored meanwhile, or cut short
+    except (FileNotFoundError, msgspec.DecodeError):  # stored meanwhile, still being written, or cut short
         return None
     tools = None if documents is None else ToolList(documents=documents)
     return SpanRecord(**loads(span) | {"tools": tools, "body": body})
