@@ -351,3 +351,50 @@ def test_a_network_proxy_is_used_for_an_upstream_beyond_this_machine(provider, r
 def test_a_placeholder_key_is_not_cut_out_of_the_list(provider, proxy, records):
     proxy.send(headers={"Authorization": "Bearer refund"}).read()
     assert settled(records).body == provider.last.body
+
+
+@pytest.mark.parametrize("ask", [ask_openai, ask_anthropic])
+def test_an_sdks_retries_are_one_call(provider, tmp_path, ask):
+    provider.script(Error(429), Error(500), "Done", *[Error(500)] * 3, "Again")
+    with proxying(provider, open_store(tmp_path / "traces.db").sink()) as proxy:
+        ask(proxy.url)
+        with pytest.raises(Exception, match="500"):
+            ask(proxy.url)
+        ask(proxy.url)
+    assert len(provider.requests) == 7
+    assert [call.outcome for call in recorded(tmp_path)] == ["complete", "failed", "complete"]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "calls"),
+    [
+        ([("0", {}), ("0", {}), ("1", {}), ("1", {}), ("1", {})], [0, 1, 1, 0, 4]),
+        ([("0", {}), ("1", {"body": chat("Other")}), ("1", {"path": CHAT + "?a"}), ("2", {})], [0, 1, 2, 3]),
+        ([("", {}), ("-1", {}), ("one", {}), ("9" * 5000, {}), ("1", {})], [0, 1, 2, 3, 4]),
+    ],
+)
+def test_a_retry_replaces_only_the_attempt_before_it(provider, proxy, records, attempts, calls):
+    provider.default = Error(500)
+    for number, (count, request) in enumerate(attempts, 1):
+        proxy.send(headers={"X-Stainless-Retry-Count": count}, **request).read()
+        settled(records, number)
+    spans = [(record.trace_id, record.span_id, record.start_ns) for record in records]
+    assert [spans.index(each) for each in spans] == calls
+
+
+def test_a_retry_stays_in_its_own_trace(provider, proxy, records):
+    provider.default = Error(500)
+    for number, (count, trace) in enumerate([("0", 1), ("0", 2), ("1", 1)], 1):
+        proxy.send(headers={"X-Stainless-Retry-Count": count, "traceparent": f"00-{trace:032}-{number:016}-01"}).read()
+        settled(records, number)
+    assert ([record.trace_id for record in records], records[2].span_id) == ([1, 2, 1], records[0].span_id)
+
+
+def test_a_retry_does_not_replace_an_equal_call_whose_stream_was_left(provider, proxy, records):
+    provider.script(Error(429), Reply("Hello there", hold=(hold := threading.Event()), hold_at=2), "Done")
+    for number, count in enumerate("001", 1):
+        with proxy.send(body=chat(stream=True), headers={"X-Stainless-Retry-Count": count}) as response:
+            response.read(1)
+        settled(records, number)
+    hold.set()
+    assert records[0].span_id == records[2].span_id != records[1].span_id

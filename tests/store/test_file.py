@@ -263,3 +263,12 @@ def test_readers_beside_a_live_process_neither_lose_nor_double_its_spans(store):
         while process.poll() is None:
             open_store(store.location)
     assert (open_store(store.location).count(), store.tools().tools[0].called) == (500, 500)
+
+
+@pytest.mark.parametrize("batches", [[[0, 1]], [[1, 0]], [[0], [1]], [[1], [0]]])
+def test_of_spans_with_the_same_ids_the_last_to_end_is_kept(store, batches):
+    spans = [call([name], [name], trace=1, span_id=1) for name in "ab"]
+    for batch in batches:
+        store.write([spans[index] for index in batch])
+    assert (store.count(), store.record("last"), len(store.trace("last").spans)) == (1, spans[1], 1)
+    assert [(row.name, row.offered, row.called) for row in store.tools().tools] == [("b", 1, 1)]

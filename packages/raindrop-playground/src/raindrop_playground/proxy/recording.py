@@ -18,6 +18,7 @@ from raindrop.capture.routing import Route
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.tools.model import REDACTED
+from raindrop_playground.proxy.retries import Retries
 from raindrop_playground.proxy.upstreams import SERVICES, Upstream
 
 Headers = Mapping[str, str]
@@ -41,7 +42,7 @@ class Exchange:
         self.answer_headers: Headers = {}
         self.chunks: list[bytes] = []
 
-    def record(self, route: Route, frame: Frame, error: BaseException | None) -> None:
+    def record(self, route: Route, frame: Frame, retries: Retries, error: BaseException | None) -> None:
         with contained("recording a proxied call"):
             end_ns = time_ns()
             keys = sorted(self._keys(), key=len, reverse=True)
@@ -51,6 +52,10 @@ class Exchange:
                 context = TraceContextTextMapPropagator().extract({"traceparent": parent})
                 if (ids := get_current_span(context).get_span_context()).is_valid:
                     call.span.trace_id, call.span.parent_id = ids.trace_id, ids.span_id
+            # An SDK never retries a stream that has begun.
+            broken = error is not None and "event-stream" not in self.answer_headers.get("content-type", "")
+            failed = broken or (self.status or 0) >= 400
+            retries.join(call.span, str(self.url), self.headers, self.body, failed=failed)
 
             body = _plain(self.headers, [self.body])
             for key in keys:  # an agent that has read its own environment sends the key in a tool's result

@@ -18,6 +18,7 @@ from raindrop.capture.frames import Frame
 from raindrop.capture.routing import Route
 from raindrop.formats import format_for
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES, Exchange
+from raindrop_playground.proxy.retries import Retries
 from raindrop_playground.proxy.upstreams import Upstream
 from raindrop_playground.server.guard import is_loopback, refusal
 
@@ -37,7 +38,7 @@ class UpstreamError(Exception):
 class Relay:
     def __init__(self, upstreams: Iterable[Upstream], route: Route, frame: Frame) -> None:
         self._upstreams = {upstream.name: upstream for upstream in upstreams}
-        self._route, self._frame = route, frame
+        self._route, self._frame, self._retries = route, frame, Retries()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),  # how long to wait after that is the client's
@@ -92,7 +93,7 @@ class Relay:
             raise
         finally:
             if exchange:
-                exchange.record(self._route, self._frame, failure)
+                exchange.record(self._route, self._frame, self._retries, failure)
 
     async def _forward(
         self, request: web.BaseRequest, upstream: Upstream, url: URL, exchange: Exchange | None

@@ -20,7 +20,7 @@ from raindrop_playground.store.engine import ABOUT_OFFER, CALL_COLUMNS, LABELS, 
 _OTHER_TOOLS = tuple(name for name in TOOL_ATTRIBUTES if not name.startswith("ai.prompt."))
 _SAME_OFFER = " AND ".join(f"{column} IS ?" for column in Offer.__struct_fields__)
 _RESENT = (
-    "SELECT trace_id, spans.id FROM json_each(?) AS new CROSS JOIN spans "
+    "SELECT trace_id, spans.id, spans.key, end_ns FROM json_each(?) AS new CROSS JOIN spans "
     "ON trace_id = json_extract(new.value, '$[0]') AND spans.id = json_extract(new.value, '$[1]')"
 )
 _MOST_VALUES = sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER
@@ -34,6 +34,10 @@ class Prepared(msgspec.Struct):
     content: tuple[int | None, str, bytes | None]
     call: CallRow | None
     uses: Counter[tuple[str, str]]
+
+    @property
+    def end_ns(self) -> int:
+        return int(self.span[5])
 
 
 def prepare(record: SpanRecord) -> Prepared:
@@ -91,10 +95,7 @@ def _count(value: Any) -> int | None:
 
 def insert(db: sqlite3.Connection, rows: list[Prepared]) -> None:
     """A few statements for the whole batch: each gives up the GIL, which a busy program is slow to give back."""
-    fresh = {row.span[:2]: row for row in reversed(rows)}
-    for ids in db.execute(_RESENT, [dumps(list(fresh))]).fetchall():
-        del fresh[ids]
-    rows = list(reversed(fresh.values()))
+    rows = _supersede(db, rows)
     lists = _lists(db, dict(shared for row in rows for shared in row.lists if shared))
     offers = {offer: _offer(db, offer) for offer in {row.call.offer for row in rows if row.call}}
     (last,) = db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'spans'").fetchone()
@@ -114,6 +115,24 @@ def insert(db: sqlite3.Connection, rows: list[Prepared]) -> None:
         "SET start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns)",
         [last],
     )
+
+
+def _supersede(db: sqlite3.Connection, rows: list[Prepared]) -> list[Prepared]:
+    """Of spans with the same ids, the one that ends last stays. Deletes those it replaces, and returns what is new."""
+    fresh: dict[tuple[str, ...], Prepared] = {}
+    for row in rows:
+        if row.end_ns > fresh.setdefault(row.span[:2], row).end_ns:
+            fresh[row.span[:2]] = row
+    replaced = []
+    for trace_id, span_id, key, end_ns in db.execute(_RESENT, [dumps(list(fresh))]).fetchall():
+        if fresh[trace_id, span_id].end_ns > end_ns:
+            replaced.append(key)
+        else:
+            del fresh[trace_id, span_id]
+    if replaced:
+        for rows_of in ("uses WHERE span", "calls WHERE span", "spans WHERE key"):
+            db.execute(f"DELETE FROM {rows_of} IN (SELECT value FROM json_each(?))", [dumps(replaced)])
+    return list(fresh.values())
 
 
 def _lists(db: sqlite3.Connection, wanted: dict[str, Callable[[], Iterable[bytes]]]) -> dict[str, int]:
