@@ -200,6 +200,12 @@ def test_a_catalog_says_that_the_model_may_not_have_had_it(store):
     assert "(agno.agent.tools): the model may not have had" in " ".join(replay.prepare(store, draft).warnings)
 
 
+@pytest.mark.parametrize(("capture", "warned"), [("mirrored", True), (None, True), ("exact", False)])
+def test_a_mirrored_list_says_that_it_may_be_incomplete(store, capture, warned):
+    draft = drafted(store, "openai", keep_body=False, **{names.TOOLS_CAPTURE: capture})
+    assert ("were mirrored" in " ".join(replay.prepare(store, draft).warnings)) == warned
+
+
 @pytest.mark.parametrize("name", ["openai", "openai-responses", "anthropic", "bedrock", "gemini", "ollama"])
 def test_an_answer_streams_and_can_be_cancelled(store, provider, name):
     hold = threading.Event()

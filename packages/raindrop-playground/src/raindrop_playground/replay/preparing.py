@@ -189,6 +189,8 @@ def _doubts(source: Source, composer: Composer) -> list[str]:
             found.append(f"The tools come from a catalog ({origin}): the model may not have had those tools.")
         elif attributes.get(names.TOOLS_CAPTURE) == "override":
             found.append("The tools come from an override: the model may not have had those tools.")
+        elif source.tools is not None and attributes.get(names.TOOLS_CAPTURE) in ("mirrored", None):
+            found.append("The tools were mirrored from another instrumentation: the model may have had others too.")
     if composer.patched and source.held:
         found.append(
             f"The server holds part of this call ({source.held}): it needs the same account, and may have expired."
