@@ -48,7 +48,7 @@ def test_lists_from_other_writers_and_cut_lists(chdb):
     fleet = Store(ClickHouse(chdb, load_table(chdb, [theirs, cut])))
     found = [(each.tools, each.capture, each.unknown) for each in fleet.calls().items]
     assert found == [(None, None, "truncated"), (["a"], "mirrored", None)]
-    assert fleet.why("b").counts["unknown"] == 1
+    assert [fleet.why(tool).counts["unknown"] for tool in "ab"] == [1, 2]
 
 
 def test_it_is_read_only(chdb):
