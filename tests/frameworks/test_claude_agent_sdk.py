@@ -3,6 +3,8 @@
 import asyncio
 import os
 import stat
+import subprocess
+import sys
 import threading
 from contextlib import aclosing
 from pathlib import Path
@@ -156,4 +158,41 @@ def test_a_call_waits_for_a_response_that_is_still_being_written(written, last, 
     (log.folder / "a.response.json").write_text(written)
     log.collect(last=last)
     assert [each for _, _, each in log.answered] == [response]
+    log.remove()
+
+
+@pytest.fixture
+def memory(monkeypatch, tmp_path):
+    monkeypatch.setattr("raindrop_claude_agent_sdk.folders._MEMORY", str(tmp_path))
+    return tmp_path
+
+
+def test_the_next_run_clears_what_a_killed_host_left(memory):
+    host = (
+        f"from raindrop_claude_agent_sdk import folders; folders._MEMORY = {str(memory)!r}\n"
+        "folder, remove = folders.create(); (folder / 'a.request.json').touch(); print(folder, flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", host], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        folder = Path(process.stdout.readline().decode().strip())
+        os.utime(folder, (0, 0))
+        BodyLog.open({}).remove()
+        assert os.listdir(folder) == ["a.request.json"]
+        os.utime(folder)
+        process.kill()
+    BodyLog.open({}).remove()
+    assert os.listdir(folder) == []
+    os.utime(folder, (0, 0))
+    BodyLog.open({}).remove()
+    assert not folder.exists()
+
+
+def test_the_next_run_leaves_open_logs_links_and_other_folders(memory):
+    log = BodyLog.open({})
+    (other := memory / "other").mkdir()
+    (memory / "raindrop-claude-link").symlink_to(other)
+    files = [log.folder / "a.request.json", other / "notes"]
+    for file in files:
+        file.touch()
+    BodyLog.open({}).remove()
+    assert all(file.exists() for file in files)
     log.remove()

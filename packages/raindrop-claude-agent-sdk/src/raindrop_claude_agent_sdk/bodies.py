@@ -1,17 +1,15 @@
 """The request and response bodies that the CLI logs when asked: the only place where its model's tools can be seen."""
 
 import os
-import shutil
-import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop_claude_agent_sdk import folders
 
 VARIABLE = "OTEL_LOG_RAW_API_BODIES"
-_MEMORY = "/dev/shm"
 
 
 @dataclass
@@ -23,9 +21,9 @@ class Logged:
 class BodyLog:
     """A folder of `*.request.json` and `*.response.json`, and an index that pairs them once a call has succeeded."""
 
-    def __init__(self, folder: Path, *, ours: bool) -> None:
-        self.folder, self.ours = folder, ours
-        self.remove = weakref.finalize(self, _remove, folder if ours else None, os.getpid())
+    def __init__(self, folder: Path, remove: Callable[[], None] | None = None) -> None:
+        self.folder, self.ours = folder, remove is not None
+        self.remove = weakref.finalize(self, remove or (lambda: None))
         self.requests: dict[str, Logged] = {}  # not yet paired, by file name
         self.answered: list[tuple[Json, Logged, Json | None]] = []  # the index's entry, the request, the response
         self._entries: list[Json] = []
@@ -34,12 +32,11 @@ class BodyLog:
 
     @classmethod
     def open(cls, environment: Mapping[str, str]) -> "BodyLog | None":
-        """A private folder, in memory where there is such a place. A setting of the program's own stands."""
+        """A private folder, unless the program has a setting of its own."""
         setting = environment.get(VARIABLE, os.environ.get(VARIABLE))
         if setting:
-            return cls(Path(setting.removeprefix("file:")), ours=False) if setting.startswith("file:") else None
-        place = _MEMORY if os.access(_MEMORY, os.W_OK) else None
-        return cls(Path(tempfile.mkdtemp(prefix="raindrop-", dir=place)), ours=True)
+            return cls(Path(setting.removeprefix("file:"))) if setting.startswith("file:") else None
+        return cls(*folders.create())
 
     def collect(self, *, last: bool) -> None:
         """Move what has been written into memory. A response may be written after its entry, so that waits for it."""
@@ -77,8 +74,3 @@ class BodyLog:
         if self.ours:
             path.unlink()
         return content
-
-
-def _remove(folder: Path | None, owner: int) -> None:
-    if folder and os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
