@@ -57,7 +57,8 @@ def folders(monkeypatch):
 
 
 async def test_a_wrapped_query_gives_lists_equal_to_the_wire(provider, collector, options, folders):
-    provider.script(Reply("One moment", [Call(REFUND, {"order": 7})]), ANSWER)
+    # The CLI names a response's file after its request id, so the two must differ, as a real provider's do.
+    provider.script(Reply("One moment", [Call(REFUND, {"order": 7})], headers={"request-id": "req_0"}), ANSWER)
     query = create_raindrop_claude_agent_sdk(api_key="key", endpoint=collector.url, user_id="u7").wrap(sdk.query)
     messages, modes = [], set()
     async for message in query(prompt=QUESTION, options=options):
