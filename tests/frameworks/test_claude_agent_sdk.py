@@ -3,6 +3,8 @@
 import asyncio
 import os
 import stat
+import subprocess
+import sys
 import threading
 from contextlib import aclosing
 from pathlib import Path
@@ -55,7 +57,8 @@ def folders(monkeypatch):
 
 
 async def test_a_wrapped_query_gives_lists_equal_to_the_wire(provider, collector, options, folders):
-    provider.script(Reply("One moment", [Call(REFUND, {"order": 7})]), ANSWER)
+    # The CLI names a response's file after its request id, so the two must differ, as a real provider's do.
+    provider.script(Reply("One moment", [Call(REFUND, {"order": 7})], headers={"request-id": "req_0"}), ANSWER)
     query = create_raindrop_claude_agent_sdk(api_key="key", endpoint=collector.url, user_id="u7").wrap(sdk.query)
     messages, modes = [], set()
     async for message in query(prompt=QUESTION, options=options):
@@ -156,4 +159,41 @@ def test_a_call_waits_for_a_response_that_is_still_being_written(written, last, 
     (log.folder / "a.response.json").write_text(written)
     log.collect(last=last)
     assert [each for _, _, each in log.answered] == [response]
+    log.remove()
+
+
+@pytest.fixture
+def memory(monkeypatch, tmp_path):
+    monkeypatch.setattr("raindrop_claude_agent_sdk.folders._MEMORY", str(tmp_path))
+    return tmp_path
+
+
+def test_the_next_run_clears_what_a_killed_host_left(memory):
+    host = (
+        f"from raindrop_claude_agent_sdk import folders; folders._MEMORY = {str(memory)!r}\n"
+        "folder, remove = folders.create(); (folder / 'a.request.json').touch(); print(folder, flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", host], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        folder = Path(process.stdout.readline().decode().strip())
+        os.utime(folder, (0, 0))
+        BodyLog.open({}).remove()
+        assert os.listdir(folder) == ["a.request.json"]
+        os.utime(folder)
+        process.kill()
+    BodyLog.open({}).remove()
+    assert os.listdir(folder) == []
+    os.utime(folder, (0, 0))
+    BodyLog.open({}).remove()
+    assert not folder.exists()
+
+
+def test_the_next_run_leaves_open_logs_links_and_other_folders(memory):
+    log = BodyLog.open({})
+    (other := memory / "other").mkdir()
+    (memory / "raindrop-claude-link").symlink_to(other)
+    files = [log.folder / "a.request.json", other / "notes"]
+    for file in files:
+        file.touch()
+    BodyLog.open({}).remove()
+    assert all(file.exists() for file in files)
     log.remove()
