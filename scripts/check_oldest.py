@@ -32,6 +32,7 @@ OURS = [
 ]
 # These use a current SDK or instrumentation that does not install beside our oldest dependencies.
 NEED_NEWER = ["real_instrumentation", "sdks_accept", "ask_gemini", "ask_ollama", "interaction_streamed", "python_value"]
+NEED_NEWER += ("agree_with_the_sdk", "accepted_or_check_says_why")  # their oracles need a newer pydantic
 
 
 def oldest_dependencies(package):
@@ -47,8 +48,9 @@ def checks():
     floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
     found = {sdk: ([*core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
+    ours = [*core, *oldest_dependencies("raindrop-playground"), *oldest_dependencies("raindrop-google-adk")]
     found["dependencies"] = (
-        [*core, *oldest_dependencies("raindrop-playground"), *tracing, "openai", "anthropic", "boto3"],
+        [*ours, *tracing, "openai", "anthropic", "boto3"],
         [*OURS, "-k", f"not ({' or '.join(NEED_NEWER)})"],
     )
     return found
