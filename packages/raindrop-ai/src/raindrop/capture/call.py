@@ -28,12 +28,11 @@ def may_capture(client: object) -> bool:
 
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """Start the span of a call that `client` is making now; None if nobody captures it."""
-    frame, binding = frames.CURRENT.get() and frames.current(), bound.get(id(client))
-    owners = frame.owners if frame else ()
-    if (route := route_for(integration, frames.with_owner(owners, binding.recorder) if binding else owners)) is None:
+    frame, binding = frames.current(), bound.get(id(client))
+    owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+    if (route := route_for(integration, owners)) is None:
         return None
-    if frame:
-        frames.claim(frame)
+    frames.claim(frame)
     return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
 
 
@@ -58,7 +57,7 @@ class ModelCall:
         start_ns: int | None = None,
     ) -> None:
         self.format, self.request, self.privacy = wire_format, _UNREAD, route.privacy.now()
-        self.override = frames.override_for(frame, binding) if frame or binding else None
+        self.override = frames.override_for(frame, binding)
         self._body: bytes | None = None
         self._unfinished = [True]  # popping it is atomic
         self._frame, self._reporter = frame, None
@@ -71,7 +70,7 @@ class ModelCall:
 
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
-        self.span = Span(route, operation, parent, self.attributes, True, start_ns)
+        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
         for adoption in self.span.adoptions:
             adoption.expect(self._tools)
 
@@ -160,7 +159,7 @@ class ModelCall:
             (names.RESPONSE_ID, response.id),
         ):
             if text:
-                attributes[name] = text if text.isascii() else encodable(text)
+                attributes[name] = encodable(text)
         if names.REQUEST_MODEL in attributes:
             self.span.name += " " + attributes[names.REQUEST_MODEL]
         if request.stream:

@@ -94,21 +94,25 @@ def beside_loose_turn(frame: Frame | None) -> Frame | None:
 
 
 def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:
-    return owners if recorder is None else (*[owner for owner in owners if owner is not recorder], recorder)
+    return owners if recorder is None else (*(owner for owner in owners if owner is not recorder), recorder)
 
 
 def override_for(frame: Frame | None, binding: Binding | None = None) -> Override | None:
     """The override nearest to a call that is made in `frame`, by a client with `binding`."""
-    found, in_tool = None, False
-    while frame and not found:
-        if frame.open and frame.override and not (in_tool and frame.override.rank > Rank.SCOPE):
-            found = frame.override
-        in_tool, frame = in_tool or (frame.open and frame.kind == "tool"), frame.parent
+    found = None
+    in_tool = False
+    for outer in frame.chain() if frame else ():
+        if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
+            found = outer.override
+            break
+        in_tool = in_tool or outer.kind == "tool"
     own = binding.override if binding else None
-    return own if own and (not found or own.rank >= found.rank) else found
+    return own if own and (found is None or own.rank >= found.rank) else found
 
 
 def claim(frame: Frame | None) -> None:
     """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
-    while frame and (frame.kind in ("model", "scope") or not frame.open):
-        frame.claimed, frame = True, frame.parent
+    for outer in frame.chain() if frame else ():
+        if outer.kind not in ("model", "scope"):
+            return
+        outer.claimed = True

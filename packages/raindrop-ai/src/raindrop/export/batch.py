@@ -54,12 +54,12 @@ class TooLarge(Refused):
 
 def weigh_span(record: SpanRecord) -> tuple[int, ToolList | None]:
     """An upper estimate of a span's own bytes, and the list that it may share with others."""
-    size = 400 + 100 * len(record.attributes) + len(record.body or b"") + len(record.error or "")
+    size = 400 + 80 * len(record.attributes) + len(record.body or b"") + len(record.error or "")
     for value in record.attributes.values():
-        if type(value) is str:
+        if isinstance(value, str):
             size += len(value) if value.isascii() else 4 * len(value)
-        elif type(value) is not int:
-            size += len(str(value))
+        elif isinstance(value, (list, tuple)):
+            size += sum(map(sys.getsizeof, value))
     return size, record.tools
 
 

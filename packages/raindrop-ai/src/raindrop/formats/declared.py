@@ -46,7 +46,7 @@ class BodyParser:
                 if self._holder(fields).pop("tools", None) == _STAND_IN:  # and not some other object's key
                     return fields, declared
         fields = loads(body)
-        entries = (self._holder(fields) if self._within else fields).pop("tools", None)
+        entries = self._holder(fields).pop("tools", None)
         return fields, _NONE if entries is None else self._declared(self._raw(body) or dumps(entries).encode())
 
     def _list_at(self, body: bytes, start: int) -> tuple[bytes, Declared]:

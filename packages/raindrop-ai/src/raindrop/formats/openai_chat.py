@@ -179,7 +179,7 @@ def _read_turn(message: Json) -> list[Json]:
 def read_message(message: Json) -> list[Json]:
     """The parts of a message that is no tool result. Cohere and Ollama write theirs nearly the same way."""
     get = message.get
-    found = read_content(content) if type(content := get("content")) is list else parts.text(content)
+    found = read_content(get("content"))
     thought = get("reasoning_content") or get("reasoning") or get("thinking") or get("tool_plan")
     if thought or get("reasoning_details"):
         found = parts.reasoning(thought, parts.state(NAME, message, "reasoning_details")) + found

@@ -38,9 +38,9 @@ _PARAMETERS = {
 
 def read_parameters(settings: Any) -> Json:
     found: Json = {}
-    for key in settings if isinstance(settings, dict) else ():
+    for key, value in settings.items() if isinstance(settings, dict) else ():
         if key in _PARAMETERS:
-            (name, kind), value = _PARAMETERS[key], settings[key]
+            name, kind = _PARAMETERS[key]
             if kind is not list:
                 if type(value) in (int, float) and abs(value) < 2**63:
                     found[name] = kind(value)

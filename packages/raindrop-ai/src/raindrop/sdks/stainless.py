@@ -73,6 +73,11 @@ def model_route(options: Any) -> Format | None:
     return None
 
 
+def active(client: Any) -> Exchange | None:
+    exchange = EXCHANGE.get()
+    return exchange if exchange is not None and exchange.client is client else None
+
+
 def seams(sdk: str) -> list[Seam]:
     def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
@@ -102,14 +107,14 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
 
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
-    if (exchange := EXCHANGE.get()) and exchange.client is client:
+    if exchange := active(client):
         with contained("reading a request"):
             exchange.sending(request)
     return request
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (exchange := EXCHANGE.get()) and exchange.client is client:
+    if exchange := active(client):
         with contained("reading a response"):
             exchange.received(kwargs["response"])
     return wrapped(*args, **kwargs)

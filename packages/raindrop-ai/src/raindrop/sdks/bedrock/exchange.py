@@ -37,8 +37,7 @@ class Exchange(posts.Exchange):
         if self.call is None and wire_format:
             self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
         if self.call:
-            body = request.body
-            self.call.sending(body if type(body) is bytes else _peek(body), path, host, port)
+            self.call.sending(_peek(request.body), path, host, port)
 
     def received(self, result: Any, follow: Follow) -> None:
         if (call := self.call) is None:
