@@ -24,7 +24,7 @@ from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside, on_token
+from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -94,18 +94,23 @@ class Tracer(BaseCallbackHandler):
         if run := self._start("task", _name(serialized, event) if self.trace_retrievers else None, query, event):
             run.lease = Lease(run.scope)
 
-    @_hook
-    def on_chat_model_start(self, serialized: Json | None, messages: list[list[BaseMessage]], **event: Any) -> None:
+    def start_model(self, prompt: str | list[BaseMessage], event: Json) -> None:
         if run := self._start("scope", None, None, event):
             run.model = ModelFrame(NAME, parent=run.scope)
-            run.lease, run.messages, run.event = Lease(run.model), messages[0], event
+            run.lease, run.event = Lease(run.model), event
+            run.messages = [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
 
     @_hook
-    def on_llm_start(self, serialized: Json | None, prompts: list[str], **event: Any) -> None:
-        self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **event)
+    def on_chat_model_start(self, serialized: Json | None, messages: list[Any], **event: Any) -> None:
+        self.start_model(messages[0], event)
 
+    on_llm_start = on_chat_model_start
+
+    @_hook
     def on_llm_new_token(self, *args: Any, run_id: UUID, **event: Any) -> None:
-        on_token([run_id])
+        """At a run's first token the request has gone, and the caller's own code may run before the next."""
+        if run := by_id.get(run_id):
+            run.release()
 
     on_stream_event = on_llm_new_token
 

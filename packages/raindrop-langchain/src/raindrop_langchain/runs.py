@@ -43,17 +43,6 @@ class Run:
 by_id: dict[UUID | None, Run] = {}
 
 
-def on_token(waiting: list[UUID], /, *args: Any, **kwargs: Any) -> None:
-    """At a run's first token the request has gone, and the caller's own code may run before the next."""
-    if waiting and (run := by_id.get(waiting.pop())):
-        run.release()
-
-
-async def on_async_token(waiting: list[UUID], /, *args: Any, **kwargs: Any) -> None:
-    if waiting:
-        on_token(waiting)
-
-
 def frame_inside(run: Run | None) -> Frame | None:
     """The frame of a run, or one that the program has opened inside it."""
     frame = frames.current()
