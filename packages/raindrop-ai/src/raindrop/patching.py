@@ -1,14 +1,17 @@
 """Putting a wrapt wrapper on a function. The program can still copy and pickle it, which wrapt's own proxies refuse."""
 
 import copy
+import functools
 import inspect
 import pkgutil
 import threading
 from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
 from typing import Any
 
 import wrapt
 
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _lock = threading.Lock()
 
 
@@ -37,7 +40,24 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
 
 
 def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[], object] | None = None) -> None:
-    wrapt.wrap_object(owner, name, Patched, (wrapper, when))
+    """A plain function is cheaper than wrapt's proxy, which stays where a program may ask what kind of thing it is."""
+    parent, name, original = wrapt.resolve_path(owner, name)
+    private = name.startswith("_") and not name.endswith("__")
+    if type(original) is not FunctionType or (original.__code__.co_flags & _SUSPENDS and not private):
+        setattr(parent, name, Patched(original, wrapper, when))
+        return
+    is_method = isinstance(parent, type)
+
+    @functools.wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        if when is not None and not when():
+            return original(*args, **kwargs)
+        if is_method and args:
+            return wrapper(MethodType(original, args[0]), args[0], args[1:], kwargs)
+        return wrapper(original, None, args, kwargs)
+
+    vars(patched)["_self_wrapper"] = wrapper  # as on wrapt's proxy
+    setattr(parent, name, patched)
 
 
 def patch_once(owner: type, name: str, wrapper: Callable[..., Any]) -> None:

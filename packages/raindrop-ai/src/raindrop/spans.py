@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar, cast
 
+import wrapt
+
 from raindrop.capture import attributes as names
 from raindrop.capture import frames, overrides
 from raindrop.capture.activation import Block
@@ -12,7 +14,7 @@ from raindrop.capture.frames import Frame, Kind
 from raindrop.capture.overrides import Declarations, Override, Rank
 from raindrop.capture.privacy import secret_positions
 from raindrop.capture.scopes import Scope, association
-from raindrop.patching import Patched, patch
+from raindrop.patching import Patched
 from raindrop.tools.model import REDACTED
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -137,7 +139,7 @@ def _decorator(
             return _when_awaited(call) if inspect.iscoroutinefunction(wrapped) else call()
 
         if method_name:
-            patch(target, method_name, traced)
+            wrapt.wrap_object(target, method_name, Patched, (traced,))
             return target
         return Patched(target, traced)
 

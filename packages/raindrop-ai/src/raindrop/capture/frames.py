@@ -110,9 +110,9 @@ def override_for(frame: Frame | None, binding: Binding | None = None) -> Overrid
     return own if own and (found is None or own.rank >= found.rank) else found
 
 
-def claim(frame: Frame | None) -> None:
+def claim(frame: Frame) -> None:
     """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
-    for outer in frame.chain() if frame else ():
+    for outer in frame.chain():
         if outer.kind not in ("model", "scope"):
             return
         outer.claimed = True

@@ -93,6 +93,8 @@ class Neighbours(SpanProcessor):
                 adoption.release()
 
     def on_start(self, span: Any, parent_context: object = None) -> None:
+        if span._instrumentation_scope._name == "raindrop":
+            return
         if frame := frames.current():  # it may be closed by the time that the span ends
             span._raindrop_scope = (frame.owners, frames.override_for(frame))
         if self._held and span.name == _LATE_SPAN and (adoption := _awaited.get()) in self._held and adoption:

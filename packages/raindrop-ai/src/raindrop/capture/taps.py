@@ -58,29 +58,26 @@ class Tap:
         self._recording.chunks.append(chunk)
         self._recording.last_ns = time_ns()
 
+    def __enter__(self) -> _Recording:
+        """Around a loop over the whole response."""
+        return self._recording
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(None if isinstance(error, GeneratorExit) else error, exhausted=error is None)
+
     def follow(self, chunks: Iterable[T]) -> Iterator[T]:
-        recording, append = self._recording, self._recording.chunks.append
-        try:
+        with self as recording:
             for chunk in chunks:
-                append(chunk)
+                recording.chunks.append(chunk)
                 recording.last_ns = time_ns()
                 yield chunk
-        except BaseException as error:
-            self.end(None if isinstance(error, GeneratorExit) else error)
-            raise
-        self.end(exhausted=True)
 
     async def afollow(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
-        recording, append = self._recording, self._recording.chunks.append
-        try:
+        with self as recording:
             async for chunk in chunks:
-                append(chunk)
+                recording.chunks.append(chunk)
                 recording.last_ns = time_ns()
                 yield chunk
-        except BaseException as error:
-            self.end(None if isinstance(error, GeneratorExit) else error)
-            raise
-        self.end(exhausted=True)
 
     def close(self) -> None:
         """The caller closed the response. If that is the clean-up of a cancellation, the call was cancelled."""

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 import msgspec
 
-from raindrop.formats import anthropic, openai_chat, parts
+from raindrop.formats import anthropic, openai_chat, parts, payloads
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow
@@ -63,7 +63,7 @@ class BedrockConverse(BedrockReader):
     name = NAME
     tools_within = "toolConfig"
     settings_within = "inferenceConfig"
-    parse_events = staticmethod(_parse_deltas)
+    parsers: ClassVar[payloads.Parsers] = {"contentBlockDelta": _parse_deltas}
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         changes = []

@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, and the many services that copy it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -59,7 +59,7 @@ def _parse_chunks(data: bytes) -> list[Json]:
 class OpenAIChat(Reader):
     name = NAME
     dialect_name = "openai"
-    parse_events = staticmethod(_parse_chunks)
+    parsers: ClassVar[payloads.Parsers] = {"data": _parse_chunks}
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         super().read_route(request, fields, path)

@@ -3,11 +3,10 @@
 import binascii
 import codecs
 import contextlib
-import functools
 import json
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from raindrop.formats.model import UNTYPED_ERROR
@@ -15,19 +14,24 @@ from raindrop.tools.jsonio import Json, loads, objects
 
 DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
 
-Parse = Callable[[bytes], Any]
+Parsers = Mapping[str, Callable[[bytes], Any]]
+"""Quicker ways than `loads` to read an array of events, by the type of their AWS frames, or "data" for SSE."""
 
 _DATA_LINES = re.compile(rb"\ndata: ?(\{[^\n]*)").findall
 _DONE_LINE = re.compile(rb"(?m:^)data: ?\[DONE]\s*$").search
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)", re.DOTALL).match
 _BETWEEN = re.compile(r"[\s,\[\ufeff]*").match
-_STRING_HEADER = re.compile(rb":(event-type|exception-type|error-code|error-message)\x07(..)", re.DOTALL).finditer
+_STRING_HEADER = re.compile(rb"(:(?:event-type|exception-type|error-code|error-message))\x07(..)", re.DOTALL).finditer
 _PRELUDE = struct.Struct(">II4x")
 
 
-def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | list[Json]:
+class Frames(list[Any]):
+    """An AWS event stream, as runs of frames that have the same headers: `(headers, payloads)`."""
+
+
+def decode(payload: bytes | list[Json], parsers: Parsers) -> Json | list[Json]:
     """The payload's own first byte says what it is: gateways and mocks mislabel content types."""
-    found: Any = payload
+    found: Any = _framed(payload, parsers) if isinstance(payload, Frames) else payload
     if not isinstance(payload, list):
         opening = b"{" if payload.startswith(b"{") else _OPENING(payload)[1]  # type: ignore[index]
         if opening in (b"{", b"["):
@@ -38,9 +42,9 @@ def decode(payload: bytes | list[Json], parse_events: Parse = loads) -> Json | l
             if isinstance(found, dict):
                 return found
         elif opening == b"\0":
-            found = _frames(payload, parse_events)
+            found = _framed(_frames(payload), parsers)
         else:
-            return _server_sent(payload, parse_events)
+            return _server_sent(payload, parsers.get("data", loads))
     events = objects(found)
     return list(_unwrapped(events)) if events and "chunk" in events[0] else events
 
@@ -65,7 +69,7 @@ def _message(error: Any) -> str:
     return str(error)
 
 
-def _server_sent(payload: bytes, parse_events: Parse) -> list[Json]:
+def _server_sent(payload: bytes, parse_events: Callable[[bytes], Any]) -> list[Json]:
     payload = payload.removeprefix(codecs.BOM_UTF8)
     done = _DONE_LINE(payload, max(len(payload) - 24, 0))
     if done:
@@ -108,41 +112,41 @@ def _documents(payload: bytes) -> Iterator[Any]:
             yield document
 
 
-def _frames(payload: bytes, parse_deltas: Parse) -> list[Json]:
-    """An AWS event stream, as `{event or exception type: payload}`. Checksums are the SDK's business."""
-    runs: list[tuple[bytes, list[bytes]]] = []  # of frames with the same headers, as most in a row have
-    start, size, last_headers, prelude = 0, len(payload), None, _PRELUDE.unpack_from
-    while start + 12 <= size:
-        length, headers_length = prelude(payload, start)
+def _frames(payload: bytes) -> Frames:
+    """Checksums are the SDK's business."""
+    runs, start, last_headers = Frames(), 0, None
+    while start + 12 <= len(payload):
+        length, headers_length = _PRELUDE.unpack_from(payload, start)
         body, end = start + 12 + headers_length, start + length
-        if not body + 4 <= end <= size:
+        if not body + 4 <= end <= len(payload):
             break
         if (headers := payload[start + 12 : body]) != last_headers:
-            bodies: list[bytes] = []
-            runs.append((last_headers := headers, bodies))
-        bodies.append(payload[body : end - 4])
+            runs.append((_string_headers(last_headers := headers), []))
+        runs[-1][1].append(payload[body : end - 4])
         start = end
+    return runs
 
+
+def _string_headers(headers: bytes) -> dict[str, str]:
+    return {
+        match[1].decode(): headers[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
+        for match in _STRING_HEADER(headers)
+    }
+
+
+def _framed(runs: Frames, parsers: Parsers) -> list[Json]:
+    """Each frame as `{event or exception type: payload}`."""
     events: list[Json] = []
     for headers, bodies in runs:
-        fields = _string_headers(headers)
-        if kind := fields.get(b"event-type") or fields.get(b"exception-type"):
+        if kind := headers.get(":event-type") or headers.get(":exception-type"):
             try:  # one parse for all, unless one of them is broken
-                found = (parse_deltas if kind == "contentBlockDelta" else loads)(b"[%b]" % b",".join(bodies))
+                found = parsers.get(kind, loads)(b"[%b]" % b",".join(bodies))
             except ValueError:
                 found = [event for each in bodies for event in _object(each)]
             events += [{kind: event} for event in found if type(event) is dict]
-        elif code := fields.get(b"error-code"):
-            events.append({"error": {"type": code, "message": fields.get(b"error-message")}})
+        elif code := headers.get(":error-code"):
+            events.append({"error": {"type": code, "message": headers.get(":error-message")}})
     return events
-
-
-@functools.lru_cache(maxsize=32)
-def _string_headers(headers: bytes) -> dict[bytes, str]:
-    return {
-        match[1]: headers[match.end() : match.end() + int.from_bytes(match[2])].decode(errors="replace")
-        for match in _STRING_HEADER(headers)
-    }
 
 
 def _unwrapped(events: list[Json]) -> Iterator[Json]:

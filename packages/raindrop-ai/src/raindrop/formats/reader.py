@@ -58,7 +58,7 @@ class Reader:
     marks: ClassVar[tuple[str, ...]] = ("messages",)  # a body with none of these fields is not of this format
     tools_within: ClassVar[str | None] = None
     settings_within: ClassVar[str | None] = None
-    parse_events: payloads.Parse = staticmethod(loads)
+    parsers: ClassVar[payloads.Parsers] = {}
 
     def __init__(self) -> None:
         self.dialect = dialect(self.dialect_name)
@@ -179,7 +179,7 @@ class Reader:
         raise NotImplementedError
 
     def decode(self, payload: bytes | list[Json]) -> Json | list[Json]:
-        return payloads.decode(payload, self.parse_events)
+        return payloads.decode(payload, self.parsers)
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         """Build in `reply` what the unstreamed response would be, and set `response.complete` at the last event.

@@ -9,8 +9,6 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-import wrapt
-
 from raindrop.capture import bindings
 from raindrop.capture.attributes import CACHE_HIT, URL_PATH
 from raindrop.capture.call import ModelCall, begin_call, may_capture
@@ -18,7 +16,7 @@ from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
 from raindrop.guard import contained
-from raindrop.patching import patch
+from raindrop.patching import patch_once
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
 
@@ -127,8 +125,8 @@ def senders(sdk: str) -> Callable[[Any], list[Any]]:
             return []
         for each in classes:  # the cloud clients redefine both names, and one is a class-level alias of the other
             for name in ("copy", "with_options"):
-                if name in vars(each) and not isinstance(vars(each)[name], wrapt.FunctionWrapper):
-                    patch(each, name, bindings.carry)
+                if name in vars(each):
+                    patch_once(each, name, bindings.carry)
         return [client]
 
     return find

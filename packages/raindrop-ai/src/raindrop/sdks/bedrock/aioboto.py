@@ -1,6 +1,5 @@
 """The seam in aiobotocore, whose responses come from aiohttp or, if it is so configured, httpx."""
 
-import weakref
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -22,29 +21,16 @@ async def _within(exchange: Exchange, wrapped: Any, args: Any, kwargs: Any) -> A
     return result
 
 
-def _follow(call: ModelCall, http: Any, events: Any) -> None:
-    raw = http.raw
+def _follow(call: ModelCall, raw: Any) -> None:
     if hasattr(raw, "aiter_raw"):
         tap_response(call, raw)
-        return
-    tap = Tap(call, _joined)
-    raw.content = _TappedReader(raw.content, tap)
-    if events is not None:
-        events._event_generator = _until_error(events._event_generator, tap)
-        weakref.finalize(events, tap.end)  # an open connection keeps the response, and so the tap, alive
+    else:
+        raw.content = _TappedReader(raw.content, Tap(call, _joined))
 
 
 def _joined(chunks: list[Any]) -> bytes:
     """`iter_chunks` pairs each chunk with a flag."""
     return b"".join([chunk[0] if type(chunk) is tuple else chunk for chunk in chunks])
-
-
-async def _until_error(frames: AsyncIterator[Any], tap: Tap) -> AsyncIterator[Any]:
-    """The SDK raises at an error frame, and leaves the response open."""
-    async for frame in frames:
-        if frame.headers.get(":message-type") != "event":
-            tap.end()
-        yield frame
 
 
 class _TappedReader:

@@ -20,21 +20,10 @@ def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def _follow(call: ModelCall, http: Any, events: Any) -> None:
+def _follow(call: ModelCall, raw: Any) -> None:
     """`with body as raw` hands the raw response out, so the tap is in that object and not around it."""
-    raw = http.raw
-    raw._raindrop_tap = tap = Tap(call)
+    raw._raindrop_tap = Tap(call)
     raw.__class__ = _tapped(raw.__class__)
-    if events is not None:
-        events._event_generator = _until_error(events._event_generator, tap)
-
-
-def _until_error(frames: Iterator[Any], tap: Tap) -> Iterator[Any]:
-    """The SDK raises at an error frame, and leaves the response open."""
-    for frame in frames:
-        if frame.headers.get(":message-type") != "event":
-            tap.end()
-        yield frame
 
 
 @functools.cache

@@ -13,9 +13,10 @@ from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.formats.model import Response
 from raindrop.guard import contained
 from raindrop.sdks import posts
+from raindrop.sdks.bedrock.streams import tap_events
 
-Follow = Callable[[ModelCall, Any, Any], None]
-"""Taps a response that is still to be read, given the call, the HTTP response and its event stream, if it is one."""
+Follow = Callable[[ModelCall, Any], None]
+"""Taps the HTTP library's response, whose body the caller is still to read."""
 
 _OPERATIONS = frozenset({"Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream"})
 _TOKEN_HEADERS = {
@@ -49,12 +50,12 @@ class Exchange(posts.Exchange):
                 call.attributes["http.response.status_code"] = http.status_code
                 call.end(Response(error=(error.get("Code") or str(http.status_code), error.get("Message") or "")))
             elif self.operation.has_event_stream_output:
-                follow(call, http, parsed.get("stream") or parsed["body"])
+                tap_events(call, parsed.get("stream") or parsed["body"])
             elif self.operation.has_streaming_output:
                 for name, header in _TOKEN_HEADERS.items():  # some families' bodies have no counts
                     if (count := http.headers.get(header, "")).isdecimal():
                         call.attributes[name] = int(count)
-                follow(call, http, None)
+                follow(call, http.raw)
             else:
                 call.finish(http._content)
             return

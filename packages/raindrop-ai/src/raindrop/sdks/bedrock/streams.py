@@ -1,0 +1,53 @@
+"""A tap on the frames of an event stream. The SDK has split them already, and the caller never sees these objects."""
+
+import functools
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from time import time_ns
+from typing import Any
+
+from raindrop.capture.call import ModelCall
+from raindrop.capture.taps import Tap
+from raindrop.formats.payloads import Frames
+
+
+class _FrameTap(Tap):
+    """Most frames have the headers of the one before, and cost only an append."""
+
+    def follow(self, frames: Iterable[Any]) -> Iterator[Any]:
+        headers, bodies = None, []
+        with self as recording:
+            for frame in frames:
+                recording.last_ns = time_ns()
+                if frame.headers == headers:
+                    bodies.append(frame.payload)
+                else:
+                    headers, bodies = self._begin_run(frame)
+                yield frame
+
+    async def afollow(self, frames: AsyncIterable[Any]) -> AsyncIterator[Any]:
+        headers, bodies = None, []
+        with self as recording:
+            async for frame in frames:
+                recording.last_ns = time_ns()
+                if frame.headers == headers:
+                    bodies.append(frame.payload)
+                else:
+                    headers, bodies = self._begin_run(frame)
+                yield frame
+
+    def _begin_run(self, frame: Any) -> tuple[Any, list[bytes]]:
+        self.add(run := (frame.headers, [frame.payload]))
+        if frame.headers.get(":message-type") != "event":  # the SDK will raise, and leave the response open
+            self.end()
+        return run
+
+
+def tap_events(call: ModelCall, events: Any) -> None:
+    tap, frames = _FrameTap(call, Frames), events._event_generator
+    events._event_generator = tap.afollow(frames) if hasattr(frames, "__aiter__") else tap.follow(frames)
+    events.close = functools.partial(_close, tap, events.close)
+
+
+def _close(tap: Tap, close: Any) -> Any:
+    tap.close()
+    return close()
