@@ -57,7 +57,7 @@ def contest(sdk, mode, arguments):
     rows, entrants = [], cells.Contest(sdk, mode == "async", arguments.peer)
     for workload in [*arguments.workload, *data]:
         if workloads.cases(sdk, workload):
-            added = entrants.measure(workload, seconds=0.2 if arguments.quick else 1.0)
+            added = entrants.measure(workload, seconds=0.12 if arguments.quick else 0.6)
             rows.append({"sdk": sdk, "mode": mode, "workload": Path(workload).name, **added})
             print(json.dumps(rows[-1]), file=sys.stderr)
     entrants.close()

@@ -16,6 +16,7 @@ from products import OURS
 
 CALLS_A_TURN = 5  # the first refills the CPU's caches after the other children, and does not count
 LEAST_TURNS = 5
+COPIES = 3  # where a process lies in memory moves its time by a percent, which is much of what we add to a stream
 
 _shuffler = random.Random(0)
 
@@ -27,6 +28,9 @@ class Failed(Exception):
 @dataclass(eq=False)
 class Child:
     connection: object
+    product: str = "bare"
+    twin: "Child | None" = None
+    receiver: collector.Collector | None = None
     turns: list[float] = field(default_factory=list)  # nanoseconds a call
 
     def ask(self, command, *arguments):
@@ -35,6 +39,9 @@ class Child:
         if error:
             raise Failed(error)
         return result
+
+    def added(self):
+        return statistics.median(own - bare for own, bare in zip(self.turns, self.twin.turns, strict=False))
 
 
 def launch(environment, script, arguments, **options):
@@ -47,72 +54,70 @@ def launch(environment, script, arguments, **options):
 
 
 class Contest:
-    """One SDK. Each product's child has a bare twin, forked from the same warm process."""
+    """One SDK. Each product's child has a bare twin, forked from the same warm process. Ours come in copies."""
 
     def __init__(self, sdk, asynchronous, peers):
-        self.sdk, self.processes = sdk, []
-        self.children, self.twins, self.collectors, self.unable = {}, {}, {}, {}
-        for environment, products in {"raindrop": OURS, **{peer: (peer,) for peer in peers}}.items():
+        self.sdk, self.processes, self.children, self.twins, self.unable = sdk, [], [], [], {}
+        for environment, products in [*[("raindrop", OURS)] * COPIES, *((peer, (peer,)) for peer in peers)]:
             ours, theirs = zip(*(Pipe() for _ in range(len(products) + 1)), strict=True)
             descriptors = [end.fileno() for end in theirs]
             self.processes.append(
                 launch(environment, "child.py", [sdk, asynchronous, descriptors], pass_fds=descriptors)
             )
-            twin, *children = map(Child, ours)
-            self.children |= zip(products, children, strict=True)
-            self.twins |= dict.fromkeys(products, twin)
-        for twin in set(self.twins.values()):
+            self.twins.append(twin := Child(ours[0]))
+            for connection, product in zip(ours[1:], products, strict=True):
+                self.children.append(Child(connection, product, twin, collector.Collector()))
+        for twin in self.twins:
             twin.ask("start", "bare", "")
-        for product, child in self.children.items():
-            self.collectors[product] = collector.Collector()
+        for child in self.children:
             try:
-                child.ask("start", product, self.collectors[product].url)
+                child.ask("start", child.product, child.receiver.url)
             except Failed as failure:
-                self.unable[product] = str(failure)
+                self.unable[child.product] = str(failure)
 
     def close(self):
-        for child in {*self.children.values(), *self.twins.values()}:
+        for child in (*self.children, *self.twins):
             child.connection.close()
         for process in self.processes:
             process.wait()
 
     def measure(self, workload, seconds):
         """Microseconds added by each product; for one that does not record the tools, the reason."""
-        cases, results, started, recorded = workloads.cases(self.sdk, workload), dict(self.unable), {}, []
-        for child in {*self.children.values(), *self.twins.values()}:
+        cases, failures, started, recorded = workloads.cases(self.sdk, workload), dict(self.unable), {}, []
+        for child in (*self.children, *self.twins):
             child.turns = []
             child.ask("load", workload)
-        for twin in set(self.twins.values()):
+        for twin in self.twins:
             started[twin] = self._warm_up(twin, cases)
-        for product, child in self.children.items():
-            if product in results:
+        for child in self.children:
+            if child.product in failures:
                 continue
             try:
-                if product == "floor":
+                if child.product == "floor":
                     child.ask("be_floor", recorded)
                 started[child] = self._warm_up(child, cases)
-                spans = self._spans(product, cases, max(len(cases), 3))
-                if product == "raindrop":
+                spans = self._spans(child, cases, max(len(cases), 3))
+                if child.product == "raindrop":
                     recorded = [collector.attributes(span) for span in spans[: len(cases)]]
             except Failed as failure:
-                results[product] = str(failure)
+                failures[child.product] = str(failure)
 
-        running = [product for product in self.children if product not in results]
+        running = [child for child in self.children if child.product not in failures]
         self._take_turns(running, seconds)
         elsewhere = {  # a call's share of other threads and of the flush
             child: (child.ask("flush") - before) / (len(child.turns) * CALLS_A_TURN)
             for child, before in started.items()
             if child.turns
         }
-        for product in running:
-            child, twin = self.children[product], self.twins[product]
-            added = statistics.median(own - bare for own, bare in zip(child.turns, twin.turns, strict=False))
+        added = {}
+        for child in running:
             try:
-                self._spans(product, cases, len(child.turns) * CALLS_A_TURN)
-                results[product] = round((added + elsewhere[child] - elsewhere[twin]) / 1000, 1)
+                self._spans(child, cases, len(child.turns) * CALLS_A_TURN)
             except Failed as failure:
-                results[product] = str(failure)
-        return {"bare": round(statistics.median(self.twins["raindrop"].turns) / 1000), **results}
+                failures[child.product] = str(failure)
+            added.setdefault(child.product, []).append(child.added() + elsewhere[child] - elsewhere[child.twin])
+        figures = {product: round(statistics.median(each) / 1000, 1) for product, each in added.items()}
+        return {"bare": round(statistics.median(self.twins[0].turns) / 1000), **figures, **failures}
 
     @staticmethod
     def _warm_up(child, cases):
@@ -123,25 +128,23 @@ class Contest:
 
     def _take_turns(self, running, seconds):
         """A peer stops early once it is plainly not the fastest. The rest go on until ours has had its time."""
-        ours = self.children["raindrop"]
+        ours = self.children[0]
         while len(ours.turns) < LEAST_TURNS or (
             sum(ours.turns) * CALLS_A_TURN < seconds * 1e9 and len(ours.turns) < 120
         ):
-            order = list(dict.fromkeys(each[product] for product in running for each in (self.twins, self.children)))
+            order = list(dict.fromkeys(each for child in running for each in (child.twin, child)))
             for child in _shuffler.sample(order, len(order)):
                 child.turns.append(statistics.fmean(child.ask("run", CALLS_A_TURN)[1:]))
             if len(ours.turns) % LEAST_TURNS == 0:
-                added = {p: self._added(p) for p in running if p not in OURS}
+                added = {child: child.added() for child in running if child.product not in OURS}
                 limit = 2 * min(added.values(), default=0) + 0.1 * statistics.median(ours.turns) + 200_000
-                running = [product for product in running if added.get(product, 0) <= limit]
+                running = [child for child in running if added.get(child, 0) <= limit]
 
-    def _added(self, product):
-        return statistics.median(self.children[product].turns) - statistics.median(self.twins[product].turns)
-
-    def _spans(self, product, cases, calls):
+    @staticmethod
+    def _spans(child, cases, calls):
         """Every call must have left a span that holds its tools."""
-        spans = self.collectors[product].take()
-        if product == "noise":
+        spans = child.receiver.take()
+        if child.product == "noise":
             return []
         if not spans:
             raise Failed("no spans")

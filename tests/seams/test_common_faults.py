@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import gc
-import itertools
 import json
 import logging
 import sys
@@ -167,13 +166,12 @@ def test_nothing_is_kept_for_each_call(gpt, provider):
     gc.freeze()
     undo = raindrop_client.listen(sink := Discard())
     try:
-        blocks = [blocks_after(150) for _ in range(4)]
-        # A leak shows in every round, and another thread's allocation in one.
-        assert min(after - before for before, after in itertools.pairwise(blocks)) < 150
+        warm = blocks_after(150)
+        assert blocks_after(1200) - warm < 1200  # long enough that another thread's allocations are lost in it
     finally:
         undo()
         gc.unfreeze()
-    assert sink.count == 600
+    assert sink.count == 1350
 
 
 def test_a_stream_is_not_read_ahead_and_an_unread_response_ends_at_close(gpt, provider, raindrop_calls):

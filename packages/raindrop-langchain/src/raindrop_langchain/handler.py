@@ -130,7 +130,10 @@ class Tracer(BaseCallbackHandler):
             pause = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", ())
             _end(run, event.get("response"), None if isinstance(error, pause) else error, event)
 
-    on_llm_end = on_tool_end = on_retriever_end = on_chain_end
+    def on_llm_end(self, response: Any, **event: Any) -> None:
+        self.on_chain_end(response, **event)
+
+    on_tool_end = on_retriever_end = on_chain_end
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
 

@@ -70,9 +70,12 @@ def _on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         return attempt.answered(wrapped(*args, **kwargs))
 
 
-async def _on_async_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    if (attempt := _attempt_for(instance, args, kwargs)) is None:
-        return await wrapped(*args, **kwargs)
+def _on_async_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    attempt = _attempt_for(instance, args, kwargs)
+    return wrapped(*args, **kwargs) if attempt is None else _within(attempt, wrapped, args, kwargs)
+
+
+async def _within(attempt: _Attempt, wrapped: Any, args: Any, kwargs: Any) -> Any:
     with attempt:
         return attempt.answered(await wrapped(*args, **kwargs))
 

@@ -11,35 +11,35 @@ from raindrop.formats.payloads import Frames
 
 
 class _FrameTap(Tap):
-    """Most frames have the headers of the one before, and cost only an append."""
+    """Most frames are of the same type as the one before, and cost only an append."""
 
     def follow(self, frames: Iterable[Any]) -> Iterator[Any]:
-        headers, bodies = None, []
+        kind, bodies = "", []
         with self as recording:
             for frame in frames:
                 recording.last_ns = time_ns()
-                if frame.headers == headers:
+                if frame.headers.get(":event-type") == kind:
                     bodies.append(frame.payload)
                 else:
-                    headers, bodies = self._begin_run(frame)
+                    kind, bodies = self._begin_run(frame)
                 yield frame
 
     async def afollow(self, frames: AsyncIterable[Any]) -> AsyncIterator[Any]:
-        headers, bodies = None, []
+        kind, bodies = "", []
         with self as recording:
             async for frame in frames:
                 recording.last_ns = time_ns()
-                if frame.headers == headers:
+                if frame.headers.get(":event-type") == kind:
                     bodies.append(frame.payload)
                 else:
-                    headers, bodies = self._begin_run(frame)
+                    kind, bodies = self._begin_run(frame)
                 yield frame
 
     def _begin_run(self, frame: Any) -> tuple[Any, list[bytes]]:
-        self.add(run := (frame.headers, [frame.payload]))
+        self.add((frame.headers, bodies := [frame.payload]))
         if frame.headers.get(":message-type") != "event":  # the SDK will raise, and leave the response open
             self.end()
-        return run
+        return frame.headers.get(":event-type"), bodies
 
 
 def tap_events(call: ModelCall, events: Any) -> None:
