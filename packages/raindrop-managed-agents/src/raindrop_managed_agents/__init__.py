@@ -7,7 +7,7 @@ import functools
 import inspect
 from typing import Any
 
-from raindrop.capture.bindings import binding_for
+from raindrop.capture.bindings import bind, binding_for
 from raindrop.capture.scopes import wanted
 from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
@@ -27,30 +27,47 @@ class RaindropManagedAgents(RaindropIntegration):
 create_raindrop_managed_agents = RaindropManagedAgents
 
 
-def _on_method(maker: str, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    binding = binding_for(_NAME, instance._client)
-    result = wrapped(*args, **kwargs)
-    if not wanted(_NAME, binding):
-        return result
-
+def _on_method(maker: str, method: str, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     def observed(result: Any) -> Any:
         with contained("reading a hosted agent's session"):
-            from raindrop_managed_agents.streams import observe
+            binding = binding_for(_NAME, instance._client)
+            if wanted(_NAME, binding) or method == "update":  # any client can change a session that we follow
+                from raindrop_managed_agents.streams import observe
 
-            observe(maker, result, args[0] if args else kwargs.get("session_id"), binding)
+                thread_id, session_id = kwargs.get("thread_id"), kwargs.get("session_id")
+                observe(maker, method, result, args[0] if args else thread_id or session_id, binding)
         return result
 
     async def awaited() -> Any:
         return observed(await result)
 
+    result = wrapped(*args, **kwargs)
     return awaited() if inspect.isawaitable(result) else observed(result)
 
 
-def _integration(maker: str, resources: str, requires: str) -> Integration:
-    wrapper = functools.partial(_on_method, maker)
-    methods = [("sessions", f"Sessions.{name}") for name in ("create", "retrieve", "update")] + [
-        ("events", "Events.stream")
-    ]
+def _on_close(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """Closing a stream leaves its generator paused, for as long as the program keeps the stream."""
+    if listener := getattr(instance, "_raindrop_listener", None):
+        listener.leave()
+    return wrapped(*args, **kwargs)
+
+
+def _on_copy(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """Anthropic's session tool runner reads through a client that it makes with `copy.copy`."""
+    resource = wrapped(*args, **kwargs)
+    with contained("following a session's tool runner"):
+        if binding := binding_for(_NAME, args[0]._client):
+            bind(resource._client, binding)
+    return resource
+
+
+def _integration(maker: str, resources: str, requires: str, *more: tuple[str, str, Any]) -> Integration:
+    def on(method: str) -> Any:
+        return functools.partial(_on_method, maker, method)
+
+    methods = [(f"{resources}.sessions", f"Sessions.{name}", on(name)) for name in ("create", "retrieve", "update")]
+    methods += [(f"{resources}.events", "Events.stream", on("stream")), ("_streaming", "Stream.close", _on_close)]
+    methods += [(module, f"Async{name}", wrapper) for module, name, wrapper in methods]
     return Integration(
         name=f"{_NAME} ({maker})",
         distribution=maker,
@@ -58,16 +75,23 @@ def _integration(maker: str, resources: str, requires: str) -> Integration:
         requires=requires,
         capture="catalog (agent.config)",
         package="raindrop-managed-agents",
-        seams=[
-            Seam(f"{resources}.{module}", prefix + name, wrapper, since=requires)
-            for module, name in methods
-            for prefix in ("", "Async")
-        ],
+        seams=[Seam(f"{maker}.{module}", name, wrapper, since=requires) for module, name, wrapper in (*methods, *more)],
     )
 
 
+_on_thread = functools.partial(_on_method, "anthropic", "thread")
 INTEGRATIONS = [
-    _integration("anthropic", "anthropic.resources.beta.sessions", "2.25"),
-    _integration("openai", "openai.resources.beta.agents.sessions", "3.77"),
+    _integration(
+        "anthropic",
+        "resources.beta.sessions",
+        "2.25",
+        ("lib.tools._beta_session_runner", "rejecting_non_json", _on_copy),
+        *(
+            (f"resources.beta.sessions.threads.{module}", prefix + name, _on_thread)
+            for module, name in (("threads", "Threads.retrieve"), ("events", "Events.stream"))
+            for prefix in ("", "Async")
+        ),
+    ),
+    _integration("openai", "resources.beta.agents.sessions", "3.77"),
 ]
 raindrop_integration = hookimpl(lambda: INTEGRATIONS)

@@ -3,13 +3,14 @@
 import threading
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
 from raindrop.capture import deferred, frames
 from raindrop.capture.bindings import Binding
 from raindrop.guard import contained
-from raindrop.tools.jsonio import Json
-from raindrop_managed_agents.sessions import AnthropicSession, OpenAISession, Session
+from raindrop.tools.jsonio import Json, loads
+from raindrop_managed_agents.sessions import AnthropicSession, AnthropicThread, OpenAISession, Session
 
 MAX_SESSIONS = 1_000
 
@@ -17,14 +18,31 @@ _sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
 _lock = threading.Lock()
 
 
-def observe(maker: str, result: Any, session_id: str | None, binding: Binding | None) -> None:
-    """Take note of a session that the SDK returned, or listen in on a stream of its events."""
-    if hasattr(result, "agent"):
-        _session(maker, result.id).define(_data(result)["agent"])
-    elif hasattr(result, "_iterator"):
-        deferred.expect()
-        listener, events = _Listener(maker, session_id, binding), result._iterator
-        result._iterator = listener.afollow(events) if hasattr(events, "__aiter__") else listener.follow(events)
+def observe(maker: str, method: str, result: Any, key: str | None, binding: Binding | None) -> None:
+    """Take note of a session or thread that the SDK returned, or listen in on a stream of its events."""
+    if hasattr(result, "_iterator"):
+        # The session's own stream tells of its primary thread, so follow only a thread that is known to be a child.
+        if method != "thread" or (maker, key) in _sessions:
+            deferred.expect()
+            listener, events = _Listener(maker, key, binding), result._iterator
+            result._iterator = listener.afollow(events) if hasattr(events, "__aiter__") else listener.follow(events)
+            result._raindrop_listener = listener
+    elif data := _snapshot(result):
+        if method != "thread":
+            _session(maker, data["id"]).fetched(data)
+        elif data.get("parent_thread_id"):
+            _session(maker, data["id"], data["session_id"]).fetched(data)
+    elif method == "update" and key:
+        _session(maker, key).fetched({})
+
+
+def _snapshot(result: Any) -> Json | None:
+    """None for a body that is the program's to read: a stream, or anything under `with_streaming_response`."""
+    if hasattr(result, "to_dict"):
+        return _data(result)
+    with suppress(AttributeError, ValueError):
+        return dict(loads(result.http_response._content))
+    return None
 
 
 class _Listener:
@@ -38,7 +56,7 @@ class _Listener:
                 self._hear(event)
                 yield event
         finally:
-            self._leave()
+            self.leave()
 
     async def afollow(self, events: Any) -> AsyncIterator[Any]:
         try:
@@ -46,7 +64,7 @@ class _Listener:
                 self._hear(event)
                 yield event
         finally:
-            self._leave()
+            self.leave()
             await events.aclose()
 
     def _hear(self, event: Any) -> None:
@@ -54,22 +72,28 @@ class _Listener:
             return
         with contained("reading a hosted agent's event"):
             data = _data(event)
-            if self._session is None:  # a stream that creates its session names it in the first event
-                self._session = _session(self._maker, self._id or data.get("session_id") or data["session"]["id"])
-                with self._session.lock:
-                    self._session.binding, self._session.frame = self._binding, self._frame
-                    self._session.streams += 1
-            self._session.heard(data)
+            session = self._session
+            if session is None:  # a stream that creates its session names it in the first event
+                session = _session(self._maker, self._id or data.get("session_id") or data["session"]["id"])
+                with session.lock:
+                    self._session, session.binding, session.frame = session, self._binding, self._frame
+                    session.streams += 1
+            if data["type"] == "session.thread_created":
+                thread = _session(self._maker, data["session_thread_id"], session.id)
+                thread.name = data.get("agent_name") or thread.name
+            session.heard(data)
 
-    def _leave(self) -> None:
-        if self._session:
-            deferred.run(self._session.unwatched)
+    def leave(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            deferred.run(session.unwatched)
 
 
-def _session(maker: str, session_id: str) -> Session:
+def _session(maker: str, key: str, parent_id: str | None = None) -> Session:
+    """`key` is a session's id, or with `parent_id` the id of one of that session's child threads."""
     with _lock:
-        kind = AnthropicSession if maker == "anthropic" else OpenAISession
-        session = _sessions[maker, session_id] = _sessions.pop((maker, session_id), kind(session_id))
+        kind = AnthropicThread if parent_id else AnthropicSession if maker == "anthropic" else OpenAISession
+        session = _sessions[maker, key] = _sessions.pop((maker, key), kind(parent_id or key))
         if len(_sessions) > MAX_SESSIONS:
             _sessions.popitem(last=False)
         return session
