@@ -2,20 +2,15 @@
 
 import threading
 from collections import OrderedDict
-from datetime import datetime
-from time import time_ns
 
-from raindrop.capture import attributes as names
 from raindrop.capture import frames
 from raindrop.capture.bindings import Binding
 from raindrop.capture.call import ModelCall
 from raindrop.capture.remote import RemoteRun
 from raindrop.capture.scopes import open_run
 from raindrop.formats.model import Request, Response
-from raindrop.formats.parts import openai_usage, total, usage
-from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import REDACTED, Offered, Tool, ToolList, Unknown
+from raindrop.tools.model import Offered, Tool, ToolList, Unknown
 
 NAME = "managed-agents"
 MAX_EVENT_IDS = 1_000
@@ -87,7 +82,7 @@ class Session:
         return self._calls[key][1] if key in self._calls else Response(messages=[{"parts": []}])
 
     def said(self, key: str, content: list[Json]) -> str:
-        self.response(key).messages[0]["parts"].append({"type": "text", "content": (text := _text(content))})
+        self.response(key).messages[0]["parts"].append({"type": "text", "content": (text := text_of(content))})
         return text
 
     def called(self, key: str, call_id: str, name: str, arguments: object) -> None:
@@ -114,173 +109,5 @@ class Session:
                 self.frame = None
 
 
-class AnthropicSession(Session):
-    """A model span for each request of the primary thread. Its answer may be told before or after its end."""
-
-    maker = "anthropic"
-    _endings: tuple[str, ...] = ("session.status_idle", "session.status_terminated")
-    _request = ""  # the id of the latest
-    _changed_at: datetime | None = None
-
-    def __init__(self, session_id: str) -> None:
-        super().__init__(session_id)
-        self._ended: dict[str, int] = {}
-
-    def fetched(self, session: Json) -> None:
-        """A stream may still hold unread requests that were made under the definition before this one."""
-        with self.lock:
-            before = self.catalog
-            super().fetched(session)
-            if isinstance(before, ToolList) and self.catalog != before:
-                self._changed_at = _time(session.get("updated_at"))
-
-    def offered(self, entries: list[Json]) -> list[Tool]:
-        def enabled(entry: Json) -> bool:
-            configs = [entry.get("default_config") or {}, *(entry.get("configs") or ())]
-            return any(config.get("enabled") is not False for config in configs)
-
-        return dialect("anthropic").read_tools(list(filter(enabled, entries)))
-
-    def read(self, kind: str, event: Json) -> None:
-        if kind == "session.updated" and event.get("agent") and not isinstance(self, AnthropicThread):
-            self.define(event["agent"])
-        elif kind == "user.message":
-            self.running(_text(event["content"]))
-        elif kind == "span.model_request_start":
-            for key in list(self._ended):
-                self.end_call(key)
-            self._request, at = event["id"], _time(event.get("processed_at"))
-            self.start_call(self._request, CHANGED if at and self._changed_at and at < self._changed_at else None)
-        elif kind == "span.model_request_end":
-            self._request, counts = event["model_request_start_id"], event.get("model_usage") or {}
-            cached, stored = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
-            sent, response = total(counts.get("input_tokens"), cached, stored), self.response(self._request)
-            response.usage = usage(sent, counts.get("output_tokens"), cached, stored)
-            response.complete, response.error = True, ("error", "") if event.get("is_error") else None
-            self._ended[self._request] = time_ns()
-        elif kind == "agent.message":
-            self.running()
-            self.output = self.said(self._request, event["content"])
-        elif kind.endswith("tool_use") and not event.get("session_thread_id"):
-            self.called(self._request, event["id"], event["name"], event["input"])
-        elif kind.endswith("tool_result") and self.run:
-            call_id = next(value for key, value in event.items() if key.endswith("tool_use_id"))
-            result = event.get("content")
-            self.run.end_tool(call_id, result, str(result) if event.get("is_error") else None)
-        elif kind == "session.error" and (event["error"].get("retry_status") or {}).get("type") != "retrying":
-            self.failure = event["error"].get("message") or "error"
-        elif kind in self._endings:
-            reason = (event.get("stop_reason") or {}).get("type")
-            self.failure = None if reason == "end_turn" else self.failure
-            self.end_call(self._request)
-            if reason != "requires_action":  # which waits for the result of one of the program's own tools
-                self.end_run()
-
-    def end_call(self, key: str, end_ns: int | None = None) -> None:
-        super().end_call(key, self._ended.pop(key, None))
-
-
-class AnthropicThread(AnthropicSession):
-    """A sub-agent has a stream and a definition of its own."""
-
-    catalog: Offered = SUBAGENT
-    _endings = ("session.thread_status_idle", "session.thread_status_terminated")
-
-
-class OpenAISession(Session):
-    """A model span for each turn: OpenAI does not report the requests inside one."""
-
-    maker = "openai"
-    _delegated = False  # a sub-agent has had a turn in this run
-
-    def define(self, agent: Json) -> None:
-        """New tools reach the next request of a turn that is under way, so that turn had no one list."""
-        super().define(agent)
-        for call, _ in self._calls.values():
-            if call.request.source and call.request.tools != self.catalog:
-                call.request = Request(tools=CHANGED, model=call.request.model)
-
-    def offered(self, entries: list[Json]) -> list[Tool]:
-        enabled = [each for each in entries if each.get("enabled") is not False and each.get("mode") != "disabled"]
-        return dialect("openai-responses").read_tools(list(map(_without_secrets, enabled)))
-
-    def read(self, kind: str, event: Json) -> None:
-        step, item = kind.removeprefix("agent.session."), event.get("item") or {}
-        turn_id = event.get("turn_id") or item.get("turn_id") or ""
-        if agent := (event.get("session") or {}).get("agent"):
-            self.define(agent)
-        if step == "turn.created":
-            subagent = bool(event["turn"].get("subagent_id"))
-            self._delegated = subagent or (self._delegated and self.run is not None)
-            self.start_call(turn_id, SUBAGENT if subagent else None)
-        elif step == "turn.item.done":
-            self._done(turn_id, item)
-        elif step == "turn.item.added" and item["type"] == "function_call_output" and self.run:
-            self.run.end_tool(item["call_id"], item.get("output"), item.get("error"))
-        elif step == "turn.item.added" and item.get("role") == "user" and not self._is_subagent(turn_id):
-            self._asked(_text(item["content"]))
-        elif step in ("turn.completed", "turn.failed", "turn.cancelled"):
-            self._end_turn(turn_id, step, event)
-        elif step == "error":
-            self.failure = event["error"].get("message") or "error"
-        elif step in ("failed", "expired"):
-            self.failure = event["session"].get("error") or step
-            self.end_run()
-
-    def _is_subagent(self, turn_id: str) -> bool:
-        return turn_id in self._calls and self._calls[turn_id][0].request.tools is SUBAGENT
-
-    def _asked(self, prompt: str) -> None:
-        """The prompt may be told after its turn has begun."""
-        scope = self.running(prompt).scope
-        if names.ENTITY_INPUT not in scope.attributes:
-            scope.record(names.ENTITY_INPUT, prompt)
-        if scope.reporter and scope.summary:
-            scope.summary.input = scope.summary.input or prompt
-
-    def _done(self, turn_id: str, item: Json) -> None:
-        if item["type"] == "message" and item.get("role") == "assistant":
-            self.running()
-            text = self.said(turn_id, item["content"])
-            self.output = self.output if self._is_subagent(turn_id) else text
-        elif item["type"].endswith(("_call", "command_execution")):
-            call_id = item.get("call_id") or item["id"]
-            arguments = next((item[key] for key in ("arguments", "command", "action", "content") if key in item), None)
-            self.called(turn_id, call_id, item.get("name") or item["type"].removesuffix("_call"), arguments)
-            if item["type"] != "function_call":  # a hosted tool has run by now
-                failure = str(item.get("error") or "error") if item.get("status") == "failed" else None
-                self.running().end_tool(call_id, item.get("output"), failure)
-
-    def _end_turn(self, turn_id: str, step: str, event: Json) -> None:
-        turn, response = event["turn"], self.response(turn_id)
-        # The event counts the root agent alone. A root turn's own count includes its sub-agents' turns.
-        if turn.get("subagent_id"):
-            counts = turn.get("usage")
-        else:
-            counts = event.get("usage") or (None if self._delegated else turn.get("usage"))
-        response.usage = openai_usage(counts or {}, "input_tokens", "output_tokens")
-        response.complete, error = step == "turn.completed", turn.get("error") or {}
-        if step == "turn.failed":
-            response.error = error.get("code") or "error", error.get("message") or ""
-        if not turn.get("subagent_id"):
-            self.failure = response.error and (response.error[1] or "error")
-        self.end_call(turn_id)
-        if not self._calls:  # a sub-agent may outlast the turn that started it, and the next turn may be queued
-            self.end_run()
-
-
-def _without_secrets(entry: Json) -> Json:
-    """An MCP server's command line and metadata can hold a key under any name."""
-    if args := (entry.get("transport") or {}).get("args"):
-        entry = entry | {"transport": entry["transport"] | {"args": [REDACTED] * len(args)}}
-    if metadata := entry.get("request_metadata"):
-        entry = entry | {"request_metadata": dict.fromkeys(metadata, REDACTED)}
-    return entry
-
-
-def _text(content: list[Json]) -> str:
+def text_of(content: list[Json]) -> str:
     return "".join(block.get("text") or "" for block in content)
-
-
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None

@@ -10,7 +10,9 @@ from raindrop.capture import deferred, frames
 from raindrop.capture.bindings import Binding
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, loads
-from raindrop_managed_agents.sessions import AnthropicSession, AnthropicThread, OpenAISession, Session
+from raindrop_managed_agents.anthropic import AnthropicSession, AnthropicThread
+from raindrop_managed_agents.openai import OpenAISession
+from raindrop_managed_agents.sessions import Session
 
 MAX_SESSIONS = 1_000
 
