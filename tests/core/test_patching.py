@@ -1,11 +1,13 @@
 import asyncio
 import copy
+import inspect
 import pickle
 
 import pytest
 
 import raindrop
 from raindrop import plugins
+from raindrop.patching import patch_once
 
 
 @raindrop.task()
@@ -32,6 +34,41 @@ def test_what_we_patch_can_still_be_copied_and_pickled(again, raindrop_calls):
     shop.rate = 3
     results = [again(double)(2), again(shop.price)(2), again(Shop.price)(shop, 2), again(Shop.list_price)(2)]
     assert (results, len(raindrop_calls.spans)) == ([4, 6, 6, 2], 4)
+
+
+class Client:
+    def send(self, text, *, twice=False):
+        """Send it."""
+        return text
+
+    async def asend(self, text):
+        return text
+
+    def stream(self, text):
+        yield text
+
+    @classmethod
+    def create(cls, text):
+        return text
+
+
+@pytest.mark.parametrize("name", ["send", "asend", "stream", "create"])
+def test_a_patched_method_looks_as_it_did(name, monkeypatch):
+    def looks(method):
+        kinds = (inspect.ismethod, inspect.iscoroutinefunction, inspect.isgeneratorfunction)
+        return method.__name__, method.__doc__, inspect.signature(method), [kind(method) for kind in kinds]
+
+    def note(wrapped, instance, args, kwargs):
+        return instance, args
+
+    monkeypatch.setattr(Client, name, vars(Client)[name])
+    before = looks(getattr(client := Client(), name))
+    patch_once(Client, name, note)
+    once = vars(Client)[name]
+    patch_once(Client, name, note)
+    assert (looks(getattr(client, name)), vars(Client)[name] is once) == (before, True)
+    assert getattr(client, name)("hi") == (Client if name == "create" else client, ("hi",))
+    assert pickle.loads(pickle.dumps(getattr(client, name)))("hi")[1] == ("hi",)
 
 
 def test_a_deep_copy_of_a_patched_method_is_bound_to_the_copy():

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import os
 
 import pytest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -51,6 +52,14 @@ def test_the_gate_is_read_on_each_call(client, raindrop_calls, monkeypatch, valu
     monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", value)
     ask(client, "f")
     assert [call.tool_names for call in raindrop_calls] == [None, ["f"]]
+
+
+def test_the_gate_is_read_from_an_environment_that_a_program_replaced(client, raindrop_calls, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    ask(client, "f")
+    os.environ["TRACELOOP_TRACE_CONTENT"] = "false"
+    ask(client, "f")
+    assert [call.tool_names for call in raindrop_calls] == [["f"], None]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ pytest.importorskip("langchain")
 
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.documents import Document
 from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
+from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
@@ -281,3 +283,31 @@ def test_a_subclass_of_our_handler_hears_every_token(provider, collector, rd, al
     callbacks = [Listening(factory=rd), *([] if alone else [rd.handler])]
     list(chat_model(provider).stream(QUESTION, {"callbacks": callbacks}))
     assert "".join(heard) == "Hello there"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_another_handler_hears_all_of_a_model_run(provider, collector, asynchronous):
+    class Listening(BaseCallbackHandler):
+        def on_llm_new_token(self, token, **event):
+            heard.append(token)
+
+        def on_llm_end(self, response, **event):
+            heard.append(".")
+
+    async def read():
+        return [chunk async for chunk in model.astream(QUESTION)]
+
+    raindrop.init(endpoint=collector.url)
+    heard, model = [], chat_model(provider, callbacks=[Listening()]).bind_tools([lookup])
+    assert asyncio.run(read()) if asynchronous else list(model.stream(QUESTION))
+    assert ("".join(heard), Spans(collector).lists) == ("Hello there.", [["lookup"]])
+
+
+def test_a_model_run_that_is_driven_by_keywords(collector):
+    raindrop.init(endpoint=collector.url)
+    (run,) = CallbackManager.configure().on_chat_model_start(
+        serialized={}, messages=[[HumanMessage(QUESTION)]], invocation_params={"tools": [spec("plain")]}
+    )
+    run.on_llm_end(response=LLMResult(generations=[[ChatGeneration(message=AIMessage("Done"))]]))
+    (span,) = spans = Spans(collector)
+    assert spans.lists == [["plain"]] and "Done" in span.attributes["gen_ai.output.messages"]

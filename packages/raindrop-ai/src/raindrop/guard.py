@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Callable
 from types import TracebackType
 
@@ -9,6 +10,8 @@ log = logging.getLogger("raindrop")
 
 observers: list[Callable[[str, BaseException], None]] = []
 """Told of every contained failure, repeats included; `raindrop.testing` listens here."""
+
+at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no forks
 
 _warned: set[str] = set()
 

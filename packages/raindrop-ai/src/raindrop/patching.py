@@ -44,7 +44,7 @@ def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[],
     parent, name, original = wrapt.resolve_path(owner, name)
     private = name.startswith("_") and not name.endswith("__")
     if type(original) is not FunctionType or (original.__code__.co_flags & _SUSPENDS and not private):
-        setattr(parent, name, Patched(original, wrapper, when))
+        setattr(parent, name, Patched(original, wrapper, when))  # type: ignore[arg-type]
         return
     is_method = isinstance(parent, type)
 

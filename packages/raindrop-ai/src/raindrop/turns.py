@@ -1,6 +1,5 @@
 """One turn of a conversation: a trace and, with a write key, a Raindrop event."""
 
-import os
 import uuid
 import weakref
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from raindrop.capture.activation import Block
 from raindrop.capture.frames import CURRENT
 from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.scopes import Scope, association
-from raindrop.guard import contained
+from raindrop.guard import at_fork, contained
 from raindrop.spans import ManualSpan
 from raindrop.tools.jsonio import present
 
@@ -25,8 +24,7 @@ MAX_OPEN = 10_000
 """Past this many unfinished interactions, the oldest one's span is ended."""
 
 _open: dict[str, "Interaction"] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to end
+at_fork(after_in_child=_open.clear)  # they are the parent's to end
 
 
 class Interaction:

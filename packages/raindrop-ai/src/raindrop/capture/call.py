@@ -19,6 +19,7 @@ from raindrop.tools.model import NO_TOOLS, ToolList
 
 _UNREAD = Request(tools=UNREADABLE)
 _NO_RESPONSE = Response(complete=False)
+_CALLS = ("tool_call", "server_tool_call")
 
 
 def may_capture(client: object) -> bool:
@@ -165,11 +166,10 @@ class ModelCall:
             self.span.name += " " + attributes[names.REQUEST_MODEL]
         if request.stream:
             attributes["gen_ai.request.stream"] = True
-        reasons, called = endings(response.messages)
-        if reasons:
+        if reasons := [encodable(str(why)) for answer in response.messages if (why := answer.get("finish_reason"))]:
             attributes[names.FINISH_REASONS] = tuple(reasons)
-        if called and (privacy.tools or privacy.messages):
-            attributes[names.TOOLS_CALLED] = tuple(called)
+        if (privacy.tools or privacy.messages) and (called := called_tools(response.messages)):
+            attributes[names.TOOLS_CALLED] = called
         if not (privacy.tools and privacy.messages):
             attributes[names.WITHHELD] = privacy.withheld
         if not privacy.messages:
@@ -219,16 +219,9 @@ class ModelCall:
             self._reporter.report(self._identity, summary, self.privacy)
 
 
-def endings(answers: list[Message]) -> tuple[list[str], list[str]]:
-    """Why each answer finished, and the names of the tools that they call."""
-    reasons, called = [], []
-    for answer in answers:
-        if reason := answer.get("finish_reason"):
-            reasons.append(encodable(str(reason)))
-        for part in answer["parts"]:
-            if part["type"] in ("tool_call", "server_tool_call") and part.get("name"):
-                called.append(encodable(part["name"]))
-    return reasons, called
+def called_tools(answers: list[Message]) -> tuple[str, ...]:
+    parts = [part for answer in answers for part in answer["parts"]]
+    return tuple([encodable(part["name"]) for part in parts if part["type"] in _CALLS and part.get("name")])
 
 
 def _text(messages: list[Message]) -> str | None:

@@ -5,13 +5,12 @@ lock. Taking that lock again would hang the program, so such ends are handed to 
 """
 
 import gc
-import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from raindrop.guard import contained
+from raindrop.guard import at_fork, contained
 
 
 class _State:
@@ -73,5 +72,4 @@ def _forget_parent() -> None:
         gc.callbacks.remove(_on_collection)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent)
+at_fork(after_in_child=_forget_parent)

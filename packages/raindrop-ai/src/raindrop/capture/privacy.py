@@ -17,7 +17,7 @@ from raindrop.tools.model import REDACTED, Offered, ToolList, Unknown
 Scrub = Callable[[str], str]
 
 _GATE = "TRACELOOP_TRACE_CONTENT"
-_Environ, _GATE_KEY = os._Environ, _GATE if os.name == "nt" else os.fsencode(_GATE)
+_GATE_KEY = _GATE if os.name == "nt" else os.fsencode(_GATE)  # as `os.environ` stores it
 _OPEN = frozenset({"", "true", "1", "yes", "on"})
 _STRUCTURE = frozenset({"type", "role", "id", "name", "namespace", "finish_reason", "modality", "mime_type"})
 _IDS = (names.USER, names.CONVERSATION, names.EVENT_ID, names.EVENT, names.ASSOCIATION + "event_name")
@@ -46,8 +46,8 @@ class Privacy(msgspec.Struct, frozen=True):
 
     def now(self) -> "Privacy":
         """This policy under the environment's gate, which may change while the program runs."""
-        if type(os.environ) is _Environ and _GATE_KEY not in os.environ._data:  # type: ignore[attr-defined]
-            return self  # `get` raises twice on a miss, which is a thirtieth of a call's cost
+        if type(os.environ) is os._Environ and _GATE_KEY not in os.environ._data:  # type: ignore[attr-defined]
+            return self  # `get` is slow on a miss: it raises twice
         is_open = os.environ.get(_GATE, "").strip().lower() in _OPEN
         return self if is_open else msgspec.structs.replace(self, tools=False, messages=False)
 

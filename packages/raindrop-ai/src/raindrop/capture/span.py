@@ -1,6 +1,5 @@
 """An open span of ours. It costs an SDK span only where the application's provider is a destination."""
 
-import os
 import random
 from time import time_ns
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from opentelemetry import trace
 from raindrop.capture.provider import SharedProvider
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Route
-from raindrop.guard import contained
+from raindrop.guard import at_fork, contained
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
 
 # Our own generator: the program may seed the global one, and drawing from it would change the program's numbers.
 _ids = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ids.seed)
+at_fork(after_in_child=_ids.seed)
 
 
 class Span:

@@ -1,7 +1,6 @@
 """Taps on a response that the caller is still reading. A tap only appends; the format folds it once, at the end."""
 
 import functools
-import os
 import sys
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
@@ -10,14 +9,13 @@ from typing import Any, TypeVar
 
 from raindrop.capture import deferred
 from raindrop.capture.call import ModelCall
-from raindrop.guard import contained
+from raindrop.guard import at_fork, contained
 
 T = TypeVar("T")
 Payload = Callable[[list[Any]], Any]
 
 _open: dict["_Recording", None] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to end
+at_fork(after_in_child=_open.clear)  # they are the parent's to end
 
 
 class _Recording:

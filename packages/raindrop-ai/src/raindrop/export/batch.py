@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 from opentelemetry import context
 
 from raindrop.capture.record import SpanRecord
-from raindrop.guard import contained, log, report, warn_once
+from raindrop.guard import at_fork, contained, log, report, warn_once
 from raindrop.tools.model import ToolList
 
 T = TypeVar("T")
@@ -331,5 +331,4 @@ def _after_fork() -> None:
 
 
 atexit.register(_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=loading.acquire, after_in_parent=loading.release, after_in_child=_after_fork)
+at_fork(before=loading.acquire, after_in_parent=loading.release, after_in_child=_after_fork)

@@ -1,9 +1,10 @@
 """A map that forgets its oldest entries, for what must outlive one call."""
 
-import os
 import threading
 from collections import OrderedDict
 from typing import Generic, TypeVar
+
+from raindrop.guard import at_fork
 
 V = TypeVar("V")
 
@@ -15,8 +16,7 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+at_fork(after_in_child=_renew_lock)
 
 
 class Memory(Generic[V]):

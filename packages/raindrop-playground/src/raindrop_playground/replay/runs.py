@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from raindrop.capture import attributes as names
-from raindrop.capture.call import ModelCall, endings
+from raindrop.capture.call import ModelCall, called_tools
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Recorder, route_for
@@ -131,7 +131,7 @@ class Run:
                 done["error"] = Privacy().error_text(": ".join(filter(None, response.error)))
             self._call.end(response, error=error)
             message = self._message(response)
-            done["message"], done["called"] = message, endings([message] if message else [])[1]
+            done["message"], done["called"] = message, list(called_tools([message] if message else []))
             done["usage"] = {name.removeprefix("gen_ai.usage."): count for name, count in response.usage.items()}
             record = self._sink.records.pop()
             done["outcome"], done["seconds"] = record.attributes[names.OUTCOME], (record.end_ns - record.start_ns) / 1e9

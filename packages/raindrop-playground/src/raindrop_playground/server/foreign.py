@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from raindrop.capture import attributes as names
-from raindrop.capture.call import endings
+from raindrop.capture.call import called_tools
 from raindrop.capture.mirror import Attributes, indexed, is_model_span, read_choice, read_tools
 from raindrop.capture.offer import describe_tools
 from raindrop.capture.privacy import Privacy
@@ -51,8 +51,8 @@ def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
             if not isinstance(result.get(name), str) and (messages := result.get(name) or read(attributes)):
                 result[name] = dumps(messages)
     with suppress(*_MALFORMED):
-        if called := endings(loads(result[names.OUTPUT_MESSAGES]))[1]:
-            result.setdefault(names.TOOLS_CALLED, tuple(called))
+        if called := called_tools(loads(result[names.OUTPUT_MESSAGES])):
+            result.setdefault(names.TOOLS_CALLED, called)
     return result, tools
 
 
