@@ -41,7 +41,7 @@ class Client:
         """Send it."""
         return text
 
-    async def asend(self, text):
+    async def _asend(self, text):
         return text
 
     def stream(self, text):
@@ -52,7 +52,7 @@ class Client:
         return text
 
 
-@pytest.mark.parametrize("name", ["send", "asend", "stream", "create"])
+@pytest.mark.parametrize("name", ["send", "_asend", "stream", "create"])
 def test_a_patched_method_looks_as_it_did(name, monkeypatch):
     def looks(method):
         kinds = (inspect.ismethod, inspect.iscoroutinefunction, inspect.isgeneratorfunction)

@@ -61,6 +61,24 @@ def test_every_way_to_read_a_body_ends_the_call(client, raindrop_calls, read):
     assert (only(raindrop_calls).called, raindrop_calls[0].attributes[OUTCOME]) == (["f"], "complete")
 
 
+IN_CHUNKS = [b'{"id": "msg_1", "content": [{"type": "tool_use", ', b'"name": "f"}]}']
+
+
+def test_a_chunked_body_read_from_the_raw_response(client, provider, raindrop_calls):
+    provider.script(Raw(IN_CHUNKS, "application/json"))
+    with client.invoke_model(modelId="m", body=BODY)["body"] as raw:
+        assert raw.chunked and b"".join(raw.stream()) == b"".join(IN_CHUNKS)
+    assert (only(raindrop_calls).called, raindrop_calls[0].attributes[OUTCOME]) == (["f"], "complete")
+
+
+async def test_a_chunked_body_read_from_aiohttps_reader(provider, raindrop_calls):
+    provider.script(Raw(IN_CHUNKS, "application/json"))
+    async with bedrock.async_client(provider.url) as client:
+        body = (await client.invoke_model(modelId="m", body=BODY))["body"]
+        assert b"".join([chunk async for chunk, _ in body.raw_stream.content.iter_chunks()]) == b"".join(IN_CHUNKS)
+    assert (only(raindrop_calls).called, raindrop_calls[0].attributes[OUTCOME]) == (["f"], "complete")
+
+
 def test_a_body_that_is_never_read_keeps_its_tools_and_the_headers_counts(client, provider, raindrop_calls):
     provider.script(Reply(headers={"x-amzn-bedrock-input-token-count": 40, "x-amzn-bedrock-output-token-count": 2}))
     client.invoke_model(modelId="m", body=BODY)["body"].close()

@@ -40,10 +40,9 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
 
 
 def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[], object] | None = None) -> None:
-    """A plain function is cheaper than wrapt's proxy, which stays where a program may ask what kind of thing it is."""
+    """A plain function is cheaper than wrapt's proxy, but only the proxy passes for a coroutine or generator function."""
     parent, name, original = wrapt.resolve_path(owner, name)
-    private = name.startswith("_") and not name.endswith("__")
-    if type(original) is not FunctionType or (original.__code__.co_flags & _SUSPENDS and not private):
+    if type(original) is not FunctionType or original.__code__.co_flags & _SUSPENDS:
         setattr(parent, name, Patched(original, wrapper, when))  # type: ignore[arg-type]
         return
     is_method = isinstance(parent, type)

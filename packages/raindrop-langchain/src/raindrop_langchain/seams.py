@@ -43,11 +43,11 @@ def _ours(manager: Any) -> "list[Tracer]":
 def _take_ours(manager: Any) -> "list[Tracer]":
     """The handlers to call directly. A program's subclass may listen for more, so LangChain goes on calling those."""
     with contained("starting a LangChain model run"):
-        if not manager.handlers or manager.handlers == [_ambient()]:
-            ours, manager.handlers = manager.handlers, []
-            return ours  # type: ignore[no-any-return]
+        if manager.handlers == [_ambient()]:  # most runs
+            manager.handlers = []
+            return [_ambient()]
         ours = _ours(manager)
-        if all(handler.__module__ == _ambient().__module__ for handler in ours):
+        if ours and all(handler.__module__ == _ambient().__module__ for handler in ours):
             manager.handlers = [handler for handler in manager.handlers if handler not in ours]
             return ours
     return []

@@ -220,8 +220,8 @@ class ModelCall:
 
 
 def called_tools(answers: list[Message]) -> tuple[str, ...]:
-    parts = [part for answer in answers for part in answer["parts"]]
-    return tuple([encodable(part["name"]) for part in parts if part["type"] in _CALLS and part.get("name")])
+    called = [part.get("name") for answer in answers for part in answer["parts"] if part["type"] in _CALLS]
+    return tuple(map(encodable, filter(None, called)))
 
 
 def _text(messages: list[Message]) -> str | None:

@@ -81,6 +81,12 @@ def format_for(path: str) -> Format | None:
     return next((get_format(name) for name, ending in _ROUTES.items() if re.search(f"(?:{ending})$", path)), None)
 
 
+def maker_of(wire_format: Format) -> str:
+    """The provider whose format this is, for a server that is not known by name."""
+    maker = wire_format.name.partition("-")[0]
+    return {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}.get(maker, maker)
+
+
 @functools.lru_cache(maxsize=512)
 def provider_for(host: str, port: int | None, default: str) -> str:
     """`gen_ai.provider.name` for a server: one SDK talks to many services."""

@@ -15,7 +15,7 @@ from raindrop.tools.model import Tool, ToolList
 
 # Escapes and exponents that `dumps` spells otherwise. A list's digest must not depend on who serialised it.
 _SPELLINGS = {"\\": re.compile(r"\\[u/]").search, "+": re.compile(r"\+\d").search, "-": re.compile(r"-0").search}
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode = msgspec.json.Encoder().encode
 
 
 class _Plain(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
@@ -89,11 +89,10 @@ def read_plain(dialect_name: str, raw: bytes) -> ToolList | None:
             Tool(type="function", name=each.name, description=each.description, input_schema=schema, strict=each.strict)
             for each, schema in found
         ]
-        text = _encode_lines(tools).decode()
+        documents = list(map(bytes.decode, map(_encode, tools)))
     except ValueError:
         return None
-    documents = text[:-1].split("\n")
     for sign, spelled in _SPELLINGS.items():
-        if sign in text:  # looking for one character is twenty times faster than for two
+        if ord(sign) in raw:  # looking for one character is twenty times faster than for two
             documents = [dumps(loads(each)) if sign in each and spelled(each) else each for each in documents]
     return ToolList(documents=documents)

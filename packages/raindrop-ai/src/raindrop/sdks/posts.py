@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
-from raindrop.formats import format_for
+from raindrop.formats import format_for, maker_of
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.tools.jsonio import encode
@@ -17,8 +17,6 @@ from raindrop.tools.jsonio import encode
 Begin = Callable[[Any, Any, Any], ModelCall | None]
 """Starts the call, if there is one to capture, from a wrapper's `instance`, `args` and `kwargs`."""
 Answer = Callable[[ModelCall, Any], None]
-
-_PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
 
 
 class Exchange:
@@ -50,8 +48,7 @@ def begin_post(integration: str, client: object, url: object, body: Any, provide
     wire_format, path, host, port = locate(str(url))
     if wire_format is None:
         return None
-    family = wire_format.name.partition("-")[0]
-    if call := begin_call(integration, client, wire_format, provider or _PROVIDERS.get(family, family)):
+    if call := begin_call(integration, client, wire_format, provider or maker_of(wire_format)):
         with contained("reading a request"):
             call.sending(as_bytes(body), path, host, port)
     return call

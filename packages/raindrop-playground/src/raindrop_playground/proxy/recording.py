@@ -15,6 +15,7 @@ from raindrop.capture.call import ModelCall
 from raindrop.capture.frames import Frame
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Route
+from raindrop.formats import maker_of
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.tools.model import REDACTED
@@ -25,7 +26,6 @@ Headers = Mapping[str, str]
 
 MAX_CALL_BYTES = 256 * 2**20
 
-_MAKERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}  # the other formats begin with their provider's name
 _CREDENTIAL = re.compile(r"auth(orization)?$|(^|api|access|subscription|virtual)[-_]?key$|token$|secret$", re.I)
 # A shorter key is a placeholder, such as "not-needed", and a prompt or a tool may hold the same words by chance.
 _SHORTEST_KEY = 16
@@ -69,8 +69,7 @@ class Exchange:
         """For a host that is not known by name."""
         if self.upstream.name not in SERVICES and self.upstream.variable.endswith("_BASE_URL"):
             return self.upstream.name
-        maker = self.format.name.partition("-")[0]
-        return _MAKERS.get(maker, maker)
+        return maker_of(self.format)
 
     def _keys(self) -> Iterator[str]:
         given = [*self.headers.items(), *self.url.query.items(), ("secret", self.upstream.url.password or "")]
