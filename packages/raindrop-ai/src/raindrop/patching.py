@@ -40,7 +40,7 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
 
 
 def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[], object] | None = None) -> None:
-    """A plain function is cheaper than wrapt's proxy, but only the proxy passes for a coroutine or generator function."""
+    """A plain function is cheaper than wrapt's proxy, but only that can pass for a coroutine or generator function."""
     parent, name, original = wrapt.resolve_path(owner, name)
     if type(original) is not FunctionType or original.__code__.co_flags & _SUSPENDS:
         setattr(parent, name, Patched(original, wrapper, when))  # type: ignore[arg-type]
