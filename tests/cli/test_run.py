@@ -6,11 +6,13 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from raindrop_playground import open_store
+from raindrop_playground.cli.run import run_program
 from support.data import catalog, needs_data
 from support.provider import Call
 
@@ -138,3 +140,17 @@ def test_a_relative_store_is_the_same_from_any_directory(monkeypatch, tmp_path):
 
 def test_the_status_gets_through_a_closed_stderr():
     assert run("raise SystemExit(7)", preexec_fn=lambda: os.close(2)).returncode == 7
+
+
+@pytest.mark.parametrize("moment", ["as the program starts", "on another thread"])
+def test_no_signal_is_lost(monkeypatch, moment):
+    def signal_this_thread():
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+    def start(*args, popen=subprocess.Popen, **kwargs):
+        child = popen(*args, **kwargs)
+        signal_this_thread() if moment == "as the program starts" else threading.Timer(0.2, signal_this_thread).start()
+        return child
+
+    monkeypatch.setattr(subprocess, "Popen", start)
+    assert run_program([sys.executable, "-c", "import time; time.sleep(20)"], os.environ) == -signal.SIGTERM

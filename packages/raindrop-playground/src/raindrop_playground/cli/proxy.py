@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raindrop_playground.cli.common import Db, fail, notice
-from raindrop_playground.cli.run import exit_as, run_program, summarise, writable_store
+from raindrop_playground.cli.run import SIGNAL_SECONDS, exit_as, run_program, summarise, writable_store
 from raindrop_playground.server.guard import is_loopback
 from raindrop_playground.store import RUN_ID
 
@@ -117,4 +117,4 @@ def _wait(settings: dict[str, str], upstreams: "list[Upstream]") -> None:
             notice(f"{each.prefix} goes to {each.origin}")
         notice("Set these variables for the program. Ctrl+C stops.")
         while True:
-            time.sleep(3600)
+            time.sleep(SIGNAL_SECONDS)

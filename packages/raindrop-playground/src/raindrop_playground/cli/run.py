@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,9 @@ import typer
 import raindrop_playground
 from raindrop_playground.cli.common import Db, counted, fail, notice
 from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
+
+SIGNAL_SECONDS = 0.2
+"""How long the main thread may block. It runs the handlers, and is not woken if another thread takes a signal."""
 
 _BOOTSTRAP = str(Path(__file__).parents[1] / "bootstrap")
 _SUMMARY_ROWS = 20
@@ -68,10 +72,13 @@ def writable_store(db: str | None, command: str) -> Path:
 def run_program(argv: Sequence[str], env: Mapping[str, str]) -> int:
     """Run a child that shares our terminal and gets our signals. Negative if a signal ended it."""
     child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
 
     def pass_on(number: int, frame: object) -> None:
+        if child is None:
+            early.append(number)
         # A terminal sends its keys to the child as well, which must not get them twice.
-        if child and not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):
+        elif not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):
             child.send_signal(number)
 
     numbers = [number for name in _PASSED_ON if (number := getattr(signal, name, None))]
@@ -79,7 +86,12 @@ def run_program(argv: Sequence[str], env: Mapping[str, str]) -> int:
     before = {each: signal.signal(each, pass_on) for each in numbers if signal.getsignal(each) != signal.SIG_IGN}
     try:
         child = subprocess.Popen(argv, env=env, close_fds=False)
-        return child.wait()
+        for number in early:
+            child.send_signal(number)
+        (waiter := threading.Thread(target=child.wait, daemon=True)).start()
+        while waiter.is_alive():
+            waiter.join(SIGNAL_SECONDS)
+        return child.returncode
     except OSError as error:
         fail(f"cannot run {argv[0]}: {error.strerror}", 127 if isinstance(error, FileNotFoundError) else 126)
     finally:
