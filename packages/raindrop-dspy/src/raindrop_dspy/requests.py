@@ -38,8 +38,7 @@ class _LMFrame(ModelFrame):
         self.status = response.status
         if self.attempt and response.status < 300:
             self.tap, self.attempt = Tap(self.attempt), None
-            chunks = response._chunks
-            response._chunks = self.tap.afollow(chunks) if hasattr(chunks, "__aiter__") else self.tap.follow(chunks)
+            response._chunks = self.tap.around(response._chunks)
 
 
 def _on_execute(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

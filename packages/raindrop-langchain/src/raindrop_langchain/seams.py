@@ -55,9 +55,11 @@ def _take_ours(manager: Any) -> "list[Tracer]":
 
 def _started(ours: "list[Tracer]", managers: list[Any], args: Any, event: Any) -> list[Any]:
     """There is one manager for each prompt."""
+    if not ours:
+        return managers
     with contained("starting a LangChain model run"):
         prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
-        for manager, prompt in zip(managers if ours else (), prompts, strict=False):
+        for manager, prompt in zip(managers, prompts, strict=False):
             ids = {"run_id": manager.run_id, "parent_run_id": manager.parent_run_id}
             for handler in ours:
                 handler.start_model(prompt, {**event, **ids, "metadata": manager.metadata})

@@ -3,7 +3,7 @@
 from datetime import datetime
 from time import time_ns
 
-from raindrop.formats.parts import total, usage
+from raindrop.formats.anthropic import read_usage
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Offered, Tool, ToolList
@@ -48,10 +48,9 @@ class AnthropicSession(Session):
             self._request, at = event["id"], _time(event.get("processed_at"))
             self.start_call(self._request, CHANGED if at and self._changed_at and at < self._changed_at else None)
         elif kind == "span.model_request_end":
-            self._request, counts = event["model_request_start_id"], event.get("model_usage") or {}
-            cached, stored = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
-            sent, response = total(counts.get("input_tokens"), cached, stored), self.response(self._request)
-            response.usage = usage(sent, counts.get("output_tokens"), cached, stored)
+            self._request = event["model_request_start_id"]
+            response = self.response(self._request)
+            response.usage = read_usage(event.get("model_usage") or {})
             response.complete, response.error = True, ("error", "") if event.get("is_error") else None
             self._ended[self._request] = time_ns()
         elif kind == "agent.message":

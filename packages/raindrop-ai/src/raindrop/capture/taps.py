@@ -63,6 +63,10 @@ class Tap:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.end(None if isinstance(error, GeneratorExit) else error, exhausted=error is None)
 
+    def around(self, chunks: Any) -> Any:
+        """`follow` or `afollow`, whichever suits the chunks."""
+        return self.afollow(chunks) if hasattr(chunks, "__aiter__") else self.follow(chunks)
+
     def follow(self, chunks: Iterable[T]) -> Iterator[T]:
         with self as recording:
             for chunk in chunks:

@@ -121,13 +121,7 @@ class Anthropic(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.model = string(reply.get("id")), string(reply.get("model"))
         if usage := reply.get("usage"):
-            for step in usage.get("iterations") or ():
-                if step["type"] == "compaction":  # billed, and left out of the totals
-                    usage = usage | {key: parts.total(usage.get(key), step.get(key)) for key in _COUNTS}
-            cached, stored = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-            sent = parts.total(usage.get("input_tokens"), cached, stored)
-            reasoned = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
-            response.usage = parts.usage(sent, usage.get("output_tokens"), cached, stored, reasoned)
+            response.usage = read_usage(usage)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if "content" in reply:
@@ -139,6 +133,16 @@ class Anthropic(Reader):
             if response.id and isinstance(request.tools, ToolList):
                 changes = [*turn.changes, *self._read_changes([reply])]  # the server's own search loads tools too
                 self.history.keep(response.id, before, changes, None if turn.tools is NO_TOOLS else turn.tools)
+
+
+def read_usage(usage: Json) -> dict[str, int]:
+    for step in usage.get("iterations") or ():
+        if step["type"] == "compaction":  # billed, and left out of the totals
+            usage = usage | {key: parts.total(usage.get(key), step.get(key)) for key in _COUNTS}
+    cached, stored = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    sent = parts.total(usage.get("input_tokens"), cached, stored)
+    reasoned = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
+    return parts.usage(sent, usage.get("output_tokens"), cached, stored, reasoned)
 
 
 def read_reference(name: str | None, server: str | None, *, adding: bool) -> Change | None:

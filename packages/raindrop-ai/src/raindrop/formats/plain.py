@@ -15,7 +15,6 @@ from raindrop.tools.model import Tool, ToolList
 
 # Escapes and exponents that `dumps` spells otherwise. A list's digest must not depend on who serialised it.
 _SPELLINGS = {"\\": re.compile(r"\\[u/]").search, "+": re.compile(r"\+\d").search, "-": re.compile(r"-0").search}
-_encode = msgspec.json.Encoder().encode
 
 
 class _Plain(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
@@ -89,7 +88,7 @@ def read_plain(dialect_name: str, raw: bytes) -> ToolList | None:
             Tool(type="function", name=each.name, description=each.description, input_schema=schema, strict=each.strict)
             for each, schema in found
         ]
-        documents = list(map(bytes.decode, map(_encode, tools)))
+        documents = list(map(dumps, tools))
     except ValueError:
         return None
     for sign, spelled in _SPELLINGS.items():

@@ -42,7 +42,7 @@ def _on_segments(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     chunks = wrapped(*args, **kwargs)
     if (tap := vars(instance).pop("_raindrop_tap", None)) is None:
         return chunks
-    return tap.afollow(chunks) if hasattr(chunks, "__aiter__") else tap.follow(chunks)
+    return tap.around(chunks)
 
 
 INTEGRATION = Integration(

@@ -34,7 +34,7 @@ def _joined(chunks: list[Any]) -> bytes:
 
 
 class _TappedReader:
-    """Stands in for aiohttp's `StreamReader`, in the two ways that aiobotocore reads it."""
+    """Stands in for aiohttp's `StreamReader`, which aiobotocore reads, and the program may through `raw_stream`."""
 
     def __init__(self, reader: Any, tap: Tap) -> None:
         self._reader, self._tap = reader, tap

@@ -11,7 +11,10 @@ from raindrop.formats.payloads import Frames
 
 
 class _FrameTap(Tap):
-    """Most frames are of the same type as the one before, and cost only an append."""
+    """Most frames are of the same type as the one before, and cost only an append.
+
+    The loop stands twice, since a shared step would add a call to every frame.
+    """
 
     def follow(self, frames: Iterable[Any]) -> Iterator[Any]:
         kind, bodies = "", []
@@ -43,8 +46,8 @@ class _FrameTap(Tap):
 
 
 def tap_events(call: ModelCall, events: Any) -> None:
-    tap, frames = _FrameTap(call, Frames), events._event_generator
-    events._event_generator = tap.afollow(frames) if hasattr(frames, "__aiter__") else tap.follow(frames)
+    tap = _FrameTap(call, Frames)
+    events._event_generator = tap.around(events._event_generator)
     events.close = functools.partial(_close, tap, events.close)
 
 
