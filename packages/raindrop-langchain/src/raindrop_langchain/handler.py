@@ -1,4 +1,4 @@
-"""The callback handler. It opens scopes; a model span comes from it only if no seam sees the request."""
+"""The callback handler. It opens a scope for each chain, tool and retriever."""
 
 import functools
 import sys
@@ -7,24 +7,20 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai_messages
+from langchain_core.messages import BaseMessage
 
 from raindrop.capture import attributes as names
 from raindrop.capture import deferred
 from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame, Kind
-from raindrop.capture.overrides import Declarations, read_tools
-from raindrop.capture.scopes import ModelFrame, Scope, open_run
-from raindrop.capture.wrappers import described
+from raindrop.capture.frames import Kind
+from raindrop.capture.overrides import Declarations
+from raindrop.capture.scopes import Scope, open_run
 from raindrop.client import Raindrop
 from raindrop.factory import RaindropIntegration
-from raindrop.formats import parts
-from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, frame_inside
+from raindrop_langchain.runs import NAME, Lease, Run, by_id, place
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -53,11 +49,8 @@ class Tracer(BaseCallbackHandler):
             return None
         if begun:
             begun.release()
-        outer = frame_inside(above)
-        for other in seen if begun else ():
-            outer = Frame("scope", outer, recorder=other.recorder)
-        tools = (event.get("metadata") or {}).get("raindrop_tools")
-        own_tools = None if above and above.tools is tools else tools
+        metadata = event.get("metadata") or {}
+        outer, own_tools = place(above, (*seen, binding) if begun and binding else (), metadata)
         if kind == "agent":
             scope = open_run(NAME, name, binding, tools=own_tools, input=value, parent=outer)
         elif binding or own_tools is not None:
@@ -67,7 +60,7 @@ class Tracer(BaseCallbackHandler):
         else:
             scope = Scope(kind, name, integration=NAME, parent=outer, input=value)
         deferred.expect()
-        by_id[event["run_id"]] = run = Run(scope, (*seen, binding) if binding else seen, tools)
+        by_id[event["run_id"]] = run = Run(scope, (*seen, binding) if binding else seen, metadata.get("raindrop_tools"))
         return run
 
     @_hook
@@ -94,26 +87,6 @@ class Tracer(BaseCallbackHandler):
         if run := self._start("task", _name(serialized, event) if self.trace_retrievers else None, query, event):
             run.lease = Lease(run.scope)
 
-    def start_model(self, prompt: str | list[BaseMessage], event: Json) -> None:
-        if run := self._start("scope", None, None, event):
-            run.model = ModelFrame(NAME, parent=run.scope)
-            run.lease, run.event = Lease(run.model), event
-            run.messages = [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
-
-    @_hook
-    def on_chat_model_start(self, serialized: Json | None, messages: list[Any], **event: Any) -> None:
-        self.start_model(messages[0], event)
-
-    on_llm_start = on_chat_model_start
-
-    @_hook
-    def on_llm_new_token(self, *args: Any, run_id: UUID, **event: Any) -> None:
-        """At a run's first token the request has gone, and the caller's own code may run before the next."""
-        if run := by_id.get(run_id):
-            run.release()
-
-    on_stream_event = on_llm_new_token
-
     @_hook
     def on_chain_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:
         if run := by_id.pop(run_id, None):
@@ -121,20 +94,13 @@ class Tracer(BaseCallbackHandler):
 
     @_hook
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **event: Any) -> None:
-        if not isinstance(error, Exception):  # older versions of LangChain do not report a cancelled model call
-            for inner_id, inner in list(by_id.items()):
-                if inner.model and inner.event.get("parent_run_id") == run_id and by_id.pop(inner_id, None):
-                    _end(inner, None, error, {})
         if run := by_id.pop(run_id, None):
             # An interrupt, or a command for the parent graph, is raised but is no failure.
             pause = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", ())
-            _end(run, event.get("response"), None if isinstance(error, pause) else error, event)
-
-    def on_llm_end(self, response: Any, **event: Any) -> None:
-        self.on_chain_end(response, **event)
+            _end(run, None, None if isinstance(error, pause) else error, event)
 
     on_tool_end = on_retriever_end = on_chain_end
-    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+    on_tool_error = on_retriever_error = on_chain_error
 
 
 class RaindropCallbackHandler(Tracer):
@@ -170,11 +136,7 @@ def _end(run: Run, output: Any, error: BaseException | str | None, event: Json) 
     run.release()
     scope, value = run.scope, None
     with contained("reading a LangChain result"):
-        if run.model and run.model.claimed:
-            run.model.open = False
-        elif run.model:
-            _end_model(run.model, run.messages, run.event, output, error)
-        elif scope.kind == "tool":
+        if scope.kind == "tool":
             value = output.content if isinstance(output, BaseMessage) else output
             if isinstance(output, BaseMessage) and getattr(output, "status", "") == "error":
                 error = output.text
@@ -183,34 +145,6 @@ def _end(run: Run, output: Any, error: BaseException | str | None, event: Json) 
             if "inputs" in event:  # of a stream, known only now
                 scope.record(names.ENTITY_INPUT, _gist(event["inputs"]))
     scope.end(value, error)
-
-
-def _end_model(frame: ModelFrame, messages: list[BaseMessage], event: Json, result: Any, error: Any) -> None:
-    metadata, params = event.get("metadata") or {}, event.get("invocation_params") or {}
-    generations = [each for group in getattr(result, "generations", ()) for each in group]
-    usage = (getattr(getattr(generations[0], "message", None), "usage_metadata", None) if generations else None) or {}
-    cache_hit = usage.get("total_cost") == 0  # LangChain's mark on an answer from its cache
-
-    def describe() -> tuple[Request, Response]:
-        answers = convert_to_openai_messages([getattr(each, "message", each.text) for each in generations])
-        request, response = described(
-            "openai-chat",
-            metadata.get("ls_model_name") or params.get("model") or params.get("_type"),
-            {"messages": convert_to_openai_messages(messages)},
-            {"choices": [{"message": answer} for answer in answers]},
-        )
-        declared = params.get("tools", params.get("functions"))
-        try:
-            request.tools = read_tools(declared or [], NAME)
-        except ToolError:
-            request.tools = Unknown("langchain.unreadable_tools")
-        if declared is None and not cache_hit:
-            request.source = "langchain.invocation_params"  # a custom model may keep its tools to itself
-        response.usage = parts.usage(usage.get("input_tokens"), usage.get("output_tokens"))
-        response.complete = error is None
-        return request, response
-
-    frame.close(describe, provider=str(metadata.get("ls_provider", "")), error=error, cache_hit=cache_hit)
 
 
 def _name(serialized: Json | None, event: Json) -> str:

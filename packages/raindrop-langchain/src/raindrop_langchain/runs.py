@@ -1,5 +1,6 @@
 """LangChain's open runs by id. Parents come from those ids, so they survive any hop between threads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -7,7 +8,8 @@ from uuid import UUID
 from raindrop.capture import frames
 from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import CURRENT, Frame
-from raindrop.capture.scopes import ModelFrame, Scope
+from raindrop.capture.scopes import Scope
+from raindrop.tools.jsonio import Json
 
 NAME = "langchain"
 
@@ -31,9 +33,6 @@ class Run:
     tools: object  # its `raindrop_tools`, which LangChain hands down to every run inside
     is_node: bool = False
     lease: Lease | None = None
-    model: ModelFrame | None = None
-    messages: Any = None  # of a model call, as is the rest of its start event
-    event: Any = None
 
     def release(self) -> None:
         if self.lease:
@@ -48,6 +47,17 @@ def frame_inside(run: Run | None) -> Frame | None:
     frame = frames.current()
     frame = frame.parent if isinstance(frame, Lease) else frame
     return frame if run is None or (frame and run.scope in frame.chain()) else run.scope
+
+
+def place(above: Run | None, added: Sequence[Binding], metadata: Json) -> tuple[Frame | None, Any]:
+    """The frame that a new run goes in, and its `raindrop_tools` unless it only inherits them.
+
+    Of the handlers that are `added` on it, the last is the run's own. The others only get its spans.
+    """
+    outer, tools = frame_inside(above), metadata.get("raindrop_tools")
+    for binding in added[:-1]:
+        outer = Frame("scope", outer, recorder=binding.recorder)
+    return outer, None if above and above.tools is tools else tools
 
 
 def enter(run_id: UUID | None) -> None:

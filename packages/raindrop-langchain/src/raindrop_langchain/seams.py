@@ -1,23 +1,23 @@
-"""Seams in LangChain's callback managers: they add our handler where a run has none, and call it directly for models.
+"""Seams in LangChain's callback managers: they add our handler where a run has none, and follow models without it.
 
 A model run with any handler pays for a protocol check and for the dispatch of every token, which together cost more
-than all that our handler does.
+than all that we do.
 """
 
 import functools
 from typing import TYPE_CHECKING, Any
 
+from raindrop.capture.bindings import Binding
 from raindrop.capture.scopes import wanted
 from raindrop.guard import contained
 from raindrop.plugins import Seam
 from raindrop_langchain import runs
+from raindrop_langchain.models import ModelRun
 
 if TYPE_CHECKING:
     from raindrop_langchain.handler import Tracer
 
 _MANAGERS = "langchain_core.callbacks.manager"
-_TOKENS = ("on_llm_new_token", "on_stream_event")
-_EVENTS = (*_TOKENS, "on_llm_end", "on_llm_error")
 
 
 @functools.cache
@@ -40,40 +40,27 @@ def _ours(manager: Any) -> "list[Tracer]":
     return [handler for handler in manager.handlers if isinstance(handler, type(_ambient()))]
 
 
-def _take_ours(manager: Any) -> "list[Tracer]":
-    """The handlers to call directly. A program's subclass may listen for more, so LangChain goes on calling those."""
+def _take_ours(manager: Any) -> list[Binding] | None:
+    """The bindings of our handlers; None if it has no handler of ours. A program's subclass stays, to hear the rest."""
     with contained("starting a LangChain model run"):
         if manager.handlers == [_ambient()]:  # most runs
             manager.handlers = []
-            return [_ambient()]
-        ours = _ours(manager)
-        if ours and all(handler.__module__ == _ambient().__module__ for handler in ours):
-            manager.handlers = [handler for handler in manager.handlers if handler not in ours]
-            return ours
-    return []
+            return []
+        if ours := _ours(manager):
+            plain = [handler for handler in ours if handler.__module__ == _ambient().__module__]
+            manager.handlers = [handler for handler in manager.handlers if handler not in plain]
+            return [handler.binding for handler in ours if handler.binding]
+    return None
 
 
-def _started(ours: "list[Tracer]", managers: list[Any], args: Any, event: Any) -> list[Any]:
+def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
     """There is one manager for each prompt."""
-    if not ours:
-        return managers
-    with contained("starting a LangChain model run"):
-        prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
-        for manager, prompt in zip(managers, prompts, strict=False):
-            ids = {"run_id": manager.run_id, "parent_run_id": manager.parent_run_id}
-            for handler in ours:
-                handler.start_model(prompt, {**event, **ids, "metadata": manager.metadata})
-            for name in _EVENTS:
-                setattr(manager, name, functools.partial(_hear_once, manager, name))
+    if bindings is not None:
+        with contained("starting a LangChain model run"):
+            prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
+            for at, manager in enumerate(managers):
+                ModelRun(manager, bindings, prompts[at], event.get("invocation_params") or {})
     return managers
-
-
-def _hear_once(manager: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Stands in for a method of one run's manager, until the first token or the end."""
-    for heard in _TOKENS if name in _TOKENS else _EVENTS:
-        vars(manager).pop(heard, None)
-    getattr(_ambient(), name)(*args, **{**kwargs, "run_id": manager.run_id})
-    return getattr(manager, name)(*args, **kwargs)
 
 
 def _on_model_start(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:

@@ -33,8 +33,7 @@ def begin_call(integration: str, client: object, wire_format: Format, provider: 
     owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
     if (route := route_for(integration, owners)) is None:
         return None
-    if frame:
-        frames.claim(frame)
+    frames.claim(frame)
     return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
 
 

@@ -41,7 +41,9 @@ class Frame:
         identity: Json | None = None,
     ) -> None:
         self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
-        self.identity: Json = {**(parent.identity if parent else {}), **(identity or {})}
+        self.identity: Json = parent.identity if parent else {}  # shared, so replace it and never edit it
+        if identity is not None:
+            self.identity = self.identity | identity
         if parent:
             self.owners, self.span, self.summary = parent.owners, parent.span, parent.summary
             self.in_prompt = parent.in_prompt if kind in ("model", "scope") else None
@@ -99,20 +101,18 @@ def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple
 
 def override_for(frame: Frame | None, binding: Binding | None = None) -> Override | None:
     """The override nearest to a call that is made in `frame`, by a client with `binding`."""
-    found = None
-    in_tool = False
-    for outer in frame.chain() if frame else ():
-        if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
-            found = outer.override
-            break
-        in_tool = in_tool or outer.kind == "tool"
+    found, in_tool = None, False
+    while frame is not None and found is None:
+        if frame.open:
+            if frame.override and not (in_tool and frame.override.rank > Rank.SCOPE):
+                found = frame.override
+            in_tool = in_tool or frame.kind == "tool"
+        frame = frame.parent
     own = binding.override if binding else None
     return own if own and (found is None or own.rank >= found.rank) else found
 
 
-def claim(frame: Frame) -> None:
+def claim(frame: Frame | None) -> None:
     """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
-    for outer in frame.chain():
-        if outer.kind not in ("model", "scope"):
-            return
-        outer.claimed = True
+    while frame is not None and (frame.kind in ("model", "scope") or not frame.open):
+        frame.claimed, frame = True, frame.parent

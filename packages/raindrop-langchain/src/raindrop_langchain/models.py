@@ -1,0 +1,101 @@
+"""A model's run. It gives a span from LangChain's own data only if no seam sees its request."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from raindrop.capture import deferred
+from raindrop.capture.bindings import Binding
+from raindrop.capture.overrides import read_tools
+from raindrop.capture.scopes import ModelFrame, Scope, open_run
+from raindrop.capture.wrappers import described
+from raindrop.formats import parts
+from raindrop.formats.model import Request, Response
+from raindrop.guard import contained
+from raindrop.tools.jsonio import Json
+from raindrop.tools.model import ToolError, Unknown
+from raindrop_langchain.runs import NAME, Lease, by_id, place
+
+
+class ModelRun(ModelFrame):
+    """Current from its start until its first token, after which the caller's own code may run."""
+
+    scope: Scope | None = None  # if it has a handler or an override that no run around it has
+
+    def __init__(self, manager: Any, bindings: Sequence[Binding], prompt: Any, params: Json) -> None:
+        above = by_id.get(manager.parent_run_id)
+        added = [each for each in bindings if each not in above.bindings] if above and bindings else bindings
+        outer, tools = place(above, added, manager.metadata)
+        if added or tools is not None:
+            outer = self.scope = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
+        super().__init__(NAME, outer)
+        self._prompt, self._params, self._metadata = prompt, params, manager.metadata
+        self.lease = Lease(self)
+        deferred.expect()
+        manager._raindrop_run, manager.__class__ = self, _listening(manager.__class__)
+
+    def end(self, result: Any, error: BaseException | None) -> None:
+        self.lease.release()
+        if not self.claimed:
+            with contained("reading a LangChain result"):
+                self._record(result, error)
+        self.open = False
+        if self.scope:
+            self.scope.end(None, error)
+
+    def _record(self, result: Any, error: BaseException | None) -> None:
+        from langchain_core.messages import convert_to_openai_messages
+
+        metadata, params = self._metadata, self._params
+        answers = [getattr(each, "message", each.text) for group in getattr(result, "generations", ()) for each in group]
+        usage = (getattr(answers[0], "usage_metadata", None) if answers else None) or {}
+        cache_hit = usage.get("total_cost") == 0  # LangChain's mark on an answer from its cache
+
+        def describe() -> tuple[Request, Response]:
+            prompt = [self._prompt] if isinstance(self._prompt, str) else self._prompt
+            request, response = described(
+                "openai-chat",
+                metadata.get("ls_model_name") or params.get("model") or params.get("_type"),
+                {"messages": convert_to_openai_messages(prompt)},
+                {"choices": [{"message": answer} for answer in convert_to_openai_messages(answers)]},
+            )
+            declared = params.get("tools", params.get("functions"))
+            try:
+                request.tools = read_tools(declared or [], NAME)
+            except ToolError:
+                request.tools = Unknown("langchain.unreadable_tools")
+            if declared is None and not cache_hit:
+                request.source = "langchain.invocation_params"  # a custom model may keep its tools to itself
+            response.usage = parts.usage(usage.get("input_tokens"), usage.get("output_tokens"))
+            response.complete = error is None
+            return request, response
+
+        self.close(describe, provider=str(metadata.get("ls_provider", "")), error=error, cache_hit=cache_hit)
+
+
+@functools.cache
+def _listening(manager_type: Any) -> type:
+    """A run's manager, sync or async, that tells the run of its first token and its end. Later tokens cost nothing."""
+
+    class Ending(manager_type):  # type: ignore[misc]
+        def on_llm_end(self, response: Any, **event: Any) -> Any:
+            self._raindrop_run.end(response, None)
+            return super().on_llm_end(response, **event)
+
+        def on_llm_error(self, error: BaseException, **event: Any) -> Any:
+            self._raindrop_run.end(event.get("response"), error)
+            return super().on_llm_error(error, **event)
+
+    class Waiting(Ending):
+        def on_llm_new_token(self, *args: Any, **event: Any) -> Any:
+            return self._answered().on_llm_new_token(*args, **event)
+
+        def on_stream_event(self, *args: Any, **event: Any) -> Any:
+            return self._answered().on_stream_event(*args, **event)
+
+        def _answered(self) -> Any:
+            self._raindrop_run.lease.release()
+            self.__class__ = Ending  # type: ignore[assignment]
+            return self
+
+    return Waiting
