@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from raindrop.capture.record import SpanRecord
-from raindrop.tools import parse
+from raindrop.tools import ToolError, parse
 from raindrop.tools.model import ToolList
 from raindrop_playground import open_store
 from raindrop_playground.cli.app import app
@@ -104,3 +104,22 @@ def test_diff_of_two_releases_of_the_github_server():
     result = run("diff", DATA / "catalogs/github-v0.27.0.json", DATA / "catalogs/github-v1.10.1.json", "--json")
     report = json.loads(result.stdout)
     assert [len(report[kind]) for kind in ("added", "removed", "changed")] == [41, 22, 30]
+
+
+EARLY, LATE = ({"type": "function", "name": name} for name in ("early", "late"))
+STEP = {"type": "system_input", "added_tools": [LATE], "removed_tools": [EARLY]}
+SERVER = {"type": "url", "name": "docs", "url": "https://example.org"}
+
+
+@pytest.mark.parametrize(
+    ("body", "names"),
+    [
+        ({"model": "m", "tools": [EARLY], "input": [STEP]}, ["late"]),
+        ({"model": "m", "tools": [EARLY], "input": STEP}, ["late"]),
+        ({"modelId": "m", "messages": [], "additionalModelRequestFields": {"mcp_servers": [SERVER]}}, ["docs"]),
+    ],
+)
+def test_a_body_is_never_read_as_its_tools_key_alone(body, names):
+    assert [tool["name"] for tool in json.loads(run("convert", "-", "--to", "canonical", stdin=body).stdout)] == names
+    with pytest.raises(ToolError, match="also declares or changes tools"):
+        parse(body)

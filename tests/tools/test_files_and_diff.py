@@ -68,6 +68,7 @@ def test_one_tool_no_tools_and_a_first_page(tmp_path):
         (b'{"messages": [], "thread": {"type": "continue"}}', "holds this request's tools"),
         (b'{"prompt": {"id": "p"}}', "holds this request's tools"),
         (b'{"input": "hi", "previous_response_id": "r"}', "holds this request's tools"),
+        (b'{"input": "hi", "previous_interaction_id": "i"}', "holds this request's tools"),
         (b'{"input": [{"type": "additional_tools", "tools": [{}]}]}', "additional_tools"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

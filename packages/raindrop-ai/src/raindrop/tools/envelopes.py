@@ -6,6 +6,16 @@ from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import ToolError
 
 _KEYS = {"tools", "functions", "toolConfig", "parallel_tool_calls", "result", "jsonrpc", "messages", "contents"}
+# The keys and block types that add to or change `tools`, by the wire format that knows what they mean.
+_ELSEWHERE = {
+    "anthropic": ("mcp_servers", "tool_addition", "tool_removal", "tool_changes"),
+    "openai-chat": ("web_search_options",),
+    "cohere-v1": ("connectors",),
+    "bedrock-converse": ("additionalModelRequestFields", "toolAddition", "toolRemoval"),
+    "openai-responses": ("additional_tools", "tool_search_output", "configuration_update"),
+    "gemini-interactions": ("added_tools", "removed_tools"),
+}
+_EARLIER = ("previous_response_id", "previous_interaction_id", "conversation")
 
 
 class ChangedListError(ToolError):
@@ -36,8 +46,10 @@ def unwrap(body: Json) -> list[Any]:
         entries += found if isinstance(found, list) else [] if found is None else [found]
     if sign := _held_by_server(body, bool(entries)):
         raise ToolError(f"the provider holds this request's tools ({sign}), so the body does not show them")
-    if elsewhere := _declared_elsewhere(body):
-        raise ChangedListError(*elsewhere, body)
+    in_use = _in_use(body)
+    for wire_format, signs in _ELSEWHERE.items():
+        if found := in_use.intersection(signs):
+            raise ChangedListError(min(found), wire_format, body)
     return entries
 
 
@@ -52,28 +64,16 @@ def _held_by_server(body: Json, has_tools: bool) -> str | None:
         "a stored prompt": _field(body, "prompt", "id") or ":prompt/" in str(body.get("modelId")),
         "a managed prompt": body.get("promptVariables"),
         "an agent": body.get("agent") or body.get("assistant_id"),
-        "earlier turns": not has_tools and (body.get("previous_response_id") or body.get("conversation")),
+        "earlier turns": not has_tools and any(map(body.get, _EARLIER)),
     }
     return next((sign for sign, found in signs.items() if found), None)
 
 
-def _declared_elsewhere(body: Json) -> tuple[str, str] | None:
-    """The key or block that adds to or changes `tools`, and the wire format that has it."""
-    if body.get("mcp_servers"):
-        return "mcp_servers", "anthropic"
-    if body.get("web_search_options") is not None:
-        return "web_search_options", "openai-chat"
-    if body.get("connectors"):
-        return "connectors", "cohere-v1"
-    if _field(body, "additionalModelRequestFields", "tools"):
-        return "additionalModelRequestFields", "bedrock-converse"
-    for item in objects(body.get("input")):
-        if item.get("tools") and item.get("type") in ("additional_tools", "tool_search_output", "configuration_update"):
-            return item["type"], "openai-responses"
-    for message in objects(body.get("messages")):
-        for block in objects(message.get("content")):
-            if block.get("type") in ("tool_addition", "tool_removal") or block.get("tool_changes"):
-                return str(block.get("type")), "anthropic"
-            for key in block.keys() & {"toolAddition", "toolRemoval"}:
-                return key, "bedrock-converse"
-    return None
+def _in_use(body: Json) -> set[str]:
+    """The keys and types that are set in a body, its input items and its messages' blocks."""
+    items = objects(body.get("input")) or objects([body.get("input")])
+    blocks = [block for message in objects(body.get("messages")) for block in objects(message.get("content"))]
+    found = {key for holder in (body, *items, *blocks) for key, value in holder.items() if value not in (None, [])}
+    if not any(_field(body, "additionalModelRequestFields", key) for key in ("tools", "mcp_servers")):
+        found.discard("additionalModelRequestFields")
+    return found | {str(each.get("type")) for each in (*blocks, *(item for item in items if item.get("tools")))}
