@@ -135,7 +135,7 @@ def encode():
     from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
     import raindrop.testing
-    from raindrop.export import readable
+    from raindrop.export.exporter import readable
     from raindrop.export.protobuf import Encoder
 
     client, encoder = clients()[0], Encoder({}, {})

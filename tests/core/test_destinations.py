@@ -29,6 +29,22 @@ def test_each_destination_gets_a_call_once(client):
     assert exporter.get_finished_spans()[0].context.span_id == on_provider.get_finished_spans()[0].context.span_id
 
 
+@pytest.mark.parametrize("setting", [{"app_name": "shop"}, {"disable_batch": True}, {"sampler": sampling.ALWAYS_ON}])
+def test_a_destination_named_twice_with_other_settings_still_gets_a_call_once(client, collector, setting):
+    exporter = InMemorySpanExporter()
+    raindrop.init(exporter=exporter, endpoint=collector.url, **setting)
+    ask(Factory(exporter=exporter, endpoint=collector.url + "/v1").wrap(client), "f")
+    assert exported(exporter) == [span.tool_names for span in collector.spans] == [["f"]]
+    assert (collector.spans[0].resource["service.name"] == "shop") == ("app_name" in setting)
+
+
+def test_one_address_with_other_headers_is_another_destination(client, collector):
+    raindrop.init(endpoint=collector.url, headers={"x-tenant": "a"})
+    ask(Factory(endpoint=collector.url, headers={"x-tenant": "b"}).wrap(client), "f")
+    assert raindrop.flush()
+    assert sorted(request.headers["x-tenant"] for request in collector.requests) == ["a", "b"]
+
+
 def test_wrap_captures_that_client_and_no_other(client, provider):
     exporter = InMemorySpanExporter()
     assert raindrop.wrap(client) is client

@@ -1,8 +1,8 @@
 import threading
 import time
 
-from raindrop.export import batch, flush_all
-from raindrop.export.batch import Batcher, Refused, Retry
+from raindrop.export import batch
+from raindrop.export.batch import Batcher, Refused, Retry, flush_all
 from raindrop.export.spans import SpanQueue
 from raindrop.guard import log
 from support.records import record, tool_list

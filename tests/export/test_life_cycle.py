@@ -99,7 +99,7 @@ def test_a_fork_during_the_first_delivery_is_safe(run, collector):
         raindrop.init(endpoint=URL)
         work("parent")
         for number in range(6):
-            raindrop.export.flush_all(0.002)
+            raindrop.export.batch.flush_all(0.002)
             if not os.fork():
                 work(number)
                 os._exit(0 if raindrop.flush() else 1)

@@ -15,7 +15,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from raindrop.export import exporter_sink, otlp_sink, readable
+from raindrop.export.exporter import exporter_sink, readable
+from raindrop.export.otlp import otlp_sink
 from raindrop.export.protobuf import Encoder
 from raindrop.tools.model import NO_TOOLS
 from support.collector import Collector, decode

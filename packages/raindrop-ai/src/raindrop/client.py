@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from raindrop import export, plugins, turns
+from raindrop import plugins, turns
 from raindrop.capture import bindings, deferred, overrides, routing, taps
 from raindrop.capture.activation import Block
 from raindrop.capture.bindings import Binding
@@ -20,6 +20,7 @@ from raindrop.capture.record import Sink
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import association
 from raindrop.capture.wrappers import follow_thread_pools
+from raindrop.export import batch
 from raindrop.export.events import Events, queue_for
 from raindrop.guard import contained, log
 from raindrop.options import Options
@@ -147,7 +148,7 @@ def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
     taps.end_finished_taps()
     deferred.drain(timeout)
     release_held_spans()
-    delivered = export.flush_all(max(deadline - time.monotonic(), 0))
+    delivered = batch.flush_all(max(deadline - time.monotonic(), 0))
     everyone = (*recorders, *process.listeners)
     for provider in {routing.global_provider(), *(each for recorder in everyone for each in recorder.providers)}:
         if force_flush := getattr(provider, "force_flush", None):
@@ -187,4 +188,4 @@ def _start() -> None:
     # Exit hooks run last first. Ours must end what is open before any destination that exists by now flushes.
     atexit.unregister(end_everything)
     atexit.register(end_everything)
-    export.batch.before_exit.add(end_everything)
+    batch.before_exit.add(end_everything)

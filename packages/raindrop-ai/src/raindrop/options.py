@@ -10,10 +10,11 @@ from typing import Any, TypeVar, cast
 
 from opentelemetry import trace
 
-from raindrop import export, plugins
+from raindrop import plugins
 from raindrop.capture.privacy import Privacy, Scrub
 from raindrop.capture.record import Sink
-from raindrop.capture.routing import Recorder
+from raindrop.capture.routing import Edit, Recorder
+from raindrop.export.otlp import otlp_sink
 
 T = TypeVar("T")
 
@@ -94,7 +95,7 @@ class Options:
                 scrubs=(self.scrub,) if self.scrub else (),
                 max_chars=self.max_text_field_chars,
             ),
-            edit=export.postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
+            edit=self._edit(),
             capture_body=self.capture_body,
             conventions=self._conventions(),
         )
@@ -110,28 +111,34 @@ class Options:
     def _destinations(self) -> dict[str, Any]:
         resource = {**({"service.name": self.app_name} if self.app_name else {}), **(self.resource_attributes or {})}
         sampler = self.sampler or _sampler(os.getenv("OTEL_TRACES_SAMPLER"), os.getenv("OTEL_TRACES_SAMPLER_ARG"))
+        queue = {"resource_attributes": resource or None, "sampler": sampler, "wait": self.disable_batch}
+        otlp = functools.partial(_shared, otlp_sink, headers=self.headers, **queue)
+        sinks, account = [], None
+        if self.exporter:
+            from raindrop.export.exporter import exporter_sink
 
-        def own(make: Callable[..., Sink], **settings: Any) -> Sink:
-            sink = _shared(make, resource_attributes=resource or None, **settings)
-            if sampler or self.disable_batch:
-                return _shared(export.Filtered, sink=sink, sampler=sampler, wait=self.disable_batch)
-            return sink
-
-        def from_environment() -> Sink | None:
-            return own(export.otlp_sink, headers=self.headers) if self.otlp_variable() else None
-
-        sinks = [own(export.exporter_sink, exporter=self.exporter)] if self.exporter else []
-        account = None
-        if self.api_key or self.endpoint:
-            connection = {"endpoint": self.endpoint, "api_key": self.api_key or None, "project_id": self.project_id}
-            sink = own(export.otlp_sink, headers=self.headers, **connection)
-            account, sinks = (sink, sinks) if self.api_key else (None, [*sinks, sink])
+            sinks.append(_shared(exporter_sink, exporter=self.exporter, **queue))
+        if self.api_key:
+            account = otlp(endpoint=self.endpoint, project_id=self.project_id, api_key=self.api_key)
+        elif self.endpoint:
+            sinks.append(otlp(endpoint=self.endpoint, project_id=self.project_id))
         if path := self.store_path():
             sinks.append(_shared(_open_store, path=path))
         providers = [self.tracer_provider] if self.tracer_provider else []
         if self.processor:
             providers.append(_shared(_private_provider, processors=self.processor, sampler=sampler, resource=resource))
+
+        def from_environment() -> Sink | None:
+            return otlp() if self.otlp_variable() else None
+
         return {"sinks": tuple(sinks), "account": account, "providers": tuple(providers), "fallback": from_environment}
+
+    def _edit(self) -> Edit | None:
+        if not self.span_postprocess_callback:
+            return None
+        from raindrop.export.exporter import postprocessor
+
+        return postprocessor(self.span_postprocess_callback)
 
     @staticmethod
     def otlp_variable() -> str | None:
@@ -159,7 +166,7 @@ _made: list[tuple[object, dict[str, Any], Any]] = []
 
 
 def _shared(make: Callable[..., T], **settings: Any) -> T:
-    """Equal settings give the same destination, so that two set-ups never send a span to it twice."""
+    """Equal settings give the same object, so that a program may make a factory for each request."""
     for earlier, its_settings, made in _made:
         if earlier is make and its_settings == settings:
             return cast(T, made)

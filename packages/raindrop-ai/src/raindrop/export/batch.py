@@ -84,7 +84,7 @@ class Batcher(Generic[T]):
         self._delay, self._max_bytes, self._batch_bytes = delay, max_bytes, batch_bytes
         self._ceiling = self._window = batch_bytes  # what the destination seems to take, and what we try next
         self._reset()
-        _live.add(self)
+        _live[id(self)] = self
 
     def _reset(self) -> None:
         self._lock = threading.RLock()  # reentrant: a finaliser or a signal handler may emit at any point
@@ -271,13 +271,13 @@ class Batcher(Generic[T]):
             log.warning(message, count, self._noun, self._name, self._max_bytes / 2**20)
 
 
-_live: "weakref.WeakSet[Batcher[Any]]" = weakref.WeakSet()
+_live: "weakref.WeakValueDictionary[int, Batcher[Any]]" = weakref.WeakValueDictionary()
 _exiting = False
 _watched = 0  # the process in which multiprocessing holds our exit hook
 
 
 def _batchers() -> list[Batcher[Any]]:
-    return [batcher for ref in _live.data.copy() if (batcher := ref())]  # type: ignore[attr-defined]
+    return [batcher for ref in _live.valuerefs() if (batcher := ref())]  # safe while other threads add to it
 
 
 def flush_all(timeout: float) -> bool:

@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from raindrop import __version__
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import process
 from raindrop.export.batch import Batcher, Refused, TooLarge
 from raindrop.export.http import Connection, account_headers, base_address
-from raindrop.export.spans import VERSION
 from raindrop.guard import warn_once
-from raindrop.tools.jsonio import Json, dumps, loads, present
+from raindrop.tools.jsonio import Json, dumps, encode, loads, present
 
 MAX_EVENT_BYTES = 1 << 20
 _PER_REQUEST = 10
@@ -24,7 +24,7 @@ _PARTIAL = "events/track_partial"
 _SMALL = frozenset({"event_id", "user_id", "event", "ai_data", "timestamp", "is_pending"})
 _FIELDS = _SMALL | {"properties", "attachments", "model", "input", "output", "convo_id"}
 _CONTEXT = {
-    "library": {"name": "python-sdk", "version": VERSION},
+    "library": {"name": "python-sdk", "version": __version__},
     "metadata": {"pyVersion": "v{}.{}.{}".format(*sys.version_info)},
 }
 
@@ -177,10 +177,10 @@ class Events:
         if self.event_queue is None:
             warn_once("no key", "raindrop: events, signals and traits are not sent without a write key (api_key=)")
             return False
-        size = len(dumps(body).encode())
+        size = len(encode(body))
         if size > MAX_EVENT_BYTES and "ai_data" in body:
             body["ai_data"] = Privacy(max_chars=MAX_EVENT_BYTES // 16).scrub(body["ai_data"])
-            size = len(dumps(body).encode())
+            size = len(encode(body))
         if size > MAX_EVENT_BYTES and path == _PARTIAL:  # the event must still begin and finish
             _drop("an interaction's properties and attachments", "they are over 1 MiB")
             return self._send(path, {key: body[key] for key in body.keys() & _SMALL}) if body.keys() - _SMALL else False
@@ -209,7 +209,7 @@ def queue_for(api_key: str, endpoint: str | None, project_id: str | None) -> Bat
             path, bodies = group[0].path, [message.body for message in group]
             refusal = None
             try:
-                connection.post(dumps(functools.reduce(_merge, bodies) if path == _PARTIAL else bodies).encode(), path)
+                connection.post(encode(functools.reduce(_merge, bodies) if path == _PARTIAL else bodies), path)
             except TooLarge:
                 raise
             except Refused as error:

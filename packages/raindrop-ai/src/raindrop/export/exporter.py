@@ -1,34 +1,32 @@
-"""Our spans as the OpenTelemetry SDK's, for an exporter or a callback that the program supplies."""
+"""Destinations and callbacks that take the OpenTelemetry SDK's spans. Its import is slow, so import this late."""
 
-import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from raindrop import __version__
 from raindrop.capture import attributes as names
 from raindrop.capture.record import Sink, SpanRecord
 from raindrop.capture.routing import Edit
 from raindrop.export.batch import Retry, weigh_span
-from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, VERSION, SpanQueue, lighter, resource
+from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, SpanQueue, lighter, resource
 from raindrop.guard import contained
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolList
 
-if TYPE_CHECKING:
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import ReadableSpan
-    from opentelemetry.sdk.trace.export import SpanExporter
-
 _PATIENCE = 300  # an exporter does not say whether its failure will pass
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_SCOPE = InstrumentationScope(SCOPE, __version__)
 
 
-def exporter_sink(exporter: "SpanExporter", *, resource_attributes: Mapping[str, Any] | None = None) -> Sink:
-    from opentelemetry.sdk.trace.export import SpanExportResult
-
+def exporter_sink(exporter: SpanExporter, resource_attributes: Mapping[str, Any] | None = None, **queue: Any) -> Sink:
     if not callable(getattr(exporter, "export", None)) or isinstance(exporter, type):
         raise TypeError(f"exporter= takes an instance of a SpanExporter, not {type(exporter).__name__}")
     origin = resource(resource_attributes)
@@ -42,14 +40,11 @@ def exporter_sink(exporter: "SpanExporter", *, resource_attributes: Mapping[str,
         if failed:
             raise Retry("the export failed", patience=_PATIENCE)
 
-    return SpanQueue(deliver, name=type(exporter).__name__)
+    return SpanQueue(deliver, id(exporter), name=type(exporter).__name__, **queue)
 
 
-def readable(record: SpanRecord, origin: "Resource | None" = None) -> "ReadableSpan":
+def readable(record: SpanRecord, origin: Resource | None = None) -> ReadableSpan:
     """A copy that its receiver may edit through `_attributes`."""
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import ReadableSpan
-
     attributes = {name: tuple(value) if type(value) is list else value for name, value in record.attributes.items()}
     if record.tools is not None:
         attributes[names.TOOLS] = record.tools.documents
@@ -63,7 +58,7 @@ def readable(record: SpanRecord, origin: "Resource | None" = None) -> "ReadableS
         status=Status() if record.error is None else Status(StatusCode.ERROR, record.error),
         start_time=record.start_ns,
         end_time=record.end_ns,
-        instrumentation_scope=_scope(),
+        instrumentation_scope=_SCOPE,
     )
 
 
@@ -87,13 +82,6 @@ def postprocessor(callback: Callable[[Any], object]) -> Edit:
         return replace(record, attributes={names.WITHHELD: "all"}, tools=None, body=None, error=error)
 
     return edit
-
-
-@functools.cache
-def _scope() -> Any:
-    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-
-    return InstrumentationScope(SCOPE, VERSION)
 
 
 def _fitted(record: SpanRecord) -> SpanRecord:

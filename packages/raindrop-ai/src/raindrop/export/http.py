@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from raindrop import __version__
 from raindrop.export.batch import Refused, Retry, TooLarge, loading
-from raindrop.export.spans import VERSION
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection, HTTPResponse
@@ -59,7 +59,7 @@ class Connection:
         """`tls_files` may name a `certificate` to trust, a `client_certificate` and its `client_key`."""
         self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         self._url, self._timeout, self._tls_files = url, timeout, tls_files
-        self._headers = {"user-agent": f"raindrop-python/{VERSION}", **_basic("authorization", url)}
+        self._headers = {"user-agent": f"raindrop-python/{__version__}", **_basic("authorization", url)}
         for name, value in headers.items():
             if not _HEADER.fullmatch(f"{name}:{value}"):
                 raise ValueError(f"the header {name!r} holds a line break or another character that HTTP forbids")

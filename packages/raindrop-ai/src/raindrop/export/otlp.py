@@ -28,6 +28,7 @@ def otlp_sink(
     project_id: str | None = None,
     headers: Mapping[str, str] | None = None,
     resource_attributes: Mapping[str, Any] | None = None,
+    **queue: Any,
 ) -> Sink:
     """With a write key, no `OTEL_EXPORTER_OTLP_*` variable applies. Raises `ValueError` on a bad setting."""
     setting: Callable[[str], str] = (lambda name: "") if api_key else _setting
@@ -84,7 +85,7 @@ def otlp_sink(
                 return post([record])
         return post([record], limit=float("inf"))  # the tools alone are that large: let the destination decide
 
-    return SpanQueue(deliver, name=connection.name, **_schedule())
+    return SpanQueue(deliver, (url, frozenset(sent.items())), name=connection.name, **_schedule(), **queue)
 
 
 def _setting(name: str) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
+from raindrop import __version__
 from raindrop.capture import attributes as names
 from raindrop.capture.record import SpanRecord
-from raindrop.export.spans import SCOPE, VERSION
+from raindrop.export.spans import SCOPE
 from raindrop.tools.jsonio import encodable
 
 # The tag bytes of the three fields that enclose a span.
@@ -28,7 +29,7 @@ class Encoder:
         holder = ResourceSpans()
         _fill(holder.resource, resource)
         self._resource = holder.SerializeToString()
-        self._scope = ScopeSpans(scope=InstrumentationScope(name=SCOPE, version=VERSION)).SerializeToString()
+        self._scope = ScopeSpans(scope=InstrumentationScope(name=SCOPE, version=__version__)).SerializeToString()
         self._stamp = stamp
 
     def request(self, records: Iterable[SpanRecord]) -> bytes:

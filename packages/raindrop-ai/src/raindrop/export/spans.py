@@ -1,18 +1,19 @@
 """What the span destinations share: their queue, sampler and resource, and cutting a span down to size."""
 
 import functools
+import json
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 from opentelemetry import context
 
 from raindrop.capture import attributes as names
-from raindrop.capture.record import Sink, SpanRecord
+from raindrop.capture.record import SpanRecord
 from raindrop.export.batch import Batcher
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
@@ -20,12 +21,14 @@ from raindrop.tools.model import ToolList
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
 
-SCOPE, VERSION = "raindrop", "1.0.0+oss"
+SCOPE = "raindrop"
 MAX_REQUEST_BYTES = 4_000_000
 
 _MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 _TEXTS = (*_MESSAGES, names.ENTITY_INPUT, names.ENTITY_OUTPUT, "llm.input_messages.", "llm.output_messages.")
 _OTHER_TOOLS = ("gen_ai.tool.definitions", "llm.tools.")
+
+Deliver = Callable[[list[SpanRecord]], object]
 
 _lists: "weakref.WeakValueDictionary[str, ToolList]" = weakref.WeakValueDictionary()
 
@@ -35,11 +38,31 @@ class SpanQueue(Batcher[SpanRecord]):
 
     keeps_body = False
 
+    def __init__(
+        self, deliver: Deliver, destination: Hashable = None, *, sampler: Any = None, wait: bool = False, **queue: Any
+    ) -> None:
+        """Queues with equal destinations are equal, so a route uses only the first. `wait` blocks the caller."""
+        self._destination, self._sampler, self._waits = destination or object(), sampler, wait
+        super().__init__(deliver, **queue)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SpanQueue) and other._destination == self._destination
+
+    def __hash__(self) -> int:
+        return hash(self._destination)
+
     def emit(self, record: SpanRecord) -> None:
+        if self._sampler:
+            # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
+            ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
+            if not self._sampler.should_sample(*ask).decision.is_sampled():
+                return
         tools = record.tools and _lists.setdefault(record.tools.digest, record.tools)
         if tools is not record.tools or (record.body and not self.keeps_body):
             record = replace(record, tools=tools, body=record.body if self.keeps_body else None)
         super().emit(record)
+        if self._waits:
+            self.flush(10)
 
 
 def resource(attributes: Mapping[str, Any] | None) -> "Resource":
@@ -84,39 +107,11 @@ def _without_media(attributes: Json) -> Json:
         if not (name.startswith(_TEXTS) and isinstance(value, str) and value.startswith("data:"))
     }
     for name in kept.keys() & _MESSAGES:
-        try:
-            messages = loads(kept[name])
-        except (ValueError, TypeError):  # span_postprocess_callback may have put anything there
-            continue
-        if (stripped := _strip(messages)) != messages:
-            kept[name] = dumps(stripped)
+        with suppress(ValueError, TypeError):  # span_postprocess_callback may have put anything there
+            if (stripped := json.loads(kept[name], object_hook=_without_blob)) != loads(kept[name]):
+                kept[name] = dumps(stripped)
     return kept
 
 
-def _strip(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_strip(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _strip(item) for key, item in value.items() if (value.get("type"), key) != ("blob", "content")}
-    return value
-
-
-@dataclass(eq=False)
-class Filtered:
-    """A sink behind a sampler, or one that the caller waits for."""
-
-    sink: Sink
-    sampler: Any
-    wait: bool
-    keeps_body: bool = False
-
-    def emit(self, record: SpanRecord) -> None:
-        # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
-        ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
-        if self.sampler is None or self.sampler.should_sample(*ask).decision.is_sampled():
-            self.sink.emit(record)
-            if self.wait:
-                self.sink.flush(10)
-
-    def flush(self, timeout: float) -> bool:
-        return self.sink.flush(timeout)
+def _without_blob(part: Json) -> Json:
+    return {key: value for key, value in part.items() if (part.get("type"), key) != ("blob", "content")}
