@@ -159,15 +159,6 @@ def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
     return delivered
 
 
-def describe_destinations() -> list[str]:
-    """Where a bare `init()` would send spans, without opening any of those places."""
-    if store := Options().store_path():
-        return [f"the store {store} (RAINDROP_DB)"]
-    variable = Options.otlp_variable()
-    otherwise = f"OTLP, to the address in {variable}" if variable else "nowhere, unless started by `raindrop run`"
-    return ["the application's global tracer provider, if it sets one", f"otherwise {otherwise}"]
-
-
 def set_debug_logs(value: bool) -> None:
     """Log each contained failure with its traceback, which may quote a prompt."""
     log.setLevel(logging.DEBUG if value else logging.NOTSET)

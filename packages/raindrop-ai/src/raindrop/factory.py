@@ -75,9 +75,9 @@ class RaindropIntegration:
         user_id: str | None = None,
         convo_id: str | None = None,
         project_id: str | None = None,
-        *more: object,
         tracing_enabled: bool = True,
         bypass_otel_for_tools: bool = True,
+        *more: object,  # from here on the order differs between packages, and `positional` gives it
         disable_auto_instrument: bool = True,
         event_name: str = "ai_generation",
         event_id: str | Callable[[], str] | None = None,

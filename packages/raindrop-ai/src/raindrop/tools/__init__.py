@@ -30,19 +30,11 @@ __all__ = [
     "parse_choice",
 ]
 
-# Capture imports this package and needs none of these.
-_LAZY = {
-    "comparison": ("Diff", "diff"),
-    "conversion": ("Conversion", "convert"),
-    "files": ("load",),
-    "parsing": ("parse", "parse_choice"),
-    "rules": ("TARGETS", "Finding", "check"),
-}
-
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        for module, names in _LAZY.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        """Capture imports this package, and needs the first of these modules at most."""
+        for module in ("parsing", "files", "comparison", "rules", "conversion") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return globals().setdefault(name, found)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

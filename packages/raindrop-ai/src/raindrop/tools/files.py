@@ -3,9 +3,11 @@
 import json
 import os
 import re
-from typing import Any, BinaryIO, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from raindrop.tools.envelopes import is_envelope, unwrap
+from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError
 from raindrop.tools.parsing import MAX_DEPTH, Parsed, parse
 
@@ -14,9 +16,9 @@ MAX_BYTES = 128 * 2**20
 _NEXT_VALUE = re.compile(r"\S")
 
 
-def load(source: str | os.PathLike[str] | bytes | BinaryIO, dialect: str | None = None) -> Parsed:
+def load(source: str | os.PathLike[str] | bytes, dialect: str | None = None) -> Parsed:
     """The tools in a JSON or JSON Lines file: a list, one tool, MCP `tools/list` replies, or one request body."""
-    values = _values(_read(source))
+    values = decode(source if isinstance(source, bytes) else read(source))
     if len(values) == 1 and not isinstance(values[0], str):
         return parse(values[0], dialect)
     entries: list[Any] = []
@@ -31,33 +33,30 @@ def load(source: str | os.PathLike[str] | bytes | BinaryIO, dialect: str | None 
     return parse(entries, dialect)
 
 
-def _read(source: str | os.PathLike[str] | bytes | BinaryIO) -> bytes:
-    too_large = ToolError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
-    if isinstance(source, str | os.PathLike):
-        try:
-            if os.path.getsize(source) > MAX_BYTES:
-                raise too_large
-            with open(source, "rb") as file:
-                return _read(file)
-        except OSError as error:
-            raise ToolError(f"cannot read the file: {error.strerror}") from None
-    data = source if isinstance(source, bytes) else source.read(MAX_BYTES + 1)
+def read(path: str | os.PathLike[str]) -> bytes:
+    """At most one byte more than `decode` takes."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"cannot read the file: {error.strerror}") from None
+
+
+def decode(data: bytes, object_hook: Callable[[Json], Any] | None = None) -> list[Any]:
+    """The values in JSON or JSON Lines."""
     if len(data) > MAX_BYTES:
-        raise too_large
-    return data
+        raise ToolError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
 
-
-def _values(data: bytes) -> list[Any]:
     def refuse(constant: str) -> NoReturn:
         bare = (match for match in re.finditer(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)', text) if match[1])
         raise json.JSONDecodeError("Not a JSON number", text, next(bare).start())
 
-    decode = json.JSONDecoder(parse_constant=refuse).raw_decode
+    decode_at = json.JSONDecoder(parse_constant=refuse, object_hook=object_hook).raw_decode
     values, end = [], 0
     try:
         text = data.decode(json.detect_encoding(data))
         while start := _NEXT_VALUE.search(text, end):
-            value, end = decode(text, start.start())
+            value, end = decode_at(text, start.start())
             values.append(value)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

@@ -13,7 +13,6 @@ def doctor(db: Db = None, as_json: AsJson = False) -> None:
     """Show what is captured and where spans go. Exits 1 on a problem."""
     from raindrop import __version__, guard
     from raindrop.capture.privacy import Privacy
-    from raindrop.client import describe_destinations
 
     problems: list[str] = []
     guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))
@@ -26,7 +25,7 @@ def doctor(db: Db = None, as_json: AsJson = False) -> None:
         "python": sys.executable,
         "integrations": integrations,
         "content": not Privacy().now().withheld,
-        "destinations": describe_destinations(),
+        "destinations": _destinations(),
         "store": store,
         "vendor_packages": vendor,
         "problems": problems,
@@ -60,6 +59,17 @@ def _integrations() -> list[dict[str, Any]]:
             }
         )
     return found
+
+
+def _destinations() -> list[str]:
+    """Where a bare `init()` would send spans, without opening any of those places."""
+    from raindrop.options import Options
+
+    if store := Options().store_path():
+        return [f"the store {store} (RAINDROP_DB)"]
+    variable = Options.otlp_variable()
+    otherwise = f"OTLP, to the address in {variable}" if variable else "nowhere, unless started by `raindrop run`"
+    return ["the application's global tracer provider, if it sets one", f"otherwise {otherwise}"]
 
 
 def _store(db: str | None) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A list of tools that is named on the command line: a file, stdin or a stored call."""
 
-import json
 import os
 import re
 import sys
@@ -8,9 +7,9 @@ from contextlib import suppress
 
 from raindrop import tools
 from raindrop.formats import FORMAT_NAMES, get_format
+from raindrop.tools import files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.envelopes import ChangedListError
-from raindrop.tools.files import MAX_BYTES
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED, Unknown
 from raindrop.tools.parsing import Parsed
@@ -49,14 +48,12 @@ def _of_call(id: str, db: str | None) -> Parsed:
 
 
 def _read(file: str) -> bytes:
-    """At most one byte more than `load` takes."""
     if file == "-":
-        return sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
+        return sys.stdin.buffer.read(files.MAX_BYTES + 1) if sys.stdin else b""
     try:
-        with open(file, "rb") as stream:
-            return stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        fail(f"{file}: cannot read the file: {error.strerror}")
+        return files.read(file)
+    except tools.ToolError as error:
+        fail(f"{file}: {error}")
 
 
 def _load(file: str, data: bytes, shape: str | None = None) -> Parsed:
@@ -85,7 +82,5 @@ def _objects(data: bytes) -> list[Json]:
         found.append(fields)
         return fields
 
-    text, end, decode = data.decode(json.detect_encoding(data)), 0, json.JSONDecoder(object_hook=keep).raw_decode
-    while start := re.compile(r"\S").search(text, end):
-        _, end = decode(text, start.start())
+    files.decode(data, keep)
     return found

@@ -32,9 +32,6 @@ class Canonical(Dialect):
         choice: ToolChoice = _typed(value, ToolChoice)
         return choice
 
-    def owns(self, tool: Tool) -> bool:
-        return True
-
     def write_tools(self, tools: list[Tool]) -> list[Json]:
         return [msgspec.to_builtins(tool) for tool in tools]
 
