@@ -74,6 +74,8 @@ def test_two_clients_keep_their_calls_apart(client):
     [
         {"tracing_enabled": False},
         {"block_instruments": {raindrop.Instruments.OPENAI}},
+        {"block_instruments": raindrop.Instruments.OPENAI},
+        {"block_instruments": "openai"},
         {"instruments": {raindrop.Instruments.ANTHROPIC}},
         {"sampler": sampling.ALWAYS_OFF},
     ],

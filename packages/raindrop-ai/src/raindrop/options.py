@@ -182,7 +182,8 @@ def _open_store(path: Path) -> Sink:
 
 
 def _integrations(instruments: Iterable[str]) -> set[str]:
-    spelled = (str(getattr(each, "value", each)).replace("_", "-") for each in instruments)
+    listed = [instruments] if isinstance(instruments, str) else instruments
+    spelled = (str(getattr(each, "value", each)).replace("_", "-") for each in listed)
     return {_INTEGRATION_NAMES.get(name, name) for name in spelled}
 
 
