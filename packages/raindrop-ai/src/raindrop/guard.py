@@ -47,4 +47,7 @@ class _Guard:
 
 
 contained: Callable[[str], _Guard] = functools.lru_cache(maxsize=512)(_Guard)
-"""`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only."""
+"""`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only.
+
+A guard costs about half a microsecond, so the path that every call takes uses `try` and `report`, which cost nothing.
+"""

@@ -47,7 +47,8 @@ class ModelRun(ModelFrame):
         from langchain_core.messages import convert_to_openai_messages
 
         metadata, params = self._metadata, self._params
-        answers = [getattr(each, "message", each.text) for group in getattr(result, "generations", ()) for each in group]
+        groups = result.generations if result else ()
+        answers = [getattr(each, "message", each.text) for group in groups for each in group]
         usage = (getattr(answers[0], "usage_metadata", None) if answers else None) or {}
         cache_hit = usage.get("total_cost") == 0  # LangChain's mark on an answer from its cache
 
@@ -95,7 +96,7 @@ def _listening(manager_type: Any) -> type:
 
         def _answered(self) -> Any:
             self._raindrop_run.lease.release()
-            self.__class__ = Ending  # type: ignore[assignment]
+            self.__class__ = Ending
             return self
 
     return Waiting

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from raindrop.capture.bindings import Binding
 from raindrop.capture.scopes import wanted
-from raindrop.guard import contained
+from raindrop.guard import contained, report
 from raindrop.plugins import Seam
 from raindrop_langchain import runs
 from raindrop_langchain.models import ModelRun
@@ -30,9 +30,11 @@ def _ambient() -> "Tracer":
 
 def _add_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     manager = wrapped(*args, **kwargs)
-    with contained("adding the LangChain handler"):
+    try:
         if wanted(runs.NAME) and not (manager.handlers and _ours(manager)):
             manager.add_handler(_ambient())
+    except Exception as failure:
+        report("adding the LangChain handler", failure)
     return manager
 
 

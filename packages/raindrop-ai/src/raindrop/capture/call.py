@@ -13,8 +13,8 @@ from raindrop.capture.routing import Route, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
 from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Message, Request, Response
-from raindrop.guard import contained
-from raindrop.tools.jsonio import Json, encodable
+from raindrop.guard import contained, report
+from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop.tools.model import NO_TOOLS, ToolList
 
 _UNREAD = Request(tools=UNREADABLE)
@@ -30,11 +30,11 @@ def may_capture(client: object) -> bool:
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """Start the span of a call that `client` is making now; None if nobody captures it."""
     frame, binding = frames.current(), bound.get(id(client))
-    owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
-    if (route := route_for(integration, owners)) is None:
+    owners = frame.owners if frame else ()
+    if (route := route_for(integration, frames.with_owner(owners, binding.recorder) if binding else owners)) is None:
         return None
     frames.claim(frame)
-    return ModelCall(route, provider, wire_format, frame=frame, binding=binding)
+    return ModelCall(route, provider, wire_format, frame, binding)
 
 
 @functools.lru_cache(maxsize=256)
@@ -52,13 +52,12 @@ class ModelCall:
         route: Route,
         provider: str,
         wire_format: Format | None = None,
-        *,
         frame: Frame | None = None,
         binding: Binding | None = None,
         start_ns: int | None = None,
     ) -> None:
         self.format, self.request, self.privacy = wire_format, _UNREAD, route.privacy.now()
-        self.override = frames.override_for(frame, binding)
+        self.override = frames.override_for(frame, binding) if frame or binding else None
         self._body: bytes | None = None
         self._unfinished = [True]  # popping it is atomic
         self._frame, self._reporter = frame, None
@@ -71,17 +70,19 @@ class ModelCall:
 
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
-        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
+        self.span = Span(route, operation, parent, self.attributes, True, start_ns)
         for adoption in self.span.adoptions:
             adoption.expect(self._tools)
 
     def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
         """The body of an attempt. A retry may call this again; the last one counts."""
-        with contained("reading a request"):
+        try:
             self.attributes |= _endpoint(path, host, port, self.attributes[names.PROVIDER])
             if self.format and body != self._body:
                 self._body, self.request = body, _UNREAD
                 self.request = self.format.read_request(body, path)
+        except Exception as failure:
+            report("reading a request", failure)
 
     def finish(
         self,
@@ -97,10 +98,12 @@ class ModelCall:
         `left` says that the caller stopped reading, as some do once they have the answer.
         """
         response = _NO_RESPONSE
-        with contained("reading a response"):
+        try:
             if self.format and payload is not None:
                 response = self.format.read_response(self.request, payload)
                 response.complete = response.complete or (left and response.answered)
+        except Exception as failure:
+            report("reading a response", failure)
         if status is not None and status >= 300:
             self.attributes["http.response.status_code"] = status
             kind, message = response.error or (UNTYPED_ERROR, "")
@@ -119,7 +122,7 @@ class ModelCall:
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
         attributes, privacy, route = self.attributes, self.privacy, self.span.route
         tools = body = failure = None
-        with contained("recording a call"):
+        try:
             if response.error or isinstance(error, Exception):
                 failure = self._record_failure(response, error)
             else:
@@ -131,6 +134,8 @@ class ModelCall:
                 body = self._redacted_body()
                 if body and route.body_everywhere:
                     attributes[names.BODY] = body.decode(errors="replace")
+        except Exception as ours:
+            report("recording a call", ours)
         if route.conventions:
             with contained("writing conventions"):
                 from raindrop.capture.conventions import conventional
@@ -153,20 +158,20 @@ class ModelCall:
         attributes, request, privacy = self.attributes, self.request, self.privacy
         attributes |= request.parameters
         attributes |= response.usage
-        for name, text in (
-            (names.FORMAT, self.format and self.format.name),
-            (names.REQUEST_MODEL, request.model or response.model),
-            (names.RESPONSE_MODEL, response.model),
-            (names.RESPONSE_ID, response.id),
-        ):
-            if text:
-                attributes[name] = encodable(text)
-        if names.REQUEST_MODEL in attributes:
-            self.span.name += " " + attributes[names.REQUEST_MODEL]
+        if self.format:
+            attributes[names.FORMAT] = self.format.name
+        if model := request.model or response.model:
+            attributes[names.REQUEST_MODEL] = model = encodable(model)
+            self.span.name += " " + model
+        if response.model:
+            attributes[names.RESPONSE_MODEL] = encodable(response.model)
+        if response.id:
+            attributes[names.RESPONSE_ID] = encodable(response.id)
         if request.stream:
             attributes["gen_ai.request.stream"] = True
-        if reasons := [encodable(str(why)) for answer in response.messages if (why := answer.get("finish_reason"))]:
-            attributes[names.FINISH_REASONS] = tuple(reasons)
+        for answer in response.messages:
+            if reason := answer.get("finish_reason"):
+                attributes[names.FINISH_REASONS] = (*attributes.get(names.FINISH_REASONS, ()), encodable(str(reason)))
         if (privacy.tools or privacy.messages) and (called := called_tools(response.messages)):
             attributes[names.TOOLS_CALLED] = called
         if not (privacy.tools and privacy.messages):
@@ -177,12 +182,13 @@ class ModelCall:
         if (self.override or not privacy.tools) and self._prompt_declares_tools():
             request.system, request.messages = [], []  # prose has no part that could be cut out
             attributes.setdefault(names.WITHHELD, "messages")
+        written = privacy.messages_json if privacy.edits else dumps
         for name, messages in (
             (names.SYSTEM, request.system),
             (names.INPUT_MESSAGES, request.messages),
             (names.OUTPUT_MESSAGES, response.messages),
         ):
-            if messages and (text := privacy.messages_json(messages)):
+            if messages and (text := written(messages)):
                 attributes[name] = text
 
     def _prompt_declares_tools(self) -> bool:
@@ -219,8 +225,12 @@ class ModelCall:
 
 
 def called_tools(answers: list[Message]) -> tuple[str, ...]:
-    called = [part.get("name") for answer in answers for part in answer["parts"] if part["type"] in _CALLS]
-    return tuple(map(encodable, filter(None, called)))
+    called = []
+    for answer in answers:
+        for part in answer["parts"]:
+            if part["type"] in _CALLS and part.get("name"):
+                called.append(encodable(part["name"]))
+    return tuple(called)
 
 
 def _text(messages: list[Message]) -> str | None:

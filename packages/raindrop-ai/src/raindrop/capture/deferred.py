@@ -10,7 +10,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from raindrop.guard import at_fork, contained
+from raindrop.guard import at_fork, contained, report
 
 
 class _State:
@@ -26,9 +26,11 @@ def run(job: Callable[..., object], *args: Any) -> None:
     """Run a job now, unless this thread is in the middle of a collection."""
     if _state.collector is not None and _state.collector == threading.get_ident() and _state.jobs is not None:
         _state.jobs.put((job, args))
-    else:
-        with contained("ending a span"):
-            job(*args)
+        return
+    try:
+        job(*args)
+    except Exception as failure:
+        report("ending a span", failure)
 
 
 def expect() -> None:
@@ -60,8 +62,7 @@ def _work(jobs: "SimpleQueue[Any]") -> None:
 
 def _run_next(jobs: "SimpleQueue[Any]") -> None:
     job, args = jobs.get()
-    with contained("ending a span"):
-        job(*args)
+    run(job, *args)
 
 
 def _forget_parent() -> None:

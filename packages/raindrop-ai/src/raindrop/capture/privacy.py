@@ -69,8 +69,6 @@ class Privacy(msgspec.Struct, frozen=True):
 
     def messages_json(self, messages: list[Json]) -> str | None:
         """Messages or parts as an attribute. Roles, ids and tool names are structure, not text."""
-        if not self.edits:
-            return dumps(messages)
         with contained("messages"):
             return dumps([self._edit_message(message) for message in messages])
         return None

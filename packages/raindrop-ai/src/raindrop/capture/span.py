@@ -9,11 +9,13 @@ from opentelemetry import trace
 from raindrop.capture.provider import SharedProvider
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Route
-from raindrop.guard import at_fork, contained
+from raindrop.guard import at_fork, contained, report
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
     from raindrop.capture.neighbours import Adoption
+
+_PROVIDER = "the application's tracer provider"
 
 # Our own generator: the program may seed the global one, and drawing from it would change the program's numbers.
 _ids = random.Random()
@@ -42,7 +44,7 @@ class Span:
         self.parent_id: int | None = parent_id or None
         self.live: dict[SharedProvider, trace.Span] = {}
         for provider in route.providers:
-            with contained("the application's tracer provider"):
+            try:
                 if client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
                     self.adoptions += (adoption,)
                     continue
@@ -51,6 +53,8 @@ class Span:
                 trace_id, span_id = live.get_span_context()[:2]
                 if not self.span_id and span_id != parent_id:  # a provider that is switched off makes no ids
                     self.trace_id, self.span_id = self.trace_id if parent else trace_id, span_id
+            except Exception as failure:
+                report(_PROVIDER, failure)
         self.trace_id = self.trace_id or _ids.getrandbits(128)
         self.span_id = self.span_id or _ids.getrandbits(64)
 
@@ -71,11 +75,15 @@ class Span:
         for edit in self.route.edits:
             record = edit(record)
         for sink in self.route.sinks:
-            with contained("a destination"):
+            try:
                 sink.emit(record)
+            except Exception as failure:
+                report("a destination", failure)
         for provider, live in self.live.items():
-            with contained("the application's tracer provider"):
+            try:
                 provider.end(live, record)
+            except Exception as failure:
+                report(_PROVIDER, failure)
         for adoption in self.adoptions:
             with contained("another instrumentation's span"):
                 adoption.finish(record)

@@ -108,16 +108,15 @@ def end_open_taps() -> None:
 
 def tap_response(call: ModelCall, response: Any, error: BaseException | None = None) -> None:
     """End the call with an httpx or httpx2 response: now if that has been read, else when the caller is done."""
-    with contained("tapping a response"):
-        status = response.status_code
-        if response.is_closed or error:
-            call.finish(getattr(response, "_content", None), status=status, error=error)
-            return
-        library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
-        encoding = response.headers.get("content-encoding")
-        payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
-        tap = Tap(call, payload, status)
-        response.stream = _tapped(library, response.stream.__class__)(response.stream, tap)
+    status = response.status_code
+    if response.is_closed or error:
+        call.finish(getattr(response, "_content", None), status=status, error=error)
+        return
+    library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
+    encoding = response.headers.get("content-encoding")
+    payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
+    tap = Tap(call, payload, status)
+    response.stream = _tapped(library, response.stream.__class__)(response.stream, tap)
 
 
 def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:

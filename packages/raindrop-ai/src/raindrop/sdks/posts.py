@@ -11,7 +11,7 @@ from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for, maker_of
 from raindrop.formats.model import Format
-from raindrop.guard import contained
+from raindrop.guard import contained, report
 from raindrop.tools.jsonio import encode
 
 Begin = Callable[[Any, Any, Any], ModelCall | None]
@@ -30,11 +30,13 @@ class Exchange:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with contained("ending a request"):
+        try:
             try:
                 self.close(error)
             finally:
                 self.current.reset(self._token)
+        except Exception as failure:
+            report("ending a request", failure)
 
     def close(self, error: BaseException | None) -> None:
         if self.call and error:

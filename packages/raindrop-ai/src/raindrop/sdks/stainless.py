@@ -15,7 +15,7 @@ from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
-from raindrop.guard import contained
+from raindrop.guard import report
 from raindrop.patching import patch_once
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
@@ -66,9 +66,11 @@ class Exchange(posts.Exchange):
 
 
 def model_route(options: Any) -> Format | None:
-    with contained("routing a request"):
+    try:
         return format_for(options.url) if options.method.lower() == "post" else None
-    return None
+    except Exception as failure:
+        report("routing a request", failure)
+        return None
 
 
 def active(client: Any) -> Exchange | None:
@@ -106,15 +108,19 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
     if exchange := active(client):
-        with contained("reading a request"):
+        try:
             exchange.sending(request)
+        except Exception as failure:
+            report("reading a request", failure)
     return request
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if exchange := active(client):
-        with contained("reading a response"):
+        try:
             exchange.received(kwargs["response"])
+        except Exception as failure:
+            report("reading a response", failure)
     return wrapped(*args, **kwargs)
 
 
