@@ -1,6 +1,5 @@
 """Tool capture for Google's Agent Development Kit."""
 
-import sys
 from typing import Any
 
 from raindrop.capture.scopes import Outcome, Scope
@@ -51,23 +50,19 @@ def _open_tool(call: Invocation) -> Scope | None:
 def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
     request = call.args[0]
     system = request.config.system_instruction
-    body = {
-        "contents": _wire(request.contents),
-        "systemInstruction": {"parts": [{"text": system}]} if isinstance(system, str) else None,
-        "tools": _wire(request.config.tools or []),
-        "toolConfig": _wire([request.config.tool_config])[0] if request.config.tool_config else None,
-    }
+    body = _wire(request.config, include={"tools", "tool_config"})
+    body["contents"] = list(map(_wire, request.contents))
+    body["systemInstruction"] = {"parts": [{"text": system}]} if isinstance(system, str) else None
     answer = None
-    if whole := [response for response in responses if not response.partial]:
-        parts = [part for response in whole if response.content for part in _wire(response.content.parts or [])]
-        last = _wire(whole)[-1]
-        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": last.get("finishReason", "STOP")}
-        answer = {"candidates": [candidate], "usageMetadata": last.get("usageMetadata")}
+    if whole := [_wire(response) for response in responses if not response.partial]:
+        parts = [part for response in whole for part in response.get("content", {}).get("parts", ())]
+        candidate = {"content": {"parts": parts}, "finishReason": whole[-1].get("finishReason", "STOP")}
+        answer = {"candidates": [candidate], "usageMetadata": whole[-1].get("usageMetadata")}
     return described("gemini", request.model, body, answer)
 
 
-def _wire(models: list[Any]) -> list[Any]:
-    return [model.model_dump(mode="json", by_alias=True, exclude_none=True) for model in models]
+def _wire(model: Any, include: set[str] | None = None) -> Any:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
 
 _in_model_frame = modelled(_NAME, _describe)
@@ -82,8 +77,6 @@ def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    if "google.adk.tools.base_tool" not in sys.modules:
-        return None
     from google.adk.tools.base_tool import BaseTool
     from google.adk.tools.function_tool import FunctionTool
 
@@ -91,7 +84,7 @@ def _declare(tool: Any) -> list[Any] | None:
         return None
     tool = tool if isinstance(tool, BaseTool) else FunctionTool(tool)
     if declaration := tool._get_declaration():
-        return [{"functionDeclarations": _wire([declaration])}]
+        return [{"functionDeclarations": [_wire(declaration)]}]
     return [{"type": "provider-defined", "id": tool.name, "name": tool.name}]
 
 

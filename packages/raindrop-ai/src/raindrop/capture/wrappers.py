@@ -11,7 +11,7 @@ import wrapt
 
 from raindrop.capture import attributes as names
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation, follow
+from raindrop.capture.activation import UNSET, Activation, End, follow
 from raindrop.capture.bindings import binding_for
 from raindrop.capture.privacy import plain
 from raindrop.capture.scopes import ModelFrame, Outcome, Scope, open_run, wanted
@@ -19,9 +19,12 @@ from raindrop.formats import get_format
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.patching import patch
+from raindrop.plugins import Seam
 from raindrop.tools.jsonio import Json, encode, present
 
 Wrapper = Callable[[Any, Any, Any, Any], Any]
+Work = tuple[Activation, End]
+"""What is current while a method works, and what is then told of its result or its error."""
 
 
 class Invocation:
@@ -38,6 +41,34 @@ class Invocation:
         parameters = code.co_varnames[: code.co_argcount]
         positional = parameters[1:] if parameters[:1] in (("self",), ("cls",)) else parameters
         return dict(zip(positional, self.args, strict=False)).get(name)
+
+
+def seams(wrapper: Wrapper, module: str, *names: str) -> list[Seam]:
+    return [Seam(module, name, wrapper) for name in names]
+
+
+def after(hook: Callable[[Invocation, Any], None]) -> Wrapper:
+    """Shows `hook` each call that returns, with its result."""
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        result = wrapped(*args, **kwargs)
+        with contained(hook.__module__):
+            hook(Invocation(wrapped, instance, args, kwargs), result)
+        return result
+
+    return wrapper
+
+
+def followed(begin: Callable[[Invocation], Work | None]) -> Wrapper:
+    """Follows a call, a coroutine or a generator to its end, if `begin` asks for that."""
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        work = None
+        with contained("opening a scope"):
+            work = begin(Invocation(wrapped, instance, args, kwargs))
+        return wrapped(*args, **kwargs) if work is None else follow(*work, wrapped, args, kwargs)
+
+    return wrapper
 
 
 def scoped(opener: Callable[[Invocation], Scope | None], outcome: Callable[[Any], Outcome] | None = None) -> Wrapper:
@@ -73,16 +104,17 @@ def modelled(
     *,
     in_prompt: Callable[[Invocation], Any] | None = None,
     cache_hit: Callable[[Invocation], bool] = lambda call: False,
+    unless: Callable[[Invocation], object] = lambda call: False,
 ) -> Wrapper:
-    """Runs a method that calls a model in a model frame.
+    """Runs a method that calls a model in a model frame, `unless` it will call none this time.
 
     If no seam sees a request, `describe` is given its results: one, a stream's items, or none after a failure.
     """
 
-    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if not wanted(integration):
-            return wrapped(*args, **kwargs)
-        frame, call = ModelFrame(integration), Invocation(wrapped, instance, args, kwargs)
+    def begin(call: Invocation) -> Work | None:
+        if not wanted(integration) or unless(call):
+            return None
+        frame = ModelFrame(integration)
         if in_prompt:
             frame.in_prompt = lambda: in_prompt(call)
 
@@ -91,9 +123,9 @@ def modelled(
             hit = not frame.claimed and error is None and cache_hit(call)
             frame.close(lambda: describe(call, results), error=error, cache_hit=hit)
 
-        return follow(Activation(frame), end, wrapped, args, kwargs)
+        return Activation(frame), end
 
-    return wrapper
+    return followed(begin)
 
 
 def described(wire_format: str, model: object, body: Json, answer: Json | None) -> tuple[Request, Response]:
