@@ -1,5 +1,7 @@
 """LiteLLM's routes that do not simply post their tools from Python."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import raindrop
@@ -8,6 +10,7 @@ from support.oracle import recorded_tools
 from support.provider import Call, Error, Hangup, Reply
 from support.sdks import HELLO, anthropic_tool
 
+aiohttp = pytest.importorskip("aiohttp")
 litellm = pytest.importorskip("litellm")
 
 TOOL = {"type": "function", "function": {"name": "refund", "description": "d", "parameters": SCHEMA}}
@@ -84,3 +87,37 @@ async def test_a_routers_fallback_is_a_second_call(provider, raindrop_calls):
         (["refund"], "failed"),
         (["refund"], "complete"),
     ]
+
+
+@pytest.fixture
+async def own_session(monkeypatch):
+    """LiteLLM would keep one session for the process, on the first test's loop."""
+    async with aiohttp.ClientSession() as session:
+        monkeypatch.setattr(litellm.main.base_llm_aiohttp_handler, "client_session", session)
+        yield
+
+
+def passing_through(provider, stream):
+    body = {"model": "m", "messages": HELLO, "tools": [TOOL], **({"stream": True} if stream else {})}
+    route = {"method": "POST", "endpoint": "v1/chat/completions", "model": "vllm/m"}
+    return litellm.allm_passthrough_route(**route, api_base=provider.url, api_key="k", json=body)
+
+
+def over_aiohttp(provider, stream):
+    route = {"model": "aiohttp_openai/m", "api_base": provider.url, "api_key": "k"}
+    return litellm.acompletion(**route, messages=HELLO, tools=[TOOL], stream=stream)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("send", [passing_through, over_aiohttp])
+@pytest.mark.parametrize(
+    "answer", [Call("refund"), Error(400), Hangup(), Reply(cut_at=1)], ids=lambda a: type(a).__name__
+)
+async def test_routes_that_go_round_the_http_handler(provider, raindrop_calls, own_session, send, answer, stream):
+    provider.default, works = answer, isinstance(answer, Call)
+    with nullcontext() if works else pytest.raises(Exception):
+        result = await send(provider, stream)
+        assert not stream or [chunk async for chunk in result]
+    call = only(raindrop_calls)
+    assert recorded_tools(call.attributes) == provider.last.tools != []
+    assert (call.attributes[OUTCOME], call.called) == (("complete", ["refund"]) if works else ("failed", []))

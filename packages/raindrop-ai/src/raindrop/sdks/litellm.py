@@ -4,16 +4,20 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import wrapt
+
 from raindrop.capture import frames
 from raindrop.capture.activation import Activation
 from raindrop.capture.call import ModelCall, may_capture
 from raindrop.capture.overrides import read_tools
-from raindrop.capture.taps import Tap
-from raindrop.guard import contained
+from raindrop.capture.taps import Tap, tap_response
+from raindrop.capture.wrappers import Invocation, after
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
 
 _HANDLERS = "litellm.llms.custom_httpx.http_handler"
+_AIOHTTP, _AIOHTTP_POST = "litellm.llms.custom_httpx.aiohttp_handler", "BaseLLMAIOHTTPHandler._make_common_async_call"
+_PASSTHROUGH = "litellm.passthrough.main"
 _NATIVE = "litellm.rust_bridge.host.callbacks_legacy_python"
 
 
@@ -36,16 +40,45 @@ def _begin_route(logger: Any, url: str, body: Any) -> ModelCall | None:
         return posts.begin_post("litellm", None, url, body, provider)
 
 
+def _begin_passthrough(instance: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    request, logger = kwargs["request"], kwargs["litellm_logging_obj"]
+    body = getattr(request, "_content", None)  # an upload's content is a stream
+    return _begin_route(logger, request.url, body) if body and request.method == "POST" else None
+
+
+def _passed_through(call: ModelCall, answer: Any) -> None:
+    """A stream comes in a holder of its response or, in older versions, as a generator that hides it."""
+    response = getattr(answer, "_response", answer)
+    return tap_response(call, response) if hasattr(response, "status_code") else call.finish()
+
+
+def _begin_aiohttp(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
+    return posts.begin_post("litellm", None, kwargs["api_base"], kwargs["data"], "openai")
+
+
+class _AiohttpBody(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
+    """A response's `content`, which LiteLLM reads in one of these two ways."""
+
+    def iter_any(self) -> Any:
+        return self._self_tap.afollow(self.__wrapped__.iter_any())
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self.iter_any()])
+
+
+def _tap_aiohttp(call: ModelCall, response: Any) -> None:
+    response.content = _AiohttpBody(response.content)
+    response.content._self_tap = Tap(call)
+
+
 # Claude's Messages route is sent from Rust, which reports each step to Python with the call's logging object.
 _native: WeakKeyDictionary[Any, tuple[ModelCall, Tap]] = WeakKeyDictionary()
 
 
-def _on_pre_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    with contained("starting a call"):
-        logger, *_, sent = args
-        if may_capture(None) and (call := _begin_route(logger, sent.get("api_base"), sent.get("complete_input_dict"))):
-            _native[logger] = call, Tap(call)  # a call that reports no end is ended when its logger is collected
-    return wrapped(*args, **kwargs)
+def _begin_native(step: Invocation, result: object) -> None:
+    logger, *_, sent = step.args
+    if may_capture(None) and (call := _begin_route(logger, sent.get("api_base"), sent.get("complete_input_dict"))):
+        _native[logger] = call, Tap(call)  # a call that reports no end is ended when its logger is collected
 
 
 def _responded(call: ModelCall, tap: Tap, status: int, headers: Any, body: str, streamed: bool, sent: Any) -> None:
@@ -62,13 +95,11 @@ def _ended(call: ModelCall, tap: Tap, chunks: list[bytes], error: Exception | No
 
 
 def _step(name: str, read: Callable[..., None]) -> Seam:
-    def on_step(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        with contained("reading a response"):
-            if begun := _native.get(args[0]):
-                read(*begun, *args[1:])
-        return wrapped(*args, **kwargs)
+    def on_step(step: Invocation, result: object) -> None:
+        if begun := _native.get(step.args[0]):
+            read(*begun, *step.args[1:])
 
-    return Seam(_NATIVE, name, on_step, since="1.116")
+    return Seam(_NATIVE, name, after(on_step), since="1.116")
 
 
 # Where LiteLLM's name for a route is not OpenTelemetry's for the provider.
@@ -92,7 +123,9 @@ INTEGRATION = Integration(
     seams=[
         Seam(_HANDLERS, "HTTPHandler.post", posts.wrapper(_begin)),
         Seam(_HANDLERS, "AsyncHTTPHandler.post", posts.async_wrapper(_begin)),
-        Seam(_NATIVE, "pre_call", _on_pre_call, since="1.116"),
+        Seam(_AIOHTTP, _AIOHTTP_POST, posts.async_wrapper(_begin_aiohttp, _tap_aiohttp)),
+        Seam(_PASSTHROUGH, "_async_passthrough_request", posts.async_wrapper(_begin_passthrough, _passed_through)),
+        Seam(_NATIVE, "pre_call", after(_begin_native), since="1.116"),
         _step("record_response", _responded),
         _step("failure_handler", lambda call, tap, error, *_: tap.end(error)),
         _step("stream_success", lambda call, tap, route, kind, body, chunks, *_: _ended(call, tap, chunks)),
