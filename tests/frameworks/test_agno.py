@@ -67,6 +67,23 @@ class TestAgno(FrameworkContract):
         assert any("add_memory" in names for names in sent)
         assert sorted(Spans(collector).lists) == sorted(["shown"] if names == ["lookup"] else names for names in sent)
 
+    @pytest.mark.parametrize("option", ["enable_session_summaries", "followups"])
+    def test_a_request_after_the_answer_keeps_its_list_and_is_not_the_output(self, provider, collector, mode, option):
+        provider.script(ANSWER, '{"summary": "Wind", "suggestions": ["And tomorrow?"]}')
+        agent = Agent(model=model(provider), tools=[lookup], db=InMemoryDb(), **{option: True})
+        self.answer(self.create(api_key="key", endpoint=collector.url).wrap(agent, tools=[spec("shown")]), mode)
+        assert Spans(collector).lists == [["shown"], []]
+        (event,) = collector.events
+        assert (event["ai_data"]["output"], event["properties"]["ai.usage.prompt_tokens"]) == (ANSWER, 22)
+
+    def test_a_tool_that_streams_has_all_its_pieces_as_output(self, provider, collector, mode):
+        def lookup(city: str):
+            yield from ("Sleet ", "and wind")
+
+        self.answer(self.attached(provider, collector, lookup), mode)
+        assert Spans(collector).tool().attributes["traceloop.entity.output"] == '"Sleet and wind"'
+        assert provider.last.json["messages"][-1]["content"] == "Sleet and wind"
+
     @pytest.mark.parametrize("tools", [None, [spec("shown")]])
     def test_a_leader_has_only_its_delegation_tool_and_its_override(self, provider, collector, mode, tools):
         member = Agent(name="clerk", id="clerk", model=model(provider), tools=[lookup])
@@ -77,6 +94,7 @@ class TestAgno(FrameworkContract):
         spans.assert_one_run()
         assert spans.lists == [leader, ["lookup"], leader]
         assert spans.above(spans.models[1]) == ["agent", "tool", "agent"]
+        assert spans.tool("delegate_task_to_member").attributes["traceloop.entity.output"] == '"Looked"'
 
     def test_a_cache_hit_is_marked_and_counts_no_tokens(self, provider, raindrop_calls, tmp_path):
         provider.script(ANSWER)

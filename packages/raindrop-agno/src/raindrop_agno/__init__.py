@@ -5,12 +5,21 @@ import sys
 from typing import Any
 
 from raindrop.capture import bindings
-from raindrop.capture.activation import follow
+from raindrop.capture.bindings import Summary
 from raindrop.capture.scopes import Outcome, Scope, wanted
-from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
+from raindrop.capture.wrappers import (
+    Invocation,
+    Work,
+    described,
+    followed,
+    modelled,
+    run_scope,
+    scoped,
+    seams,
+    tool_scope,
+)
 from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
-from raindrop.guard import contained
 from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, Seam, hookimpl
 
@@ -39,9 +48,13 @@ def _open_run(call: Invocation) -> Scope | None:
     return run
 
 
-def _open_aside(call: Invocation) -> Scope | None:
-    """A request that updates memories has tools of its own, as one inside a tool has."""
-    return Scope("tool") if wanted(_NAME) else None
+@scoped
+def _on_aside(call: Invocation) -> Scope | None:
+    """A request for memories, a summary or follow-ups has its own tools, as if in a tool, and is not the answer."""
+    aside = Scope("tool") if wanted(_NAME) else None
+    if aside and aside.summary:
+        aside.summary = Summary(usage=aside.summary.usage)
+    return aside
 
 
 def _run_outcome(result: Any) -> Outcome:
@@ -53,27 +66,31 @@ def _run_outcome(result: Any) -> Outcome:
     return None if state.endswith("Content") else content, None
 
 
-def _on_tool(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    scope = None
-    with contained("an Agno tool"):
-        scope = tool_scope(_NAME, instance.function.name, instance.arguments, instance.call_id)
-    if scope is None:
-        return wrapped(*args, **kwargs)
+@followed
+def _on_tool(call: Invocation) -> Work | None:
+    use = call.instance
+    if (scope := tool_scope(_NAME, use.function.name, use.arguments, use.call_id)) is None:
+        return None
 
     def end(execution: Any, error: BaseException | None) -> None:
         result = getattr(execution, "result", None)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             # A tool that streams, as a team's delegation does, hands back a generator and does its work later.
-            execution.result = instance.result = scope.run(lambda: result, (), {}, _streamed_outcome)
+            items: list[Any] = []
+            scope.yielded = items.append  # type: ignore[method-assign,assignment]
+            execution.result = use.result = scope.run(lambda: result, (), {}, lambda _: (_joined(items), None))
         else:
             failed = getattr(execution, "status", None) == "failure"
             scope.end(result, (execution.error or "error") if failed else error)
 
-    return follow(scope.active(), end, wrapped, args, kwargs)
+    return scope.active(), end
 
 
-def _streamed_outcome(last: Any) -> Outcome:
-    return getattr(last, "content", last), None
+def _joined(items: list[Any]) -> str:
+    """What the model is told of a tool's stream: its values, and the content of a run's events."""
+    kinds = ("RunContent", "WorkflowCompleted")
+    told = (item for item in items if not hasattr(item, "event") or str(item.event).endswith(kinds))
+    return "".join(str(item.content or "") if hasattr(item, "content") else str(item) for item in told)
 
 
 def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
@@ -97,8 +114,6 @@ def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response
 
 
 def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
-    if "agno.tools.function" not in sys.modules:
-        return None
     from agno.tools import Function, Toolkit
 
     if isinstance(tool, Toolkit):
@@ -123,12 +138,16 @@ def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Res
     return request, response
 
 
-_on_run = scoped(_open_run, _run_outcome)
-_on_aside = scoped(_open_aside)
-_on_invoke = modelled(_NAME, _describe)
 _on_loop = modelled(_NAME, _describe_loop, cache_hit=lambda call: bool(call.instance.cache_response))
 _LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
-_TARGETS = {"agno.agent.agent": "Agent", "agno.team.team": "Team", "agno.workflow.workflow": "Workflow"}
+_INVOKES = ("invoke", "ainvoke", "invoke_stream", "ainvoke_stream")
+_ASIDES = ("make_memories", "amake_memories", "process_learnings", "aprocess_learnings")
+
+
+def _run_seams(module: str, kind: str) -> list[Seam]:
+    runs = (f"{kind}.{method}" for method in ("run", "arun", "continue_run", "acontinue_run"))
+    return [*seams(scoped(_open_run, _run_outcome), module, *runs), Seam(module, f"{kind}.deep_copy", bindings.carry)]
+
 
 INTEGRATION = Integration(
     name=_NAME,
@@ -137,23 +156,17 @@ INTEGRATION = Integration(
     requires="3.3",
     package="raindrop-agno",
     seams=[
-        *(
-            Seam(module, f"{target}.{method}", _on_run)
-            for module, target in _TARGETS.items()
-            for method in ("run", "arun", "continue_run", "acontinue_run")
-        ),
-        *(Seam(module, f"{target}.deep_copy", bindings.carry) for module, target in _TARGETS.items()),
-        *(
-            Seam(f"agno.{package}._managers", prefix + name, _on_aside)
-            for package, prefix in (("agent", ""), ("team", "_"))
-            for name in ("make_memories", "amake_memories", "process_learnings", "aprocess_learnings")
-        ),
-        *(Seam("agno.tools.function", f"FunctionCall.{method}", _on_tool) for method in ("execute", "aexecute")),
-        *(
-            Seam("agno.models.base", f"Model._{method}_with_retry", _on_invoke)
-            for method in ("invoke", "ainvoke", "invoke_stream", "ainvoke_stream")
-        ),
-        *(Seam("agno.models.base", f"Model.{method}", _on_loop) for method in _LOOPS),
+        *_run_seams("agno.agent.agent", "Agent"),
+        *_run_seams("agno.team.team", "Team"),
+        *_run_seams("agno.workflow.workflow", "Workflow"),
+        *seams(_on_aside, "agno.agent._managers", *_ASIDES),
+        *seams(_on_aside, "agno.team._managers", *(f"_{name}" for name in _ASIDES)),
+        Seam("agno.session.summary", "SessionSummaryManager.create_session_summary", _on_aside),
+        Seam("agno.session.summary", "SessionSummaryManager.acreate_session_summary", _on_aside),
+        *seams(_on_aside, "agno.agent._response", "_run_followups_model", "_arun_followups_model"),
+        *seams(_on_tool, "agno.tools.function", "FunctionCall.execute", "FunctionCall.aexecute"),
+        *seams(modelled(_NAME, _describe), "agno.models.base", *(f"Model._{name}_with_retry" for name in _INVOKES)),
+        *seams(_on_loop, "agno.models.base", *(f"Model.{name}" for name in _LOOPS)),
     ],
     declare=_declare,
 )
