@@ -1,5 +1,6 @@
 """CrewAI pins an old openai, so this file runs in an environment of its own: see `.ci/run`."""
 
+import asyncio
 import runpy
 
 import pytest
@@ -8,7 +9,7 @@ from crewai.tools import tool
 
 from raindrop_crewai import create_raindrop_crewai, setup_crewai
 from support.data import ROOT
-from support.framework_contract import ANSWER, CITY, QUESTION, FrameworkContract, Spans, lookup, refund
+from support.framework_contract import ANSWER, CITY, QUESTION, FrameworkContract, Spans, lookup, refund, spec
 
 
 def model(provider, wire="openai"):
@@ -68,6 +69,26 @@ class TestCrewAI(FrameworkContract):
         await crew.kickoff_for_each_async([{"ask": QUESTION}] * 2)
         spans = Spans(collector)
         assert (len(spans.roots), spans.lists) == (2, [["lookup", "refund"]] * 4)
+
+    @pytest.mark.parametrize("start", ["kickoff", "akickoff", "kickoff_for_each"])
+    def test_a_wrapped_agent_keeps_its_override_in_a_crew(self, provider, collector, start):
+        provider.default, rd = ANSWER, setup_crewai(endpoint=collector.url)
+        wrapped = rd.wrap(clerk(model(provider), [lookup]), tools=[spec("stated")])
+        crew, inputs = crew_of(wrapped, clerk(model(provider), [refund], "cashier")), {"ask": QUESTION}
+        work = getattr(crew, start)([inputs] if start == "kickoff_for_each" else inputs)
+        if start == "akickoff":
+            asyncio.run(work)
+        (spans := Spans(collector)).assert_one_run()
+        assert spans.lists == [["stated"], ["refund"]]
+
+    def test_a_forced_answer_does_not_hide_the_tools_in_its_prompt_behind_none(self, provider, raindrop_calls):
+        llm = model(provider)
+        object.__setattr__(llm, "supports_function_calling", lambda: False)
+        provider.script(f'Thought: Look\nAction: lookup\nAction Input: {{"city": "{CITY}"}}', f"Final Answer: {ANSWER}")
+        self.run(crew_of(clerk(llm, [lookup], max_iter=1)), QUESTION)
+        assert b"barometer" in provider.last.body
+        assert [call.tool_names for call in raindrop_calls] == [["lookup"], None]
+        assert raindrop_calls[1].attributes["raindrop.tools.unknown"] == "crewai.prompt"
 
     def test_a_lone_agent(self, provider, collector):
         self.create(endpoint=collector.url).wrap(clerk(model(provider), [lookup])).kickoff(QUESTION)

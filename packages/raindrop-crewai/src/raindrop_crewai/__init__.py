@@ -6,16 +6,17 @@ from typing import Any
 from raindrop.capture import bindings
 from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import Outcome, Scope, wanted
-from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
+from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
 from raindrop.patching import patch_overrides
-from raindrop.plugins import Integration, Seam, hookimpl
-from raindrop.tools.model import ToolList
+from raindrop.plugins import Integration, hookimpl
+from raindrop.tools.model import Offered, Unknown
 
 __all__ = ["RaindropCrewAI", "create_raindrop_crewai", "setup_crewai"]
 
 _NAME = "crewai"
+_STRUCTURED = "crewai.tools.structured_tool"
 
 
 class RaindropCrewAI(FrameworkIntegration):
@@ -40,6 +41,11 @@ def _open_run(call: Invocation) -> Scope | None:
     return run
 
 
+def _open_member(call: Invocation) -> Scope | None:
+    """An agent that works on a task is a run of its own only if it was wrapped itself."""
+    return _open_run(call) if id(call.instance) in bindings.bound else None
+
+
 def _open_task(call: Invocation) -> Scope | None:
     task, agent = call.instance, call["agent"] or call.instance.agent
     if not wanted(_NAME):
@@ -55,7 +61,7 @@ def _frame_models() -> None:
 
 
 def _raw(result: Any) -> Outcome:
-    return getattr(result, "raw", None), None
+    return result if isinstance(result, str) else getattr(result, "raw", None), None
 
 
 def _open_tool(call: Invocation) -> Scope | None:
@@ -66,34 +72,30 @@ def _open_prompted_tool(call: Invocation) -> Scope | None:
     return tool_scope(_NAME, call.instance.name, call["input"])
 
 
-def _in_prompt(call: Invocation) -> tuple[ToolList, str] | None:
+def _in_prompt(call: Invocation) -> tuple[Offered, str | None] | None:
     """For a model without function calling, CrewAI describes the tools in its first message."""
     agent, messages = call["from_agent"], call["messages"]
-    first = messages[0]["content"] if agent and isinstance(messages, list) and messages else ""
-    if "Tool Name:" not in str(first):
+    if not (isinstance(messages, list) and messages and "Tool Name:" in str(messages[0].get("content"))):
         return None
+    if agent is None:  # the call that forces an answer after `max_iter` does not say whose it is
+        return Unknown("crewai.prompt"), None
     if tools := getattr(getattr(agent, "agent_executor", None), "original_tools", None):
         return read_tools(tools, _NAME), "crewai.prompt"
     return read_tools(agent.tools or [], _NAME), "crewai.agent.tools"
 
 
 def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
-    messages = call["messages"]
-    body = {
-        "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
-        "tools": call["tools"],
-    }
+    given = call["messages"]
+    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
     answer = None
     for result in results:
         calls = isinstance(result, list)
         message = {"tool_calls": result} if calls else {"content": str(result)}
         answer = {"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}]}
-    return described("openai-chat", call.instance.model, body, answer)
+    return described("openai-chat", call.instance.model, {"messages": messages, "tools": call["tools"]}, answer)
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    if "crewai.tools.base_tool" not in sys.modules:
-        return None
     from crewai.tools.base_tool import BaseTool
     from crewai.tools.structured_tool import CrewStructuredTool
     from crewai.utilities.agent_utils import convert_tools_to_openai_schema
@@ -101,10 +103,6 @@ def _declare(tool: Any) -> list[Any] | None:
     return list(convert_tools_to_openai_schema([tool])[0]) if isinstance(tool, BaseTool | CrewStructuredTool) else None
 
 
-_on_run = scoped(_open_run, _raw)
-_on_task = scoped(_open_task, _raw)
-_on_tool = scoped(_open_tool)
-_on_prompted_tool = scoped(_open_prompted_tool)
 _on_model = modelled(_NAME, _describe, in_prompt=_in_prompt)
 
 INTEGRATION = Integration(
@@ -114,19 +112,13 @@ INTEGRATION = Integration(
     requires="1.15",
     package="raindrop-crewai",
     seams=[
-        *(Seam("crewai.crew", f"Crew.{method}", _on_run) for method in ("kickoff", "akickoff")),
-        Seam("crewai.crew", "Crew.copy", bindings.carry),  # `kickoff_for_each` runs copies
-        *(Seam("crewai.agent.core", f"Agent.{method}", _on_run) for method in ("kickoff", "kickoff_async")),
-        *(Seam("crewai.task", f"Task.{method}", _on_task) for method in ("_execute_core", "_aexecute_core")),
-        *(
-            Seam("crewai.tools.base_tool", f"{kind}.{method}", _on_tool)
-            for kind in ("BaseTool", "Tool")
-            for method in ("run", "arun")
-        ),
-        *(
-            Seam("crewai.tools.structured_tool", f"CrewStructuredTool.{method}", _on_prompted_tool)
-            for method in ("invoke", "ainvoke")
-        ),
+        *seams(scoped(_open_run, _raw), "crewai.crew", "Crew.kickoff", "Crew.akickoff"),
+        *seams(scoped(_open_run, _raw), "crewai.agent.core", "Agent.kickoff", "Agent.kickoff_async"),
+        *seams(scoped(_open_member, _raw), "crewai.agent.core", "Agent.execute_task", "Agent.aexecute_task"),
+        *seams(bindings.carry, "crewai", "Crew.copy", "Agent.copy"),  # `kickoff_for_each` runs copies
+        *seams(scoped(_open_task, _raw), "crewai.task", "Task._execute_core", "Task._aexecute_core"),
+        *seams(scoped(_open_tool), "crewai.tools.base_tool", "BaseTool.run", "BaseTool.arun", "Tool.run", "Tool.arun"),
+        *seams(scoped(_open_prompted_tool), _STRUCTURED, "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke"),
     ],
     declare=_declare,
 )
