@@ -101,3 +101,25 @@ def test_scopes_reach_the_threads_of_a_batch(provider, raindrop_calls):
         on(dspy.Predict("question -> answer"), provider).batch(examples, num_threads=2, disable_progress_bar=True)
     assert [call.tool_names for call in raindrop_calls] == [["shown"]] * 3
     assert len({span.trace_id for span in raindrop_calls.spans}) == 1
+
+
+@pytest.mark.parametrize("capture_tools", [True, False])
+def test_an_rlm_has_its_tools_in_the_prompt(provider, collector, capture_tools):
+    class Interpreter:
+        """In place of the sandbox. It runs nothing, so the RLM goes on to extract an answer."""
+
+        def __init__(self):
+            self.tools = {}
+
+        def execute(self, code, variables=None):
+            return ""
+
+        start = shutdown = lambda self: None
+
+    provider.script("[[ ## plan ## ]]\nLook\n\n[[ ## code ## ]]\npass", f"[[ ## answer ## ]]\n{ANSWER}")
+    rlm = on(dspy.RLM("question -> answer", tools=[lookup], max_iters=1, interpreter_factory=Interpreter), provider)
+    with dspy.context(adapter=dspy.ChatAdapter()):
+        create_raindrop_dspy(endpoint=collector.url, capture_tools=capture_tools).wrap(rlm)(question=QUESTION)
+    assert [b"barometer" in request.body for request in provider.requests] == [True, False]
+    assert Spans(collector).lists == ([["lookup"], []] if capture_tools else [None, None])
+    assert any(b"barometer" in request.body for request in collector.requests) == capture_tools

@@ -4,13 +4,12 @@ import sys
 from typing import Any
 
 from raindrop.capture import bindings, frames
-from raindrop.capture.activation import Activation, follow
+from raindrop.capture.activation import Activation
 from raindrop.capture.overrides import read_tools
-from raindrop.capture.scopes import Outcome, Scope, open_run, wanted
-from raindrop.capture.wrappers import Invocation, scoped, tool_scope
+from raindrop.capture.scopes import Outcome, Scope, wanted
+from raindrop.capture.wrappers import Invocation, Work, followed, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration
 from raindrop.plugins import Integration, Seam, hookimpl
-from raindrop.tools.model import ToolList
 from raindrop_dspy import requests
 
 __all__ = ["RaindropDSPy", "create_raindrop_dspy"]
@@ -30,18 +29,18 @@ create_raindrop_dspy = RaindropDSPy
 
 def _open_module(call: Invocation) -> Scope | None:
     module, name, frame = call.instance, type(call.instance).__name__, frames.current()
-    binding = bindings.binding_for(_NAME, module)
-    if not wanted(_NAME, binding):
+    if not wanted(_NAME, bindings.binding_for(_NAME, module)):
         return None
-    if frame and frame.kind in ("agent", "task") and id(module) not in bindings.bound and _inside_a_module():
+    if frame and frame.kind in ("agent", "task") and id(module) not in bindings.bound and _callers():
         return Scope("task", name, integration=_NAME)  # a step's inputs repeat the prompt, and may hold its tools
     question = next(iter(call.kwargs.values())) if len(call.kwargs) == 1 else None
     inputs = {key: value for key, value in call.kwargs.items() if not _tools_in([value])} if call.kwargs else call.args
-    return open_run(_NAME, name, binding, input=question if isinstance(question, str) else inputs)
+    return run_scope(_NAME, name, module, input=question if isinstance(question, str) else inputs)
 
 
-def _inside_a_module() -> bool:
-    return bool(sys.modules["dspy"].settings.caller_modules)
+def _callers() -> list[Any]:
+    """The modules that are running, outermost first."""
+    return sys.modules["dspy"].settings.caller_modules or []
 
 
 def _prediction(result: Any) -> Outcome:
@@ -56,18 +55,16 @@ def _open_tool(call: Invocation) -> Scope | None:
     return tool_scope(_NAME, call.instance.name, call.kwargs)
 
 
-def _on_adapter(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+@followed
+def _on_adapter(call: Invocation) -> Work | None:
     """Without native function calling, an adapter writes the tools among its inputs into the prompt."""
     if not wanted(_NAME):
-        return wrapped(*args, **kwargs)
-    call, frame = Invocation(wrapped, instance, args, kwargs), frames.Frame("scope", frames.current())
-
-    def in_prompt() -> tuple[ToolList, str] | None:
-        tools = _tools_in(call["inputs"].values())
-        return (read_tools(tools, _NAME), "dspy.prompt") if tools else None
-
-    frame.in_prompt = in_prompt
-    return follow(Activation(frame), lambda result, error: None, wrapped, args, kwargs)
+        return None
+    frame, tools, callers = frames.Frame("scope", frames.current()), _tools_in(call["inputs"].values()), _callers()
+    if len(callers) > 1 and vars(callers[-2]).get("generate_action") is callers[-1]:
+        tools += getattr(callers[-2], "_user_tools", {}).values()  # an RLM lists its own in that step's instructions
+    frame.in_prompt = (lambda: (read_tools(tools, _NAME), "dspy.prompt")) if tools else None
+    return Activation(frame), lambda result, error: None
 
 
 def _tools_in(values: Any) -> list[Any]:
@@ -83,10 +80,6 @@ def _declare(tool: Any) -> list[Any] | None:
     return [requests.declaration((tool if isinstance(tool, dspy.Tool) else dspy.Tool(tool)).as_function_tool())]
 
 
-_on_module = scoped(_open_module, _prediction)
-_on_tool = scoped(_open_tool)
-_BOTH = ("__call__", "acall")
-
 INTEGRATION = Integration(
     name=_NAME,
     distribution="dspy",
@@ -94,10 +87,10 @@ INTEGRATION = Integration(
     requires="3.5",
     package="raindrop-dspy",
     seams=[
-        *(Seam("dspy.primitives.module", f"Module.{method}", _on_module) for method in _BOTH),
+        *seams(scoped(_open_module, _prediction), "dspy.primitives.module", "Module.__call__", "Module.acall"),
         Seam("dspy.primitives.base_module", "BaseModule.deepcopy", bindings.carry),  # as optimisers do
-        *(Seam("dspy.adapters.types.tool", f"Tool.{method}", _on_tool) for method in _BOTH),
-        *(Seam("dspy.adapters.base", f"Adapter.{method}", _on_adapter) for method in _BOTH),
+        *seams(scoped(_open_tool), "dspy.adapters.types.tool", "Tool.__call__", "Tool.acall"),
+        *seams(_on_adapter, "dspy.adapters.base", "Adapter.__call__", "Adapter.acall"),
         *requests.SEAMS,
     ],
     declare=_declare,

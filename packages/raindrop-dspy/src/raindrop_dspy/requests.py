@@ -1,20 +1,19 @@
 """DSPy's model calls. It sends them with an HTTP client of its own, which no SDK seam sees."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
-from raindrop.capture import attributes as names
 from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation, follow
+from raindrop.capture.activation import UNSET, Activation
 from raindrop.capture.call import ModelCall
+from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import ModelFrame, wanted
 from raindrop.capture.taps import Tap
-from raindrop.capture.wrappers import described
-from raindrop.formats import format_for
-from raindrop.formats.model import Message, Request, Response
-from raindrop.guard import contained
+from raindrop.capture.wrappers import Invocation, Work, followed, seams
+from raindrop.formats import parts
+from raindrop.formats.model import Request, Response
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
+from raindrop.tools.jsonio import Json
 
 NAME = "dspy"
 
@@ -26,24 +25,17 @@ class _LMFrame(ModelFrame):
     status: int | None = None
     tap: Tap | None = None
 
-    def sending(self, transport: Any, request: Any) -> bool:
-        if request.method != "POST" or not format_for(urlsplit(request.url).path):
-            return False
-        if self.tap:
-            self.tap.end()
-        self.attempt = self.attempt or posts.begin_post(NAME, transport, request.url, request.body)
-        return self.attempt is not None
-
-    def answered(self, response: Any) -> None:
-        self.status = response.status
-        if self.attempt and response.status < 300:
+    def answered(self, response: Any, error: BaseException | None) -> None:
+        self.status = None if error else response.status
+        if self.attempt and self.status and self.status < 300:
             self.tap, self.attempt = Tap(self.attempt), None
             response._chunks = self.tap.around(response._chunks)
 
 
-def _on_execute(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+@followed
+def _on_execute(call: Invocation) -> Work | None:
     if not wanted(NAME):
-        return wrapped(*args, **kwargs)
+        return None
     frame = _LMFrame(NAME)
 
     def end(result: Any, error: BaseException | None) -> None:
@@ -52,31 +44,20 @@ def _on_execute(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if frame.tap:
             frame.tap.end(error)
         responses, cache_hit = ((), False) if result is UNSET else (result.responses, result.cache_hit)
-        frame.close(lambda: _describe(args[1].request, responses), error=error, cache_hit=cache_hit)
+        frame.close(lambda: _describe(call["call"].request, responses), error=error, cache_hit=cache_hit)
 
-    return follow(Activation(frame), end, wrapped, args, kwargs)
-
-
-def _sender(transport: Any, args: Any) -> _LMFrame | None:
-    with contained("reading a DSPy request"):
-        if isinstance(frame := frames.current(), _LMFrame) and frame.sending(transport, args[0]):
-            return frame
-    return None
+    return Activation(frame), end
 
 
-def _answered(frame: _LMFrame | None, response: Any) -> Any:
-    with contained("reading a DSPy response"):
-        if frame:
-            frame.answered(response)
-    return response
-
-
-def _on_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    return _answered(_sender(instance, args), wrapped(*args, **kwargs))
-
-
-async def _on_async_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    return _answered(_sender(instance, args), await wrapped(*args, **kwargs))
+@followed
+def _on_send(call: Invocation) -> Work | None:
+    frame, request = frames.current(), call.args[0]
+    if not isinstance(frame, _LMFrame) or request.method != "POST" or not posts.locate(request.url)[0]:
+        return None
+    if frame.tap:
+        frame.tap.end()
+    frame.attempt = frame.attempt or posts.begin_post(NAME, call.instance, request.url, request.body)
+    return Activation(frame), frame.answered
 
 
 def declaration(tool: Any) -> dict[str, Any]:
@@ -88,34 +69,25 @@ def declaration(tool: Any) -> dict[str, Any]:
 
 def _describe(request: Any, responses: Any) -> tuple[Request, Response]:
     """A cache hit, or an engine that is the program's own."""
-    tools = list(map(declaration, request.tools))
-    read, _ = described("openai-chat", request.model, {"messages": [], "tools": tools}, None)
-    read.system = [{"type": "text", "content": request.system}] if isinstance(request.system, str) else []
-    read.messages = [_message(message) for message in request.messages]
-    counts = {
-        name: sum(getattr(response.usage, field) or 0 for response in responses)
-        for name, field in ((names.INPUT_TOKENS, "input_tokens"), (names.OUTPUT_TOKENS, "output_tokens"))
-    }
-    answers = [{**_message(response.message), "finish_reason": response.finish_reason} for response in responses]
-    return read, Response(messages=answers, usage=counts if any(counts.values()) else {}, complete=bool(answers))
+    tools = read_tools(map(declaration, request.tools))
+    asked = Request(tools=tools, model=request.model, system=parts.text(request.system))
+    asked.messages = [{"role": message.role, "parts": list(map(_part, message.parts))} for message in request.messages]
+    answers = [parts.answer(list(map(_part, each.message.parts)), each.finish_reason) for each in responses]
+    sent = sum(response.usage.input_tokens or 0 for response in responses)
+    received = sum(response.usage.output_tokens or 0 for response in responses)
+    return asked, Response(messages=answers, usage=parts.usage(sent or None, received or None), complete=bool(answers))
 
 
-def _message(message: Any) -> Message:
-    return {"role": message.role, "parts": list(map(_part, message.parts))}
-
-
-def _part(part: Any) -> dict[str, Any]:
+def _part(part: Any) -> Json:
     if part.type == "tool_call":
-        return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.input}
+        return parts.tool_call(part.id, part.name, part.input)
     if part.type == "tool_result":
-        text = "".join(getattr(each, "text", "") for each in part.content)
-        return {"type": "tool_call_response", "id": part.id, "response": text}
+        return parts.tool_result(part.id, "".join(getattr(each, "text", "") for each in part.content))
     return {"type": "text", "content": part.text} if part.type == "text" else {"type": part.type}
 
 
-_TRANSPORTS = "dspy._vendor.lm15.transports"
 SEAMS = [
-    *(Seam("dspy.clients.execution", name, _on_execute) for name in ("execute", "aexecute")),
-    Seam(f"{_TRANSPORTS}._sync", "StdlibTransport.stream", _on_send),
-    Seam(f"{_TRANSPORTS}._async", "StdlibAsyncTransport._do_stream", _on_async_send),
+    *seams(_on_execute, "dspy.clients.execution", "execute", "aexecute"),
+    Seam("dspy._vendor.lm15.transports._sync", "StdlibTransport.stream", _on_send),
+    Seam("dspy._vendor.lm15.transports._async", "StdlibAsyncTransport._do_stream", _on_send),
 ]
