@@ -141,6 +141,16 @@ def test_the_runs_inside_a_trace_are_one_trace_and_one_event(provider, collector
     assert json.dumps(trace.export()["metadata"]) == '{"a": "b"}'
 
 
+def test_a_trace_keeps_its_override_while_the_sdks_tracing_is_off(provider, collector, rd):
+    agents.set_tracing_disabled(True)
+    with agents.trace("Returns", group_id="c9", metadata={"raindrop_tools": [spec("stated")]}):
+        Runner.run_sync(desk(provider, lookup), "One")
+        Runner.run_sync(desk(provider, lookup), "Two")
+    (spans := Spans(collector)).assert_one_run()
+    assert spans.lists == [["stated"]] * 2
+    assert [(event["event"], event["ai_data"]["convo_id"]) for event in collector.events] == [("Returns", "c9")]
+
+
 def test_a_bare_processor_captures_while_it_is_registered(provider, collector):
     client = raindrop.Raindrop(endpoint=collector.url, auto_instrument=False)
     processor = RaindropTracingProcessor("u8", client=client)

@@ -6,20 +6,16 @@ from typing import Any, get_args, get_origin
 from raindrop.capture.scopes import wanted
 from raindrop.capture.wrappers import Invocation, described, modelled
 from raindrop.formats.model import Request, Response
-from raindrop.guard import contained
 from raindrop.patching import patch_once
 
 NAME = "openai-agents"
 
 
-def frame_model(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+def frame_model(call: Invocation, model: Any) -> None:
     """`Model`'s methods are abstract, so each class is patched when a run first uses it."""
-    model = wrapped(*args, **kwargs)
-    with contained("an Agents SDK model"):
-        for method in ("get_response", "stream_response"):
-            if hasattr(type(model), method) and wanted(NAME):
-                patch_once(type(model), method, _on_model)
-    return model
+    for method in ("get_response", "stream_response"):
+        if hasattr(type(model), method) and wanted(NAME):
+            patch_once(type(model), method, _on_model)
 
 
 def declare(tool: Any) -> list[Any] | None:

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from raindrop.capture import attributes as names
@@ -14,9 +13,8 @@ from raindrop.capture.frames import Frame
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.routing import Recorder, process
 from raindrop.capture.scopes import Scope, association, open_run, wanted
-from raindrop.capture.wrappers import Invocation, Wrapper
+from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
 from raindrop.formats import parts
-from raindrop.guard import contained
 from raindrop.plugins import Seam
 from raindrop_openai_agents.models import NAME, frame_model
 
@@ -25,6 +23,8 @@ _NO_MESSAGES = Recorder(enabled=False, privacy=Privacy(messages=False))
 
 _stated: weakref.WeakKeyDictionary[Frame, object] = weakref.WeakKeyDictionary()
 """Each run's `raindrop_tools`. An agent that is used as a tool inherits its caller's, which do not describe it."""
+_untraced: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
+"""What each trace was created with. While the SDK's tracing is off, the trace itself keeps none of that."""
 _open: dict[int, tuple[Scope, Activation]] = {}
 _errors: dict[int, BaseException | str] = {}
 
@@ -58,32 +58,21 @@ def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Sco
     group = settings.get("group_id")
     run = open_run(NAME, name, binding, tools=own_tools, input=prompt, session_id=group, parent=outer)
     if run.reporter and run.identity[names.EVENT] == "ai_generation":
-        run.identity.update(association(event=name, event_name=name))
+        run.identity = run.identity | association(event=name, event_name=name)
     _stated[run] = tools
     return run
 
 
-def _run(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    call, run = Invocation(wrapped, instance, args, kwargs), None
-    with contained("starting an Agents SDK run"):
-        from agents import RunConfig
+@followed
+def _on_run(call: Invocation) -> Work | None:
+    from agents import RunConfig
 
-        config, prompt = call["run_config"], call["input"] or call["starting_input"]
-        settings = vars(config if isinstance(config, RunConfig) else RunConfig(**(config or {})))
-        run = _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else None)
-    if run is None:
-        return wrapped(*args, **kwargs)
-    return run.run(wrapped, args, kwargs, lambda result: ((result or call["streamed_result"]).final_output, None))
-
-
-def _after(hook: Callable[..., None]) -> Wrapper:
-    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        result = wrapped(*args, **kwargs)
-        with contained("an Agents SDK span"):
-            hook(instance, *args, *kwargs.values())
-        return result
-
-    return wrapper
+    config, prompt = call["run_config"], call["input"] or call["starting_input"]
+    settings = vars(config if isinstance(config, RunConfig) else RunConfig(**(config or {})))
+    if (run := _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else None)) is None:
+        return None
+    streamed = call["streamed_result"]
+    return run.active(), lambda result, error: run.end(None if error else (streamed or result).final_output, error)
 
 
 def _enter(item: object, scope: Scope | None) -> None:
@@ -98,18 +87,23 @@ def _leave(item: object, output: object = None, error: BaseException | None = No
         found[0].end(output, _errors.pop(id(item), error))
 
 
-def _trace_entered(trace: Any) -> None:
+def _trace_created(call: Invocation, trace: object) -> None:
+    _untraced[trace] = call.kwargs
+
+
+def _trace_entered(call: Invocation, trace: Any) -> None:
     """`with trace(...)` makes one trace and one event of the runs inside it."""
-    settings = {"workflow_name": trace.name, "trace_metadata": trace.metadata, "group_id": trace.group_id}
-    _enter(trace, _open_run(settings))
+    given = _untraced.get(trace, {})
+    name, metadata, group = (given.get(key) or getattr(trace, key, None) for key in ("name", "metadata", "group_id"))
+    _enter(trace, _open_run({"workflow_name": name, "trace_metadata": metadata, "group_id": group}))
 
 
-def _trace_left(trace: Any, kind: object, error: BaseException | None, *_: object) -> None:
-    _leave(trace, error=error)
+def _trace_left(call: Invocation, _: object) -> None:
+    _leave(call.instance, error=call.args[1])
 
 
-def _span_started(span: Any, *_: object) -> None:
-    data = span.span_data
+def _span_started(call: Invocation, _: object) -> None:
+    data = call.instance.span_data
     if data.type not in ("agent", "function", "guardrail") or not _enclosing_run():
         return
     if data.type == "agent":
@@ -117,10 +111,11 @@ def _span_started(span: Any, *_: object) -> None:
     else:
         scope = Scope("tool" if data.type == "function" else "task", data.name, integration=NAME)
         scope.kind = "tool"  # a guardrail's model calls are not the agent's either, so overrides stop here
-    _enter(span, scope)
+    _enter(call.instance, scope)
 
 
-def _span_failed(span: Any, error: Any) -> None:
+def _span_failed(call: Invocation, _: object) -> None:
+    span, error = call.instance, call["error"]
     if id(span) in _open:
         message, detail = error["message"], (error.get("data") or {}).get("error")
         # The SDK leaves a tool's exception out of its report, but reports from the block that handles it.
@@ -129,32 +124,27 @@ def _span_failed(span: Any, error: Any) -> None:
         _errors[id(span)] = raised or cancelled or (f"{message}: {detail}" if detail else message)
 
 
-def _span_finished(span: Any, *_: object) -> None:
-    if found := _open.get(id(span)):
+def _span_finished(call: Invocation, _: object) -> None:
+    if found := _open.get(id(span := call.instance)):
         given, output = getattr(span.span_data, "input", None), getattr(span.span_data, "output", None)
         found[0].record(names.ENTITY_INPUT, None if given is None else parts.arguments(given))
         _leave(span, output)
 
 
-def _export(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+def _exported(call: Invocation, exported: Any) -> None:
     """The SDK uploads a trace's metadata, where a list of tools is refused and may not even be JSON."""
-    exported = wrapped(*args, **kwargs)
-    with contained("exporting an Agents SDK trace"):
-        if exported and _TOOLS in (exported.get("metadata") or ()):
-            exported["metadata"] = {key: value for key, value in exported["metadata"].items() if key != _TOOLS}
-    return exported
+    if exported and _TOOLS in (exported.get("metadata") or ()):
+        exported["metadata"] = {key: value for key, value in exported["metadata"].items() if key != _TOOLS}
 
 
 SEAMS = (
-    Seam("agents.run", "AgentRunner.run", _run),
-    Seam("agents.run", "start_streaming", _run),
-    Seam("agents.run_internal.run_loop", "get_model", frame_model),
-    Seam("agents.tracing.traces", "TraceImpl.__enter__", _after(_trace_entered)),
-    Seam("agents.tracing.traces", "TraceImpl.__exit__", _after(_trace_left)),
-    Seam("agents.tracing.traces", "TraceImpl.export", _export),
-    *(
-        Seam("agents.tracing.spans", f"{kind}.{method}", _after(hook))
-        for kind in ("SpanImpl", "NoOpSpan")
-        for method, hook in (("start", _span_started), ("set_error", _span_failed), ("finish", _span_finished))
-    ),
+    *seams(_on_run, "agents.run", "AgentRunner.run", "start_streaming"),
+    Seam("agents.run_internal.run_loop", "get_model", after(frame_model)),
+    Seam("agents.tracing.provider", "DefaultTraceProvider.create_trace", after(_trace_created)),
+    *seams(after(_trace_entered), "agents.tracing.traces", "TraceImpl.__enter__", "NoOpTrace.__enter__"),
+    *seams(after(_trace_left), "agents.tracing.traces", "TraceImpl.__exit__", "NoOpTrace.__exit__"),
+    Seam("agents.tracing.traces", "TraceImpl.export", after(_exported)),
+    *seams(after(_span_started), "agents.tracing.spans", "SpanImpl.start", "NoOpSpan.start"),
+    *seams(after(_span_failed), "agents.tracing.spans", "SpanImpl.set_error", "NoOpSpan.set_error"),
+    *seams(after(_span_finished), "agents.tracing.spans", "SpanImpl.finish", "NoOpSpan.finish"),
 )
