@@ -169,9 +169,26 @@ def test_a_tool_sees_the_agents_own_model(rd):
     }
 
 
+def test_a_new_conversation_is_recorded_by_the_id_that_it_gets(collector, rd):
+    result = rd.wrap(Agent(FakeModel())).run_sync(QUESTION, conversation_id="new")
+    assert {span.attributes[ASSOCIATION + "convo_id"] for span in Spans(collector)} == {result.conversation_id}
+
+
+def durability(engine, *, in_workflow):
+    """A stand-in: the engines are not installed."""
+    fields = {"__module__": "pydantic_ai.durable_exec", "engine_name": engine, "in_durable_context": in_workflow}
+    return type("Durability", (AbstractCapability,), fields)()
+
+
+@pytest.mark.parametrize(("engine", "in_workflow"), [("Temporal", False), ("DBOS", True)])
+def test_a_durable_agent_is_captured_where_nothing_replays_it(collector, rd, engine, in_workflow):
+    rd.wrap(Agent(FakeModel(), tools=[lookup], capabilities=[durability(engine, in_workflow=in_workflow)])).run_sync("")
+    (spans := Spans(collector)).assert_one_run()
+    assert spans.lists == [["lookup"]] * 2 and spans.tool()
+
+
 def test_a_durable_agent_is_left_alone_with_a_warning(collector, rd, caplog):
-    durability = type("Durability", (AbstractCapability,), {"__module__": "pydantic_ai.durable_exec.temporal"})
-    rd.wrap(Agent(FakeModel(), capabilities=[durability()])).run_sync(QUESTION)
+    rd.wrap(Agent(FakeModel(), capabilities=[durability("Temporal", in_workflow=True)])).run_sync(QUESTION)
     assert Spans(collector) == [] and "durable agent" in caplog.text
 
 

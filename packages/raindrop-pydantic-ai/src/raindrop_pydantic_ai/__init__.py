@@ -43,10 +43,10 @@ def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
     with contained("starting a Pydantic AI run"):
         binding = binding_for(NAME, agent)
         if wanted(NAME, binding):
-            from raindrop_pydantic_ai.capability import Capture, is_durable
+            from raindrop_pydantic_ai.capability import Capture, in_workflow
 
-            if not is_durable(agent):
-                capture = Capture(binding, kwargs.get("user_id"), kwargs.get("conversation_id"))
+            if not in_workflow(agent):
+                capture = Capture(binding, names_conversation=bool(kwargs.get("conversation_id")))
                 kwargs = {**kwargs, "capabilities": [*(kwargs.get("capabilities") or ()), capture]}
             elif binding:
                 warn_once("durable", "raindrop: a durable agent cannot be wrapped; call raindrop.init() in its worker")

@@ -1,14 +1,14 @@
 """The capability that opens a run's scopes. A model span comes from it only if no seam sees the request."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelResponse
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, DurableTraits
 from pydantic_ai.exceptions import SkipToolExecution
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.wrapper import WrapperModel
 
@@ -17,35 +17,33 @@ from raindrop.capture.activation import UNSET, Activation, follow
 from raindrop.capture.bindings import Binding
 from raindrop.capture.overrides import Override, read_tools
 from raindrop.capture.scopes import ModelFrame, open_run
-from raindrop.capture.wrappers import tool_scope
+from raindrop.capture.wrappers import Work, tool_scope
 from raindrop.formats import parts
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop_pydantic_ai import NAME
 
 
-def is_durable(agent: Any) -> bool:
-    """A durable workflow refuses a capability that it has not registered, and replays would repeat our spans."""
-    leaves: list[object] = []
+def in_workflow(agent: Any) -> bool:
+    """Temporal and the like replay a workflow's code, or key a cache on its context. DBOS replays only to recover."""
+    leaves: list[Any] = []
     agent.root_capability.apply(leaves.append)
-    return any(kind.__module__.startswith("pydantic_ai.durable_exec") for leaf in leaves for kind in type(leaf).__mro__)
+    return any(getattr(leaf, "in_durable_context", False) and leaf.engine_name != "DBOS" for leaf in leaves)
 
 
 @dataclass
 class Capture(AbstractCapability[Any]):
     binding: Binding | None = None
-    user_id: str | None = None
-    convo_id: str | None = None
+    names_conversation: bool = False  # if the caller names none, Pydantic AI makes an id up
 
-    @classmethod
-    def get_serialization_name(cls) -> None:
-        return None
+    def durable_traits(self) -> DurableTraits:
+        return DurableTraits(safe_at_runtime=True)
 
     async def wrap_run(self, ctx: Any, *, handler: Any) -> Any:
         run = None
         with contained("starting a Pydantic AI run"):
-            name = ctx.agent.name or "agent"
-            run = open_run(NAME, name, self.binding, input=ctx.prompt, user_id=self.user_id, convo_id=self.convo_id)
+            name, convo_id = ctx.agent.name or "agent", ctx.conversation_id if self.names_conversation else None
+            run = open_run(NAME, name, self.binding, input=ctx.prompt, user_id=ctx.user_id, convo_id=convo_id)
             # The caller's own code runs in this frame too, under `run_stream` and `iter`: the model frames take it.
             run.override = None
         return await (run.run(handler, (), {}, lambda result: (result.output, None)) if run else handler())
@@ -71,41 +69,37 @@ class _Framed(WrapperModel):
         self._override = override
 
     async def request(self, messages: Any, model_settings: Any, model_request_parameters: Any) -> Any:
-        frame, given = self._open(), (messages, model_settings, model_request_parameters)
-
-        def end(answer: object, error: BaseException | None) -> None:
-            self._close(frame, given, lambda: answer, error)
-
-        return await follow(Activation(frame), end, self.wrapped.request, given, {})
+        work = self._begin(messages, model_request_parameters)
+        return await follow(*work, self.wrapped.request, (messages, model_settings, model_request_parameters), {})
 
     @asynccontextmanager
     async def request_stream(
         self, messages: Any, model_settings: Any, model_request_parameters: Any, run_context: Any = None
     ) -> AsyncIterator[Any]:
-        frame, given = self._open(), (messages, model_settings, model_request_parameters)
-        stream = failure = None
+        given, stream = (messages, model_settings, model_request_parameters), None
+        activation, end = self._begin(messages, model_request_parameters)
         try:
             async with AsyncExitStack() as stack:
-                with Activation(frame):  # for the request alone: the stream's reader may be the caller
+                with activation:  # for the request alone: the stream's reader may be the caller
                     stream = await stack.enter_async_context(self.wrapped.request_stream(*given, run_context))
                 yield stream
         except BaseException as error:
-            failure = error
+            end(stream, error)
             raise
-        finally:
-            self._close(frame, given, lambda: stream and stream.get(), failure)
+        end(stream, None)
 
-    def _open(self) -> ModelFrame:
+    def _begin(self, messages: Any, offered: Any) -> Work:
         frame, outer = ModelFrame(NAME), frames.current()
         # A list that the program states inside the run is nearer than the agent's.
         frame.override = None if outer and outer.kind == "scope" and outer.override else self._override
-        return frame
 
-    def _close(self, frame: ModelFrame, given: Any, answer: Callable[[], Any], error: BaseException | None) -> None:
-        frame.close(lambda: self._describe(given, answer()), provider=self.system, error=error)
+        def end(answer: object, error: BaseException | None) -> None:
+            frame.close(lambda: self._describe(messages, offered, answer), provider=self.system, error=error)
 
-    def _describe(self, given: Any, answer: object) -> tuple[Request, Response]:
-        messages, _, offered = given
+        return Activation(frame), end
+
+    def _describe(self, messages: Any, offered: Any, answer: object) -> tuple[Request, Response]:
+        answer = answer.get() if isinstance(answer, StreamedResponse) else answer
         tools = read_tools([*offered.declared_tool_defs.values(), *offered.native_tools], NAME)
         request = Request(tools=tools, model=self.model_name, messages=_neutral(messages))
         if not isinstance(answer, ModelResponse):
