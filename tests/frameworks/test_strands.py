@@ -67,6 +67,13 @@ class TestStrands(FrameworkContract):
         spans.assert_equal_to_the_wire(provider)
         assert spans.lists == [["lookup", "refund", "Out"], ["Out"]]
 
+    def test_a_run_that_is_cancelled_before_its_request_has_no_model_span(self, provider, collector):
+        agent = self.attached(provider, collector)
+        agent.hooks.add_callback(strands.hooks.BeforeModelCallEvent, lambda event: agent.cancel())
+        assert agent(QUESTION).stop_reason == "cancelled"
+        (spans := Spans(collector)).assert_one_run()
+        assert spans.models == provider.requests == []
+
     def test_the_handler_works_as_a_hook_provider(self, provider, collector):
         rd = self.create(endpoint=collector.url)
         strands.Agent(model=model(provider.url), hooks=[rd.handler], callback_handler=None)(QUESTION)

@@ -69,6 +69,11 @@ def _describe(call: Invocation, events: list[Any]) -> tuple[Request, Response]:
     return described("bedrock-converse", config.get("model_id") if isinstance(config, Mapping) else None, body, answer)
 
 
+def _cancelled(call: Invocation) -> object:
+    """Once the agent is cancelled, Strands makes up an answer and calls no model."""
+    return (signal := call.kwargs.get("cancel_signal")) and signal.is_set()
+
+
 def _declaration(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {"toolSpec": {key: spec[key] for key in ("name", "description", "inputSchema") if key in spec}}
 
@@ -87,7 +92,7 @@ INTEGRATION = Integration(
     seams=[
         Seam("strands.agent.agent", "Agent.stream_async", scoped(_open_run, _run_outcome)),
         Seam("strands.tools.executors._executor", "ToolExecutor._stream", scoped(_open_tool, _tool_outcome)),
-        Seam("strands.models._model_proxy", "ModelProxy.stream", modelled(_NAME, _describe)),
+        Seam("strands.models._model_proxy", "ModelProxy.stream", modelled(_NAME, _describe, unless=_cancelled)),
     ],
     declare=_declare,
 )
