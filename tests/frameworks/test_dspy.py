@@ -56,6 +56,18 @@ class TestDSPy(FrameworkContract):
         (call,) = raindrop_calls
         assert (provider.last.tools, call.tool_names, call.source) == ([], ["lookup", "submit"], "dspy.prompt")
 
+    @pytest.mark.filterwarnings("ignore:dspy.TwoStepAdapter")
+    async def test_an_adapter_with_a_call_of_its_own(self, provider, raindrop_calls):
+        class Asking(dspy.Signature):
+            tools: list[dspy.Tool] = dspy.InputField()
+            answer: str = dspy.OutputField()
+
+        provider.default = f"[[ ## answer ## ]]\n{ANSWER}\n\n[[ ## completed ## ]]"
+        module = on(dspy.Predict(Asking), provider)
+        with dspy.context(adapter=dspy.TwoStepAdapter(module.lm)):
+            assert (await module.acall(tools=[dspy.Tool(lookup)])).answer == ANSWER
+        assert [(call.tool_names, call.source) for call in raindrop_calls] == [(["lookup"], "dspy.prompt"), ([], None)]
+
     @pytest.mark.parametrize(("options", "stated"), [({"capture_tools": False}, None), ({}, [])])
     def test_tools_in_the_prompt_are_withheld_with_it(self, provider, raindrop_calls, options, stated):
         calls = json.dumps({"tool_calls": [{"name": "submit", "args": {"answer": ANSWER}}]})

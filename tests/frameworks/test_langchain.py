@@ -13,7 +13,7 @@ from langchain_core.documents import Document
 from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
-from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
@@ -282,7 +282,36 @@ def test_a_subclass_of_our_handler_hears_every_token(provider, collector, rd, al
 
     callbacks = [Listening(factory=rd), *([] if alone else [rd.handler])]
     list(chat_model(provider).stream(QUESTION, {"callbacks": callbacks}))
-    assert "".join(heard) == "Hello there"
+    assert ("".join(heard), Spans(collector).lists, len(collector.events)) == ("Hello there", [[]], 1)
+
+
+def test_a_model_that_streams_from_another_gives_one_span(collector, rd):
+    class Relay(GenericFakeChatModel):
+        def _stream(self, messages, **options):
+            inner = GenericFakeChatModel(messages=iter(["One two"])).bind(tools=[spec("inner")])
+            return (ChatGenerationChunk(message=chunk) for chunk in inner.stream(messages))
+
+    config = {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
+    assert "".join(chunk.text for chunk in Relay(messages=iter(())).stream(QUESTION, config)) == "One two"
+    assert Spans(collector).lists == [["stated"]]
+
+
+def test_two_handlers_on_a_lone_model_each_get_its_span(provider, collector, rd):
+    with Collector() as second:
+        other = create_raindrop_langchain(client=raindrop.Raindrop(endpoint=second.url, auto_instrument=False))
+        chat_model(provider).bind_tools([lookup]).invoke(QUESTION, {"callbacks": [other.handler, rd.handler]})
+        assert Spans(collector).lists == Spans(second).lists == [["lookup"]]
+    assert [event["user_id"] for event in collector.events] == ["u7"]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_failed_model_with_no_sdk_lets_go_of_its_caller(provider, collector, rd, streamed):
+    model = GenericFakeChatModel(messages=iter([7]), callbacks=[rd.handler]).bind(tools=[spec("plain")])
+    with pytest.raises(Exception, match="message"):
+        list(model.stream(QUESTION)) if streamed else model.invoke(QUESTION)
+    ask(chat_client(provider), "mine")
+    spans = Spans(collector)
+    assert spans.lists == [["plain"]] and failed(spans[0])
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

@@ -9,6 +9,7 @@ from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import Outcome, Scope, wanted
 from raindrop.capture.wrappers import Invocation, Work, followed, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration
+from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop_dspy import requests
 
@@ -33,6 +34,7 @@ def _open_module(call: Invocation) -> Scope | None:
         return None
     if frame and frame.kind in ("agent", "task") and id(module) not in bindings.bound and _callers():
         return Scope("task", name, integration=_NAME)  # a step's inputs repeat the prompt, and may hold its tools
+    patch_overrides(sys.modules["dspy"].Adapter, ("__call__", "acall"), _on_adapter)  # some never call their base's
     question = next(iter(call.kwargs.values())) if len(call.kwargs) == 1 else None
     inputs = {key: value for key, value in call.kwargs.items() if not _tools_in([value])} if call.kwargs else call.args
     return run_scope(_NAME, name, module, input=question if isinstance(question, str) else inputs)

@@ -12,11 +12,11 @@ from raindrop.capture.overrides import Override, Rank
 from raindrop.capture.routing import Recorder
 from raindrop.capture.span import Span
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import ToolList
+from raindrop.tools.model import Offered
 
 Kind = Literal["scope", "workflow", "agent", "task", "tool", "model"]
 
-InPrompt = Callable[[], tuple[ToolList, str] | None]
+InPrompt = Callable[[], tuple[Offered, str | None] | None]
 
 CURRENT: ContextVar["Frame | None"] = ContextVar("raindrop.frame", default=None)
 
