@@ -34,11 +34,12 @@ def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | Non
 def _answer(call: ModelCall, response: Any) -> None:
     if isinstance(response.response_stream, list):
         call.finish(response.response_stream[0].encode())
-    else:  # any of four HTTP libraries may be beneath, so the tap goes where the SDK has parsed the chunks
-        response._raindrop_tap = Tap(call, list)
+    else:  # any of four HTTP libraries may be beneath, so the tap goes where the SDK has split the events
+        response._raindrop_tap = Tap(call, lambda events: f"[{','.join(events)}]".encode())
 
 
-def _on_segments(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+def _on_events(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """They are still text. Holding the SDK's parsed ones would cost more in garbage collection than a second parse."""
     chunks = wrapped(*args, **kwargs)
     if (tap := vars(instance).pop("_raindrop_tap", None)) is None:
         return chunks
@@ -53,8 +54,8 @@ INTEGRATION = Integration(
     seams=[
         Seam(_MODELS, "BaseApiClient._request", posts.wrapper(_begin_model, _answer)),
         Seam(_MODELS, "BaseApiClient._async_request", posts.async_wrapper(_begin_model, _answer)),
-        Seam(_MODELS, "HttpResponse.segments", _on_segments),
-        Seam(_MODELS, "HttpResponse.async_segments", _on_segments),
+        Seam(_MODELS, "HttpResponse._iter_response_stream", _on_events),
+        Seam(_MODELS, "HttpResponse._aiter_response_stream", _on_events),
         Seam(_INTERACTIONS, "BaseSDK.do_request", posts.wrapper(_begin_interaction), since="3"),
         Seam(_INTERACTIONS, "AsyncBaseSDK.do_request_async", posts.async_wrapper(_begin_interaction), since="3"),
     ],
