@@ -167,3 +167,11 @@ def test_init_imports_no_sdk_and_finds_a_global_provider_set_later(provider):
     """
     result = run_python(source, provider.url)
     assert (result.stdout, result.stderr) == ("[['f']]\n", "")
+
+
+def test_captured_calls_are_in_order_though_a_stream_is_let_go_late(client, raindrop_calls):
+    stream = ask(client, "first", stream=True)
+    next(stream)
+    ask(client, "second")
+    stream.close()
+    assert [call.tool_names for call in raindrop_calls] == [["first"], ["second"]]

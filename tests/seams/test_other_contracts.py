@@ -3,7 +3,7 @@
 import pytest
 
 from support.contract import SCHEMA, SeamContract, style
-from support.provider import Call, Reply
+from support.provider import Call, Raw, Reply
 
 
 def chat_tool(name, description, schema):
@@ -223,6 +223,17 @@ def test_each_round_of_automatic_function_calling_is_a_call_with_the_schema_sent
     search, function = sorted(raindrop_calls[0].tools, key=lambda tool: tool.name)
     assert (search.type, function.input_schema["properties"]["order"]["type"]) == ("provider-defined", "integer")
     assert function.description == "Refund an order."
+
+
+def test_a_gemini_stream_keeps_what_came_before_a_garbled_event(provider, raindrop_calls):
+    first = b'data: {"candidates": [{"content": {"parts": [{"text": "Hel"}]}}]}\n\n'
+    provider.default = Raw([first, b"data: upstream failed\n\n"], "text/event-stream")
+    client = genai_client(provider.url)
+    with pytest.raises(ValueError, match="upstream failed"):
+        list(client.models.generate_content_stream(model="m", contents="Hi"))
+    (call,) = raindrop_calls
+    assert call.attributes["raindrop.call.outcome"] == "incomplete"
+    assert '"Hel"' in call.attributes["gen_ai.output.messages"]
 
 
 def test_cached_content_is_unknown(provider, raindrop_calls):

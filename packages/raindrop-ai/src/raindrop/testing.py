@@ -88,7 +88,8 @@ class Calls(Sequence[Call]):
         return True
 
     def _calls(self) -> list[Call]:
-        return [Call(record) for record in self.spans if record.client]
+        ended = sorted(self.spans, key=lambda span: span.end_ns)  # a stream that is left to the collector comes late
+        return [Call(record) for record in ended if record.client]
 
     @overload
     def __getitem__(self, index: int) -> Call: ...
