@@ -41,7 +41,7 @@ class BodyParser:
         if (key := body.find(_KEY)) >= 0:
             start = _SPACE(body, key + len(_KEY)).end()  # type: ignore[union-attr]
             raw, declared = self._list_at(body, start)
-            if raw and body.startswith(raw, start):
+            if raw:
                 fields = loads(b"".join((body[:start], _QUOTED_STAND_IN, body[start + len(raw) :])))
                 if self._holder(fields).pop("tools", None) == _STAND_IN:  # and not some other object's key
                     return fields, declared
@@ -55,7 +55,7 @@ class BodyParser:
             if body.startswith(known[0], start):
                 return known
         raw = self._raw(body)
-        return (raw, self._declared(raw)) if raw.startswith(b"[") else (b"", _NONE)
+        return (raw, self._declared(raw)) if raw.startswith(b"[") and body.startswith(raw, start) else (b"", _NONE)
 
     def _raw(self, body: bytes) -> bytes:
         try:
