@@ -1,6 +1,7 @@
 """Responses and messages of kinds that the recordings lack."""
 
 import json
+import random
 
 import pytest
 
@@ -297,6 +298,24 @@ def test_anthropic_usage_counts_a_compaction():
     steps = [{"type": "compaction", "input_tokens": 900, "output_tokens": 40}, {"type": "message", **counts}]
     _, response = read("/v1/messages", {"messages": []}, {"content": [], "usage": {**counts, "iterations": steps}})
     assert response.usage == {"gen_ai.usage.input_tokens": 905, "gen_ai.usage.output_tokens": 42}
+
+
+def test_runs_of_gemini_text_read_like_their_events_one_by_one():
+    odd = [{"thought": True}, {"thoughtSignature": "c2ln"}, {"text": "\ud83d"}, {"text": ""}]
+    gemini, rng = get_format("gemini"), random.Random(0)
+    request = gemini.read_request(b'{"contents": []}')
+    for _ in range(200):
+        events = []
+        for count in range(rng.randrange(1, 15)):
+            part = {"text": f'{count}"é', **(rng.choice(odd) if rng.random() < 0.2 else {})}
+            candidate = {"content": {"role": "model", "parts": [part]}, "index": int(rng.random() < 0.1)}
+            candidate |= {"finishReason": "STOP"} if rng.random() < 0.1 else {}
+            events.append({"candidates": [candidate], "usageMetadata": {"candidatesTokenCount": count}})
+        events[0]["responseId"] = "first"
+        expected = gemini.read_response(request, events)
+        assert (expected.id, expected.usage) == ("first", {"gen_ai.usage.output_tokens": count})
+        for payload in (sse(*events), json.dumps(events).encode()):
+            assert gemini.read_response(request, payload) == expected
 
 
 @pytest.mark.parametrize("intruder", [None, b'{"delta": {"te', {"contentBlockIndex": 1, "delta": {"citation": {}}}])

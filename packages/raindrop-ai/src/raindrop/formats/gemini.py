@@ -3,15 +3,18 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby
+from typing import Any, ClassVar, Literal
 from urllib.parse import unquote
 
-from raindrop.formats import parts
+import msgspec
+
+from raindrop.formats import parts, payloads
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import Pieces, grow, string
 from raindrop.formats.reader import Reader, read_parameters
 from raindrop.tools.dialects.gemini import camel_fields
-from raindrop.tools.jsonio import Json, objects
+from raindrop.tools.jsonio import Json, loads, objects
 from raindrop.tools.model import Tool, Unknown
 
 NAME = "gemini"
@@ -25,11 +28,49 @@ _GROUNDS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "
 _HOSTED = {"GOOGLE_SEARCH_WEB": "google_search", "GOOGLE_SEARCH_IMAGE": "google_search"}
 
 
+class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    text: str
+
+
+class _Content(msgspec.Struct, gc=False):
+    parts: tuple[_Text]
+
+
+class _Candidate(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    content: _Content
+    index: Literal[0] = 0
+
+
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_text = msgspec.json.Decoder(msgspec.defstruct("Chunk", [("candidates", tuple[_Candidate])])).decode
+
+
+def _parse_chunks(data: bytes) -> list[Json]:
+    """A stream's events. A run that only adds text becomes its first event and its last, whose usage is the total."""
+    events: list[Json] = []
+    for is_text, run in groupby([(_text_in(raw), raw) for raw in _split(data)], lambda pair: pair[0] is not None):
+        texts, chunks = zip(*run, strict=True)
+        if is_text and len(chunks) > 2:
+            events += loads(chunks[0]), loads(chunks[-1])
+            events[-1]["candidates"][0]["content"]["parts"] = [{"text": "".join(texts[1:])}]
+        else:
+            events += map(loads, chunks)
+    return events
+
+
+def _text_in(chunk: msgspec.Raw) -> Any:
+    try:
+        return _decode_text(chunk).candidates[0].content.parts[0].text
+    except ValueError:
+        return None
+
+
 class Gemini(Reader):
     name = NAME
     operation = "generate_content"
     dialect_name = "gemini"
     marks = ("contents",)
+    parsers: ClassVar[payloads.Parsers] = {"data": _parse_chunks}
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         if route := _route(path):

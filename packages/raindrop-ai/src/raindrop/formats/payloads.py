@@ -15,7 +15,7 @@ from raindrop.tools.jsonio import Json, loads, objects
 DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
 
 Parsers = Mapping[str, Callable[[bytes], Any]]
-"""Quicker ways than `loads` to read an array of events, by the type of their AWS frames, or "data" for SSE."""
+"""Quicker ways than `loads` to read an array of events, by the type of their AWS frames, or else "data"."""
 
 _DATA_LINES = re.compile(rb"\ndata: ?(\{[^\n]*)").findall
 _DONE_LINE = re.compile(rb"(?m:^)data: ?\[DONE]\s*$").search
@@ -36,7 +36,7 @@ def decode(payload: bytes | list[Json], parsers: Parsers) -> Json | list[Json]:
         opening = b"{" if payload.startswith(b"{") else _OPENING(payload)[1]  # type: ignore[index]
         if opening in (b"{", b"["):
             try:
-                found = loads(payload)
+                found = loads(payload) if opening == b"{" else parsers.get("data", loads)(payload)
             except ValueError:
                 found = list(_documents(payload))
             if isinstance(found, dict):
