@@ -41,8 +41,12 @@ class _Candidate(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     index: Literal[0] = 0
 
 
+class _Chunk(msgspec.Struct, gc=False):
+    candidates: tuple[_Candidate]
+
+
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_decode_text = msgspec.json.Decoder(msgspec.defstruct("Chunk", [("candidates", tuple[_Candidate])])).decode
+_decode_text = msgspec.json.Decoder(_Chunk).decode
 
 
 def _parse_chunks(data: bytes) -> list[Json]:
