@@ -30,8 +30,8 @@ def may_capture(client: object) -> bool:
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """Start the span of a call that `client` is making now; None if nobody captures it."""
     frame, binding = frames.current(), bound.get(id(client))
-    owners = frame.owners if frame else ()
-    if (route := route_for(integration, frames.with_owner(owners, binding.recorder) if binding else owners)) is None:
+    owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+    if (route := route_for(integration, owners)) is None:
         return None
     frames.claim(frame)
     return ModelCall(route, provider, wire_format, frame, binding)
@@ -70,7 +70,7 @@ class ModelCall:
 
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
-        self.span = Span(route, operation, parent, self.attributes, True, start_ns)
+        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
         for adoption in self.span.adoptions:
             adoption.expect(self._tools)
 
@@ -169,9 +169,8 @@ class ModelCall:
             attributes[names.RESPONSE_ID] = encodable(response.id)
         if request.stream:
             attributes["gen_ai.request.stream"] = True
-        for answer in response.messages:
-            if reason := answer.get("finish_reason"):
-                attributes[names.FINISH_REASONS] = (*attributes.get(names.FINISH_REASONS, ()), encodable(str(reason)))
+        if reasons := [encodable(str(why)) for answer in response.messages if (why := answer.get("finish_reason"))]:
+            attributes[names.FINISH_REASONS] = tuple(reasons)
         if (privacy.tools or privacy.messages) and (called := called_tools(response.messages)):
             attributes[names.TOOLS_CALLED] = called
         if not (privacy.tools and privacy.messages):
