@@ -1,4 +1,4 @@
-"""Run each seam's contract on the oldest SDK that it declares, and the rest on our oldest dependencies.
+"""Run each integration's tests on the oldest version that it declares, and the rest on our oldest dependencies.
 
     python scripts/check_oldest.py [NAME ...] [-- PYTEST ARGUMENTS]
 
@@ -26,6 +26,20 @@ SEAMS = {
     "ollama": ([], [OTHERS, "-k", "ollama and not compatible"]),
     "litellm": (["boto3"], ["tests/seams/test_litellm.py"]),
 }
+# For each framework's package: the same. The first releases of LangChain 1 need the LangGraph of their day.
+LANGCHAIN = ["langchain-openai", "langchain-anthropic"]
+LANGGRAPH = ["langchain==1.0.0", "langgraph==1.0.0", "langgraph-prebuilt==1.0.0", "langgraph-checkpoint<3"]
+FRAMEWORKS = {
+    "agno": ([], ["test_agno.py"]),
+    "crewai": (["crewai[anthropic]"], ["crewai_suite.py"]),
+    "deep-agents": ([*LANGCHAIN, f"--editable={ROOT / 'packages/raindrop-langchain'}"], ["test_deep_agents.py"]),
+    "dspy": ([], ["test_dspy.py"]),
+    "google-adk": (["litellm"], ["test_google_adk.py"]),
+    "langchain": ([*LANGCHAIN, *LANGGRAPH], ["test_langchain.py", "-k", "not event_streams"]),
+    "openai-agents": (["litellm"], ["test_openai_agents.py"]),
+    "pydantic-ai": (["google-genai"], ["test_pydantic_ai.py"]),
+    "strands": ([], ["test_strands.py"]),
+}
 OURS = [
     *("tests/core", "tests/export", "tests/formats", "tests/tools", "tests/cli", "tests/store"),
     *("tests/proxy/test_relay.py", "tests/ui/test_api.py", "tests/ui/test_ingest.py", "tests/ui/test_command.py"),
@@ -47,6 +61,12 @@ def checks():
     core = oldest_dependencies("raindrop-ai")
     floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
     found = {sdk: ([*core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
+    for each in plugins.integrations():
+        if each.name in FRAMEWORKS:
+            beside, (tests, *selection) = FRAMEWORKS[each.name]
+            packages = [f"--editable={ROOT / 'packages' / package}" for package in ("raindrop-ai", each.package)]
+            needs = [*packages, f"{each.distribution}=={each.requires}", "openai", "anthropic", *beside]
+            found[each.name] = needs, [f"tests/frameworks/{tests}", *selection]
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
     ours = [*core, *oldest_dependencies("raindrop-playground"), *oldest_dependencies("raindrop-google-adk")]
     found["dependencies"] = (

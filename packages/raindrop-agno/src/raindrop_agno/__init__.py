@@ -153,7 +153,7 @@ INTEGRATION = Integration(
     name=_NAME,
     distribution="agno",
     module="agno",
-    requires="3.3",
+    requires="3.3.7",
     package="raindrop-agno",
     seams=[
         *_run_seams("agno.agent.agent", "Agent"),

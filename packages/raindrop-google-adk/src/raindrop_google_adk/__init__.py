@@ -92,7 +92,7 @@ INTEGRATION = Integration(
     name=_NAME,
     distribution="google-adk",
     module="google.adk",
-    requires="2.17",
+    requires="2.17.1",
     package="raindrop-google-adk",
     seams=[
         Seam("google.adk.runners", "Runner.run_async", scoped(_open_run, _run_outcome)),
