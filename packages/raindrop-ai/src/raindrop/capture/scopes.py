@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from raindrop.capture import attributes as names
 from raindrop.capture import deferred, frames, overrides
-from raindrop.capture.activation import UNSET, Activation, follow
+from raindrop.capture.activation import UNSET, Activation, End, follow
 from raindrop.capture.bindings import Binding, Reporter, Summary
 from raindrop.capture.call import ModelCall
 from raindrop.capture.frames import CURRENT, Frame, Kind
@@ -135,6 +135,10 @@ class Scope(Frame):
 
         `outcome` reads the result, or a generator's last item, if that is not the output as it stands.
         """
+        return follow(*self.work(outcome), function, args, kwargs)
+
+    def work(self, outcome: Callable[[Any], Outcome] | None = None) -> tuple[Activation, End]:
+        """What `follow` needs to do that."""
 
         def end(result: Any, error: BaseException | None) -> None:
             output = failure = None
@@ -143,7 +147,7 @@ class Scope(Frame):
                     output, failure = outcome(result) if outcome else (result, None)
             self.end(output, failure or error)
 
-        return follow(self.active(), end, function, args, kwargs)
+        return self.active(), end
 
 
 def open_run(

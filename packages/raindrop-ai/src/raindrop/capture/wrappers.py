@@ -77,13 +77,7 @@ def scoped(opener: Callable[[Invocation], Scope | None], outcome: Callable[[Any]
     `outcome` reads the output and any failure from the result, or from a generator's last item.
     """
 
-    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        scope = None
-        with contained("opening a scope"):
-            scope = opener(Invocation(wrapped, instance, args, kwargs))
-        return wrapped(*args, **kwargs) if scope is None else scope.run(wrapped, args, kwargs, outcome)
-
-    return wrapper
+    return followed(lambda call: scope.work(outcome) if (scope := opener(call)) else None)
 
 
 def run_scope(integration: str, name: str, *targets: object, **details: Any) -> Scope | None:
