@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import sys
+import threading
 import time
 import warnings
 from multiprocessing.connection import Connection
@@ -23,7 +24,7 @@ class Runner:
     def __init__(self, sdk, asynchronous):
         self.sdk, self.caller = sdk, CALLERS[sdk](asynchronous)
         self.flush_spans, self.after_call = lambda: None, lambda: None
-        self.serial, self.in_flushes = 0, 0
+        self.serial, self.apart = 0, 0
 
     async def start(self, product, url):
         if product == "floor":
@@ -31,7 +32,20 @@ class Runner:
             self.flush_spans = self.provider.force_flush
         elif product not in ("bare", "noise"):
             self.flush_spans = products.start(product, self.sdk, url)
+        if backlog := sys.modules.get("raindrop.capture.backlog"):
+            backlog.clear = self._set_apart(backlog.clear)
         await self.caller.open()
+
+    def _set_apart(self, work):
+        """For work that one call in dozens does for all of them, and which a median would therefore miss."""
+
+        def timed():
+            start, before = time.thread_time_ns(), self.apart
+            work()
+            if threading.current_thread() is threading.main_thread():
+                self.apart = before + time.thread_time_ns() - start
+
+        return timed
 
     async def load(self, workload):
         self.cases, self.after_call = workloads.cases(self.sdk, workload), lambda: None
@@ -55,19 +69,17 @@ class Runner:
         for _ in range(count):
             caller.case = self.cases[self.serial % len(self.cases)]
             arguments = caller.prepare(caller.case.arguments(self.serial))
-            start = time.thread_time_ns()
+            start = time.thread_time_ns() - self.apart
             await caller.call(arguments)
             self.after_call()
-            spent.append(time.thread_time_ns() - start)
+            spent.append(time.thread_time_ns() - self.apart - start)
             self.serial += 1
         return spent
 
     async def flush(self):
-        """Nanoseconds so far outside the calls themselves: on other threads, and in flushes."""
-        start = time.thread_time_ns()
-        self.flush_spans()
-        self.in_flushes += time.thread_time_ns() - start
-        return self.in_flushes + time.process_time_ns() - time.thread_time_ns()
+        """Nanoseconds so far that `run` has not reported: on other threads, in flushes, and set apart."""
+        self._set_apart(self.flush_spans)()
+        return self.apart + time.process_time_ns() - time.thread_time_ns()
 
     async def rewind(self):
         self.serial += -self.serial % len(self.cases)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from raindrop import plugins, turns
-from raindrop.capture import bindings, deferred, overrides, routing, taps
+from raindrop.capture import backlog, bindings, deferred, overrides, routing, taps
 from raindrop.capture.activation import Block
 from raindrop.capture.bindings import Binding
 from raindrop.capture.frames import Frame, current
@@ -170,6 +170,7 @@ def end_everything() -> None:
     taps.end_open_taps()
     turns.end_open()
     deferred.drain(1)
+    backlog.clear()
     release_held_spans()
 
 

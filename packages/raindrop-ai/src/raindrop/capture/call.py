@@ -5,7 +5,7 @@ from time import time_ns
 from typing import Any
 
 from raindrop.capture import attributes as names
-from raindrop.capture import deferred, frames
+from raindrop.capture import backlog, frames
 from raindrop.capture.bindings import Binding, Summary, bound
 from raindrop.capture.frames import Frame
 from raindrop.capture.offer import describe_tools
@@ -17,8 +17,9 @@ from raindrop.guard import contained, report
 from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop.tools.model import NO_TOOLS, ToolList
 
+Payload = bytes | list[Json] | None
+
 _UNREAD = Request(tools=UNREADABLE)
-_NO_RESPONSE = Response(complete=False)
 _CALLS = ("tool_call", "server_tool_call")
 
 
@@ -47,6 +48,9 @@ def _endpoint(path: str, host: str | None, port: int | None, provider: str) -> J
 class ModelCall:
     """No method raises, and only the first ending counts."""
 
+    body: bytes | None = None
+    _address: tuple[str, str | None, int | None] | None = None
+
     def __init__(
         self,
         route: Route,
@@ -58,7 +62,6 @@ class ModelCall:
     ) -> None:
         self.format, self.request, self.privacy = wire_format, _UNREAD, route.privacy.now()
         self.override = frames.override_for(frame, binding) if frame or binding else None
-        self._body: bytes | None = None
         self._unfinished = [True]  # popping it is atomic
         self._frame, self._reporter = frame, None
         self._summary, self._identity, parent = (
@@ -72,21 +75,20 @@ class ModelCall:
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
         self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
         for adoption in self.span.adoptions:
-            adoption.expect(self._tools)
+            adoption.expect(lambda: self._tools(self.read()))
 
     def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
         """The body of an attempt. A retry may call this again; the last one counts."""
-        try:
-            self.attributes |= _endpoint(path, host, port, self.attributes[names.PROVIDER])
-            if self.format and body != self._body:
-                self._body, self.request = body, _UNREAD
-                self.request = self.format.read_request(body, path)
-        except Exception as failure:
-            report("reading a request", failure)
+        self.body, self._address, self.request = body, (path, host, port), _UNREAD
+
+    def read(self, payload: Payload = None) -> Response:
+        """Read the request, and what has arrived of the response, ahead of the call's end."""
+        backlog.clear()
+        return self._read(payload)
 
     def finish(
         self,
-        payload: bytes | list[Json] | None = None,
+        payload: Payload = None,
         *,
         status: int | None = None,
         error: BaseException | None = None,
@@ -97,32 +99,61 @@ class ModelCall:
 
         `left` says that the caller stopped reading, as some do once they have the answer.
         """
-        response = _NO_RESPONSE
+        if self._claim_end():
+            size, destinations = 0, self.span.route.gathering
+            if type(payload) is bytes and not (error or self._is_watched()):  # the caller may edit anything else
+                size = len(payload) + len(self.body or b"")
+            job = functools.partial(self._finish, payload, status, error, end_ns or time_ns(), left)
+            backlog.add(job, size, destinations if size else ())
+
+    def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
+        """End with a response that is already read."""
+        if self._claim_end():
+            backlog.add(functools.partial(self._record, response, error, end_ns or time_ns()), 0, ())
+
+    def _claim_end(self) -> bool:
+        try:
+            return self._unfinished.pop()
+        except IndexError:
+            return False
+
+    def _is_watched(self) -> bool:
+        """Whether something other than a destination needs the call as it ends."""
+        return bool(self._summary or self.span.adoptions or (self._frame and self._frame.in_prompt))
+
+    def _read(self, payload: Payload) -> Response:
+        try:
+            if self.format and self._address and self.request is _UNREAD:
+                self.request = self.format.read_request(self.body or b"", self._address[0])
+        except Exception as failure:
+            report("reading a request", failure)
         try:
             if self.format and payload is not None:
-                response = self.format.read_response(self.request, payload)
-                response.complete = response.complete or (left and response.answered)
+                return self.format.read_response(self.request, payload)
         except Exception as failure:
             report("reading a response", failure)
+        return Response(complete=False)
+
+    def _finish(
+        self, payload: Payload, status: int | None, error: BaseException | None, end_ns: int, left: bool
+    ) -> None:
+        response = self._read(payload)
+        response.complete = response.complete or (left and response.answered)
         if status is not None and status >= 300:
             self.attributes["http.response.status_code"] = status
             kind, message = response.error or (UNTYPED_ERROR, "")
             if error is None and kind == UNTYPED_ERROR:
                 response = Response(error=(str(status), message))
-        self.end(response, error=error, end_ns=end_ns)
-
-    def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
-        """End with a response that is already read."""
-        try:
-            self._unfinished.pop()
-        except IndexError:
-            return
-        deferred.run(self._record, response, error, end_ns or time_ns())
+        self._record(response, error, end_ns)
 
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
         attributes, privacy, route = self.attributes, self.privacy, self.span.route
         tools = body = failure = None
+        if self.request is _UNREAD:
+            self._read(None)
         try:
+            if self._address:
+                attributes |= _endpoint(*self._address, attributes[names.PROVIDER])
             if response.error or isinstance(error, Exception):
                 failure = self._record_failure(response, error)
             else:
@@ -146,7 +177,7 @@ class ModelCall:
             with contained("reporting a call"):
                 self._summarise(self._summary, response)
 
-    def _tools(self, response: Response = _NO_RESPONSE) -> tuple[Json, ToolList | None]:
+    def _tools(self, response: Response) -> tuple[Json, ToolList | None]:
         request = self.request
         offered, source = (response.tools, response.source) if response.tools else (request.tools, request.source)
         if self._frame and self._frame.in_prompt and offered == NO_TOOLS:
@@ -195,7 +226,7 @@ class ModelCall:
         return bool(in_prompt and self.request.tools == NO_TOOLS and in_prompt())
 
     def _redacted_body(self) -> bytes | None:
-        return self.format.redact(self.request, self._body) if self.format and self._body else self._body
+        return self.format.redact(self.request, self.body) if self.format and self.body else self.body
 
     def _record_failure(self, response: Response, error: BaseException | None) -> str:
         """Returns the description of the error status."""
@@ -203,7 +234,7 @@ class ModelCall:
         kind = encodable(type(error).__name__ if isinstance(error, Exception) else kind)
         self.attributes |= {names.OUTCOME: "failed", names.ERROR_TYPE: kind}
         # A provider's error may quote the request, and with it a credential or a list that was replaced.
-        if self._redacted_body() is self._body and not self.override:
+        if self._redacted_body() is self.body and not self.override:
             return self.privacy.error_text(message) or kind
         for frame in self._frame.chain() if self._frame else ():
             frame.quotable = False  # the same exception may end each of them

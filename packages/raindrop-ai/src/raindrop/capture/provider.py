@@ -23,9 +23,11 @@ class SharedProvider:
         self._tracer = provider.get_tracer("raindrop")
         self.neighbours = None
         if hasattr(provider, "add_span_processor"):
+            from raindrop.capture.batching import Batches
             from raindrop.capture.neighbours import Neighbours
 
             self.neighbours = Neighbours(self)
+            self.gathering = Batches(provider, self.neighbours).gathering
             provider.add_span_processor(self.neighbours)
 
     def start(

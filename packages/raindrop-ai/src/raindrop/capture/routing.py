@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from opentelemetry import trace
 
+from raindrop.capture.backlog import Gathering
 from raindrop.capture.privacy import Privacy
 from raindrop.capture.provider import SharedProvider, share
 from raindrop.capture.record import Sink, SpanRecord
@@ -45,6 +46,7 @@ class Route:
     conventions: frozenset[str]
     body_everywhere: bool
     wants_body: bool
+    gathering: tuple[Gathering, ...]  # of each destination; empty if the program's own code must see each span
 
 
 class _Process:
@@ -114,12 +116,15 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
     body_everywhere = any(recorder.capture_body for recorder in everyone)
     privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
     edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
+    shared = tuple(dict.fromkeys(map(share, providers)))
+    gathering = tuple(getattr(each, "gathering", bool) for each in (*dict.fromkeys(sinks), *shared))
     return Route(
         sinks=tuple(dict.fromkeys(sinks)),
-        providers=tuple(dict.fromkeys(map(share, providers))),
+        providers=shared,
         privacy=privacy,
         edits=tuple(dict.fromkeys(filter(None, edits))),
         conventions=frozenset().union(*(recorder.conventions for recorder in everyone)),
         body_everywhere=body_everywhere,
         wants_body=body_everywhere or any(sink.keeps_body for sink in sinks),
+        gathering=() if any(edits) else gathering,
     )

@@ -5,7 +5,7 @@ from time import time_ns
 from typing import Any, Self
 
 from raindrop.capture import attributes as names
-from raindrop.capture import deferred, frames, overrides
+from raindrop.capture import backlog, deferred, frames, overrides
 from raindrop.capture.activation import UNSET, Activation, End, follow
 from raindrop.capture.bindings import Binding, Reporter, Summary
 from raindrop.capture.call import ModelCall
@@ -111,6 +111,7 @@ class Scope(Frame):
     def _record_end(self, output: object, error: BaseException | str | None, end_ns: int) -> None:
         failure = kind = None
         if isinstance(error, Exception | str):
+            backlog.clear()  # a call that waits there may forbid quoting this error
             self.attributes[names.ERROR_TYPE] = kind = "error" if isinstance(error, str) else type(error).__name__
             failure = (self.quotable and self.privacy.error_text(error)) or kind
         elif error is not None and not isinstance(error, GeneratorExit):

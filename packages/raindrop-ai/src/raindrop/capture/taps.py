@@ -94,9 +94,7 @@ def end_finished_taps() -> None:
     """Some callers stop at a stream's last event and leave it for the collector. A flush does not wait for that."""
     for recording in list(_open):
         with contained("reading a response"):
-            call, chunks = recording.call, recording.chunks[:]
-            read = call.format.read_response if call.format and chunks else None
-            if read and read(call.request, recording.payload(chunks)).answered:
+            if (chunks := recording.chunks[:]) and recording.call.read(recording.payload(chunks)).answered:
                 recording.end()
 
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from opentelemetry import context
 
+from raindrop.capture import backlog
 from raindrop.capture.record import SpanRecord
 from raindrop.guard import at_fork, contained, log, report, warn_once
 from raindrop.tools.model import ToolList
@@ -126,6 +127,9 @@ class Batcher(Generic[T]):
             # A busy caller that lets go of the GIL only for instants can starve our thread for seconds.
             sleep(0.0001)
 
+    def gathering(self) -> bool:
+        return bool(self._queue) and self._running and not (self._mortal or _exiting)
+
     def flush(self, timeout: float) -> bool:
         """True if all that was emitted is delivered within `timeout`, and nothing was lost since the last flush."""
         known = self._lost_at_flush
@@ -148,6 +152,7 @@ class Batcher(Generic[T]):
             self._running = False
 
     def _hurry(self) -> int:
+        backlog.clear()
         with self._lock:
             if self._wanted < self._accepted:
                 self._wanted = self._accepted
@@ -180,7 +185,9 @@ class Batcher(Generic[T]):
                 if (pause := self._pause()) > 0:
                     self._changed.wait(pause)
                     continue
+            backlog.clear()
             self._attempt()
+            backlog.clear()  # or the calls that ended meanwhile would wait beside an empty queue
 
     def _attempt(self) -> None:
         batch: list[T] = []

@@ -51,6 +51,10 @@ class SpanQueue(Batcher[SpanRecord]):
     def __hash__(self) -> int:
         return hash(self._destination)
 
+    def gathering(self) -> bool:
+        """Not with a sampler, which may limit a rate and so must not get its spans in bursts."""
+        return not (self._sampler or self._waits) and super().gathering()
+
     def emit(self, record: SpanRecord) -> None:
         if self._sampler:
             # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from raindrop.capture import bindings
-from raindrop.capture.attributes import CACHE_HIT, URL_PATH
+from raindrop.capture.attributes import CACHE_HIT
 from raindrop.capture.call import ModelCall, begin_call, may_capture
 from raindrop.capture.taps import tap_response
 from raindrop.formats import format_for
@@ -39,7 +39,7 @@ class Exchange(posts.Exchange):
             self.failed.pop(0).give_up(error)
         if (call := self.call) is None:
             return
-        if URL_PATH not in call.attributes:  # begun in place of anthropic's own span, and then nothing was sent
+        if call.body is None:  # begun in place of anthropic's own span, and then nothing was sent
             if not call.span.live:
                 return
             if error is None:

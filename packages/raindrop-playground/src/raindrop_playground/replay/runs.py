@@ -102,7 +102,7 @@ class Run:
     def _response(self) -> Response:
         chunks = self._chunks[:]
         payload = b"".join(chunks) if chunks and isinstance(chunks[0], bytes) else chunks
-        return self._format.read_response(self._call.request, payload)
+        return self._call.read(payload)
 
     def _message(self, response: Response) -> Message | None:
         """The first candidate, with renamed tools under the names that the user knows."""

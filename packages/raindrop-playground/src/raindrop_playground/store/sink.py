@@ -29,6 +29,9 @@ class StoreSink(SpanQueue):
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
         self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path) if spool else None
 
+    def gathering(self) -> bool:
+        return False  # the spool must have each span at once, in case the process is killed
+
     def emit(self, record: SpanRecord) -> None:
         if self._run:
             record = replace(record, attributes={**record.attributes, RUN_ID: self._run})

@@ -1,0 +1,69 @@
+"""Calls that have ended and are still to be read.
+
+Our code runs with cold CPU caches after an SDK's, so reading calls in a row takes about half the time. A call waits
+only while each of its destinations is gathering a batch, and those clear the backlog before they send: no span leaves
+later for it.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from raindrop.capture import deferred
+from raindrop.guard import at_fork
+
+MAX_CALLS, MAX_BYTES = 64, 2 << 20
+_PATIENCE_SECONDS = 1  # a signal handler may flush while its thread holds a lock that the one clearing needs
+
+Gathering = Callable[[], bool]
+"""Whether a destination holds spans that it has yet to send, and will clear the backlog before it does."""
+
+jobs: deque[Callable[[], None]] = deque()
+_bytes = 0
+_clearing = threading.RLock()
+
+
+def add(job: Callable[[], None], size: int, destinations: Iterable[Gathering]) -> None:
+    """Run a job, which holds `size` bytes, in its turn. If it has destinations and all are gathering, that is later."""
+    global _bytes
+    if not _all_gathering(destinations):
+        deferred.run(_run_last, job)
+        return
+    jobs.append(job)
+    _bytes += size
+    if len(jobs) >= MAX_CALLS or _bytes > MAX_BYTES or not _all_gathering(destinations):  # one may have just sent
+        deferred.run(clear)
+
+
+def clear() -> None:
+    """Run what waits, in order, since a call may continue a conversation that the server holds."""
+    global _bytes
+    locked = _clearing.acquire(timeout=_PATIENCE_SECONDS)
+    try:
+        _bytes = 0
+        while jobs:
+            deferred.run(jobs.popleft())
+    finally:
+        if locked:
+            _clearing.release()
+
+
+def _run_last(job: Callable[[], None]) -> None:
+    clear()
+    job()
+
+
+def _all_gathering(destinations: Iterable[Gathering]) -> bool:
+    found = False
+    for gathering in destinations:
+        if not (found := gathering()):
+            break
+    return found
+
+
+def _forget_parent() -> None:
+    jobs.clear()
+    _clearing.release()
+
+
+at_fork(before=_clearing.acquire, after_in_parent=_clearing.release, after_in_child=_forget_parent)

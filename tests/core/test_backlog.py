@@ -1,0 +1,212 @@
+"""Calls that wait to be read: they must give the spans that they would have given at once, and no later."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import raindrop
+from raindrop.capture import backlog
+from support.core import HELLO, ask, listed, run_python, spec
+from support.provider import Call, Raw, Reply
+
+NEVER = 600_000
+
+
+@pytest.fixture
+def exporter():
+    return InMemorySpanExporter()
+
+
+@pytest.fixture
+def batched(exporter):
+    """Starts capture on a provider with the stock batch processor, and returns both."""
+    made = []
+
+    def start(*others, options=None, **batch):
+        made.append(shared := TracerProvider(shutdown_on_exit=False))
+        processor = BatchSpanProcessor(exporter, **{"schedule_delay_millis": NEVER, **batch})
+        for each in (processor, *others):
+            shared.add_span_processor(each)
+        raindrop.init(tracer_provider=shared, **options or {})
+        return shared, processor
+
+    yield start
+    for shared in made:
+        shared.shutdown()
+
+
+@pytest.fixture
+def endpoint(collector, monkeypatch):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", str(NEVER))
+    raindrop.init(endpoint=collector.url)
+    return collector
+
+
+def lists(exporter):
+    return [listed(span) for span in exporter.get_finished_spans()]
+
+
+def eventually(found, expected):
+    deadline = time.monotonic() + 20
+    while found() != expected and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert found() == expected
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_call_that_waits_gives_the_span_of_one_that_does_not(client, provider, endpoint, stream):
+    provider.default = Reply(calls=[Call("refund", {"order": 7}, id="c")], id="r")
+    for _ in range(2):
+        tools = [spec("refund")]
+        list(ask(client, tools=tools, stream=stream, temperature=0.5))
+        tools[0]["function"]["name"] = "edited"
+    ended = time.time_ns()
+    assert len(backlog.jobs) == 1
+    assert raindrop.flush()
+    first, second = endpoint.spans
+    assert (first.name, first.attributes) == (second.name, second.attributes)
+    assert second.tool_names == provider.last.tool_names == ["refund"]
+    assert second.proto.end_time_unix_nano <= ended
+
+
+def test_the_gate_and_the_scope_are_those_of_the_call(client, endpoint, monkeypatch):
+    ask(client, "first")
+    with raindrop.prompt_tools([spec("shown")]):
+        ask(client, "hidden")
+    monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", "false")
+    ask(client, "private")
+    monkeypatch.delenv("TRACELOOP_TRACE_CONTENT")
+    assert len(backlog.jobs) == 2
+    with raindrop.prompt_tools([spec("later")]):
+        assert raindrop.flush()
+    assert [span.tool_names for span in endpoint.spans] == [["first"], ["shown"], None]
+
+
+@pytest.mark.parametrize("method", ["force_flush", "shutdown"])
+@pytest.mark.parametrize("of_processor", [False, True])
+def test_the_applications_own_flush_delivers_what_waits(client, batched, exporter, method, of_processor):
+    end = getattr(batched()[of_processor], method)
+    for name in "abc":
+        ask(client, name)
+    assert len(backlog.jobs) == 2
+    end()
+    assert lists(exporter) == [["a"], ["b"], ["c"]]
+
+
+def test_the_stock_timer_delivers_what_waits(client, batched, exporter):
+    batched(schedule_delay_millis=300)
+    for name in "abc":
+        ask(client, name)
+    eventually(lambda: lists(exporter), [["a"], ["b"], ["c"]])
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6])
+def test_a_stock_batch_leaves_as_soon_as_it_would_be_full(client, batched, exporter, size):
+    batched(max_export_batch_size=size)
+    for index in range(size):
+        ask(client, f"t{index}")
+    eventually(lambda: len(lists(exporter)), size)
+
+
+def test_our_timer_delivers_calls_from_many_threads_with_no_flush(client, collector, monkeypatch):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "5")
+    raindrop.init(endpoint=collector.url)
+    names = [f"t{index:03}" for index in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: ask(client, name), names))
+    eventually(lambda: sorted(span.tool_names[0] for span in collector.spans), names)
+
+
+def test_a_processor_that_is_added_later_gets_each_span_as_its_call_ends(client, batched):
+    seen = []
+
+    class Watching(SpanProcessor):
+        def on_end(self, span):
+            seen.append(listed(span))
+
+    shared, _ = batched()
+    ask(client, "a"), ask(client, "b")
+    shared.add_span_processor(Watching())
+    ask(client, "c")
+    assert seen[-1] == ["c"]
+
+
+@pytest.mark.parametrize("option", ["scrub", "span_postprocess_callback"])
+def test_the_programs_own_functions_run_in_the_call(client, batched, option):
+    threads = []
+    batched(options={option: lambda given: threads.append(threading.current_thread()) or given})
+    ask(client, "a")
+    threads.clear()
+    ask(client, "b")
+    assert set(threads) == {threading.current_thread()}
+
+
+def test_the_store_gets_each_call_as_it_ends(client, tmp_path):
+    raindrop.init(store=tmp_path / "calls.db")
+    ask(client, "a"), ask(client, "b")
+    assert not backlog.jobs
+
+
+@pytest.mark.parametrize(("calls", "text"), [(backlog.MAX_CALLS + 1, "short"), (3, "x" * (backlog.MAX_BYTES // 2))])
+def test_the_backlog_is_bounded(client, batched, calls, text):
+    batched()
+    for _ in range(calls):
+        ask(client, messages=[{"role": "user", "content": text}])
+    assert not backlog.jobs
+
+
+def test_a_call_that_is_read_at_once_follows_the_turn_that_waits(client, provider, endpoint):
+    ask(client)
+    added = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "refund"}]}
+    earlier = client.responses.create(model="m", input=[added, *HELLO])
+    assert len(backlog.jobs) == 1
+    provider.script(Raw({"error": {"message": "no"}}, status=400))
+    with pytest.raises(openai.BadRequestError):
+        client.responses.create(model="m", input="more", previous_response_id=earlier.id)
+    assert raindrop.flush()
+    assert [span.tool_names for span in endpoint.spans] == [[], ["refund"], ["refund"]]
+
+
+def test_a_streams_error_is_not_quoted_by_the_span_around_it(client, provider, endpoint):
+    ask(client)
+    provider.script(Raw([b'data: {"error": {"message": "bad schema for hidden"}}\n\n'], "text/event-stream"))
+    with pytest.raises(openai.APIError, match="hidden"), raindrop.prompt_tools([]), raindrop.task_span("step"):
+        list(ask(client, "hidden", stream=True))
+    assert raindrop.flush()
+    assert len(endpoint.spans) == 3
+    assert not any(b"hidden" in request.body for request in endpoint.requests)
+
+
+@pytest.mark.parametrize("way", ["ours", "stock"])
+def test_what_waits_at_a_fork_or_an_exit_is_sent_once(provider, collector, way):
+    source = """
+        import os, sys, openai, raindrop
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider, export
+        from raindrop.capture import backlog
+        from support.core import ask
+
+        model, url, way = sys.argv[1:]
+        shared = TracerProvider()
+        shared.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter(url + "/v1/traces")))
+        raindrop.init(**{"endpoint": url} if way == "ours" else {"tracer_provider": shared})
+
+        def calls(*names):
+            for name in names:
+                ask(openai.OpenAI(base_url=model), name)
+            assert backlog.jobs
+
+        calls("a", "b")
+        if os.fork():
+            assert os.wait()[1] == 0
+        else:
+            calls("c", "d")
+    """
+    run_python(source, provider.url + "/v1", collector.url, way, env={"OTEL_BSP_SCHEDULE_DELAY": str(NEVER)})
+    assert sorted(span.tool_names[0] for span in collector.spans) == ["a", "b", "c", "d"]
