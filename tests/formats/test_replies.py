@@ -178,6 +178,16 @@ def test_gemini_arguments_streamed_by_path():
     assert calls(response) == [(None, "f", {"a": {"b": "xy"}, "c": [{"d": 0}, True]})]
 
 
+@pytest.mark.parametrize("at", range(5))
+def test_gemini_fields_that_only_one_event_of_a_text_holds(at):
+    chunks = [{"candidates": [{"content": {"parts": [{"text": letter}]}}]} for letter in "abcde"]
+    chunks[at]["usageMetadata"] = {"promptTokenCount": 3}
+    chunks[at - 1]["responseId"], chunks[at - 2]["modelVersion"] = "r", "v"
+    _, response = read("/models/m:streamGenerateContent", {"contents": []}, b"".join(map(sse, chunks)))
+    assert (response.usage, response.id, response.model) == ({"gen_ai.usage.input_tokens": 3}, "r", "v")
+    assert parts_of(response, "text") == [{"type": "text", "content": "abcde"}]
+
+
 def test_gemini_blocked_prompt_and_hosted_search():
     path, body = "/models/m:streamGenerateContent", {"contents": []}
     _, blocked = read(path, body, sse({"promptFeedback": {"blockReason": "SAFETY"}}))

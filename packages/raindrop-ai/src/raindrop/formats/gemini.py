@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, ClassVar, Literal
 from urllib.parse import unquote
 
@@ -26,6 +27,7 @@ _FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", 
 # Hosted tools leave no part, only metadata on the candidate.
 _GROUNDS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
 _HOSTED = {"GOOGLE_SEARCH_WEB": "google_search", "GOOGLE_SEARCH_IMAGE": "google_search"}
+_ABSENT = msgspec.Raw()
 
 
 class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -43,6 +45,9 @@ class _Candidate(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
 class _Chunk(msgspec.Struct, gc=False):
     candidates: tuple[_Candidate]
+    usage: msgspec.Raw = msgspec.field(default=_ABSENT, name="usageMetadata")
+    id: msgspec.Raw = msgspec.field(default=_ABSENT, name="responseId")
+    model: msgspec.Raw = msgspec.field(default=_ABSENT, name="modelVersion")
 
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -50,23 +55,25 @@ _decode_text = msgspec.json.Decoder(_Chunk).decode
 
 
 def _parse_chunks(data: bytes) -> list[Json]:
-    """A stream's events. A run that only adds text becomes its first event and its last, whose usage is the total."""
+    """A stream's events. A run that only adds text, with the same fields beside it, becomes its last event."""
     events: list[Json] = []
-    for is_text, run in groupby([(_text_in(raw), raw) for raw in _split(data)], lambda pair: pair[0] is not None):
-        texts, chunks = zip(*run, strict=True)
-        if is_text and len(chunks) > 2:
-            events += loads(chunks[0]), loads(chunks[-1])
-            events[-1]["candidates"][0]["content"]["parts"] = [{"text": "".join(texts[1:])}]
+    for fields, run in groupby(map(_classify, _split(data)), itemgetter(0)):
+        _, texts, chunks = zip(*run, strict=True)
+        if fields:
+            events.append(last := loads(chunks[-1]))
+            last["candidates"][0]["content"]["parts"] = [{"text": "".join(texts)}]
         else:
             events += map(loads, chunks)
     return events
 
 
-def _text_in(chunk: msgspec.Raw) -> Any:
+def _classify(raw: msgspec.Raw) -> tuple[tuple[bool, ...], str, msgspec.Raw]:
+    """If an event only adds text: which of the other fields that we record it lacks, and that text."""
     try:
-        return _decode_text(chunk).candidates[0].content.parts[0].text
+        chunk = _decode_text(raw)
     except ValueError:
-        return None
+        return (), "", raw
+    return (not chunk.usage, not chunk.id, not chunk.model), chunk.candidates[0].content.parts[0].text, raw
 
 
 class Gemini(Reader):

@@ -1,0 +1,69 @@
+"""What may wait on an application's provider that is made of the SDK's stock parts.
+
+Any other part may look at the clock or the context, so it is called as the model call starts and ends.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor, Tracer, sampling
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+from raindrop.capture import backlog, ids
+
+
+class Stock:
+    def __init__(self, tracer: Any, ours: SpanProcessor) -> None:
+        """`tracer` is ours alone, and `ours` the processor that we added."""
+        self._all: Any = None
+        self._ours, self._starts_alike = ours, False
+        self._seen: tuple[object, list[Any]] = None, []
+        if type(tracer) is Tracer:
+            if type(tracer.id_generator) is RandomIdGenerator:
+                tracer.id_generator, self._starts_alike = ids, _is_stock(tracer.sampler)  # type: ignore[assignment]
+            if type(tracer.span_processor) is SynchronousMultiSpanProcessor:
+                self._all = tracer.span_processor
+
+    def may_start_late(self) -> bool:
+        """Whether nothing can tell if a span is only started when it is over."""
+        return self._starts_alike and bool(self._queues())
+
+    def gathering(self) -> bool:
+        """A span that would fill a batch does not wait."""
+        for queue in (queues := self._queues()):
+            if not 0 < len(queue._queue) < queue._max_export_batch_size - len(backlog.jobs) - 1:
+                return False
+        return bool(queues)
+
+    def _queues(self) -> list[Any]:
+        """Of the processors, if all are batch processors. The application may add one at any time."""
+        processors = self._all._span_processors if self._all else ()
+        if processors is not self._seen[0]:
+            queues = [_queue_of(each) for each in processors if each is not self._ours]
+            self._seen = processors, queues if all(queues) else []
+        return self._seen[1]
+
+
+def _is_stock(sampler: object) -> bool:
+    inner = [each for each in getattr(sampler, "__dict__", {}).values() if hasattr(each, "should_sample")]
+    return type(sampler).__module__ == sampling.__name__ and all(map(_is_stock, inner))
+
+
+def _queue_of(processor: object) -> Any:
+    """The queue of a stock batch processor, made to clear the backlog before it exports."""
+    queue = getattr(processor, "_batch_processor", None)
+    known = all(getattr(queue, name, None) for name in ("_export", "_schedule_delay", "_max_export_batch_size"))
+    if type(processor) is not BatchSpanProcessor or not known or not hasattr(queue, "_queue"):
+        return None
+    for name in {"_export", "shutdown"} - vars(queue).keys():  # its timer and `force_flush` both call the first
+        setattr(queue, name, _after_backlog(getattr(queue, name)))
+    return queue
+
+
+def _after_backlog(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        backlog.clear()
+        return method(*args, **kwargs)
+
+    return call
