@@ -4,9 +4,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import openai
 import pytest
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry import trace
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -28,11 +30,10 @@ def batched(exporter):
     """Starts capture on a provider with the stock batch processor, and returns both."""
     made = []
 
-    def start(*others, options=None, **batch):
-        made.append(shared := TracerProvider(shutdown_on_exit=False))
+    def start(*, options=None, sampler=None, **batch):
+        made.append(shared := TracerProvider(sampler, shutdown_on_exit=False))
         processor = BatchSpanProcessor(exporter, **{"schedule_delay_millis": NEVER, **batch})
-        for each in (processor, *others):
-            shared.add_span_processor(each)
+        shared.add_span_processor(processor)
         raindrop.init(tracer_provider=shared, **options or {})
         return shared, processor
 
@@ -121,6 +122,53 @@ def test_our_timer_delivers_calls_from_many_threads_with_no_flush(client, collec
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: ask(client, name), names))
     eventually(lambda: sorted(span.tool_names[0] for span in collector.spans), names)
+
+
+def test_a_span_that_starts_late_has_the_parent_and_the_times_of_its_call(client, provider, batched, exporter):
+    tracer = batched()[0].get_tracer("app")
+    provider.default = Reply(delay=0.01)
+    with tracer.start_as_current_span("request") as request, raindrop.task_span("step"):
+        ask(client, "a")
+    with tracer.start_as_current_span("other") as other:
+        list(ask(client, "b", stream=True))
+    ask(client, "c")
+    with tracer.start_as_current_span("flusher"):
+        assert raindrop.flush()
+    a, step, _, _, b, c = exporter.get_finished_spans()
+    assert (a.parent, step.parent, b.parent, c.parent) == (step.context, request.context, other.context, None)
+    assert other.start_time <= b.start_time <= b.end_time - 10_000_000 <= other.end_time
+
+
+def test_a_call_under_a_span_that_is_not_sampled_gives_none(client, batched, exporter):
+    batched()
+    ask(client, "a")
+    with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=True))):
+        ask(client, "unsampled")
+    assert raindrop.flush()
+    assert lists(exporter) == [["a"]]
+
+
+def test_the_applications_own_sampler_is_asked_before_the_request_is_sent(client, provider, batched):
+    sent = []
+
+    class Own(sampling.StaticSampler):
+        def should_sample(self, *args, **kwargs):
+            sent.append(len(provider.requests))
+            return super().should_sample(*args, **kwargs)
+
+    batched(sampler=sampling.ParentBased(Own(sampling.Decision.RECORD_AND_SAMPLE)))
+    ask(client), ask(client)
+    assert sent == [0, 1]
+
+
+def test_anthropic_sends_the_ids_of_a_span_that_would_start_late(provider, batched, exporter):
+    shared, _ = batched()
+    client = anthropic.Anthropic(base_url=provider.url, open_telemetry={"tracer_provider": shared})
+    for _ in range(2):
+        client.messages.create(model="m", max_tokens=1, messages=HELLO)
+    assert raindrop.flush()
+    sent = [int(request.headers["traceparent"].split("-")[2], 16) for request in provider.requests]
+    assert [span.context.span_id for span in exporter.get_finished_spans()] == sent
 
 
 def test_a_processor_that_is_added_later_gets_each_span_as_its_call_ends(client, batched):

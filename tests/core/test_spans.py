@@ -8,7 +8,7 @@ import random
 import pytest
 
 import raindrop
-from support.core import ask, chat_client
+from support.core import ask, chat_client, tracer_provider
 
 USER = "traceloop.association.properties.user_id"
 
@@ -184,7 +184,10 @@ def test_properties_reach_later_spans(client, raindrop_calls):
     assert raindrop_calls.spans[1].attributes["gen_ai.completion.0.content"] == "answer"
 
 
-def test_the_programs_random_numbers_are_its_own(raindrop_calls):
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_programs_random_numbers_are_its_own(raindrop_calls, shared):
+    if shared:
+        raindrop.init(tracer_provider=tracer_provider()[0])
     random.seed(1)
     expected = random.random()
     for _ in range(2):

@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import raindrop
 from raindrop import client as raindrop_client
+from raindrop import testing
 from support import sdks
 from support.contract import OUTCOME, only
 from support.oracle import recorded_tools
@@ -300,6 +301,25 @@ def test_a_client_on_the_older_httpx_is_tapped_too(provider, raindrop_calls):
     with openai.OpenAI(base_url=provider.url, http_client=httpx.Client()) as client:
         list(client.chat.completions.create(**ASK, tools=[CHAT_TOOL], stream=True))
     assert (only(raindrop_calls).tool_names, raindrop_calls[0].called) == (["f"], ["f"])
+
+
+@pytest.mark.parametrize("events", [1, 1000])
+def test_an_async_stream_leaves_no_more_to_the_loops_finaliser_than_without_us(provider, events):
+    async def left_over():
+        hooks, found = sys.get_asyncgen_hooks(), []
+        sys.set_asyncgen_hooks(hooks.firstiter, lambda each: (found.append(each.__qualname__), hooks.finalizer(each)))
+        async with openai.AsyncOpenAI(base_url=provider.url) as client:
+            async with await client.chat.completions.create(**ASK, stream=True) as stream:
+                for _ in range(events):
+                    await anext(stream, None)
+            del stream
+        gc.collect()
+        return found
+
+    without = asyncio.run(left_over())
+    with testing.capture() as calls:
+        assert asyncio.run(left_over()) == without
+    assert len(calls) == 1
 
 
 def test_only_routes_that_run_a_model_are_calls(gpt, claude, provider, raindrop_calls):

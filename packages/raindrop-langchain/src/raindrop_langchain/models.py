@@ -39,7 +39,7 @@ class ModelRun(ModelFrame):
         if not self.claimed:
             with contained("reading a LangChain result"):
                 self._record(result, error)
-        self.open = False
+        self.open, self._prompt, self._params = False, None, {}  # a call in the backlog holds its frame
         if self.scope:
             self.scope.end(None, error)
 

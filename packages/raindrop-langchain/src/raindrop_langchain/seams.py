@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from raindrop_langchain.handler import Tracer
 
 _MANAGERS = "langchain_core.callbacks.manager"
+_STARTING = "starting a LangChain model run"
 
 
 @functools.cache
@@ -44,7 +45,7 @@ def _ours(manager: Any) -> "list[Tracer]":
 
 def _take_ours(manager: Any) -> list[Binding] | None:
     """The bindings of our handlers; None if it has no handler of ours. A program's subclass stays, to hear the rest."""
-    with contained("starting a LangChain model run"):
+    try:
         if manager.handlers == [_ambient()]:  # most runs
             manager.handlers = []
             return []
@@ -52,16 +53,20 @@ def _take_ours(manager: Any) -> list[Binding] | None:
             plain = [handler for handler in ours if handler.__module__ == _ambient().__module__]
             manager.handlers = [handler for handler in manager.handlers if handler not in plain]
             return [handler.binding for handler in ours if handler.binding]
+    except Exception as failure:
+        report(_STARTING, failure)
     return None
 
 
 def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
     """There is one manager for each prompt."""
     if bindings is not None:
-        with contained("starting a LangChain model run"):
+        try:
             prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
             for at, manager in enumerate(managers):
                 ModelRun(manager, bindings, prompts[at], event.get("invocation_params") or {})
+        except Exception as failure:
+            report(_STARTING, failure)
     return managers
 
 

@@ -24,15 +24,19 @@ _clearing = threading.RLock()
 
 
 def add(job: Callable[[], None], size: int, destinations: Iterable[Gathering]) -> None:
-    """Run a job, which holds `size` bytes, in its turn. If it has destinations and all are gathering, that is later."""
+    """Run a job, which holds `size` bytes, later if it has destinations and all are gathering; else now."""
     global _bytes
     if not _all_gathering(destinations):
-        deferred.run(_run_last, job)
+        run_now(job)
         return
     jobs.append(job)
     _bytes += size
     if len(jobs) >= MAX_CALLS or _bytes > MAX_BYTES or not _all_gathering(destinations):  # one may have just sent
         deferred.run(clear)
+
+
+def run_now(job: Callable[[], None]) -> None:
+    deferred.run(_run_last, job)
 
 
 def clear() -> None:

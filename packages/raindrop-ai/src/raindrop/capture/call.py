@@ -13,6 +13,7 @@ from raindrop.capture.routing import Route, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats import provider_for
 from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Message, Request, Response
+from raindrop.formats.payloads import weight
 from raindrop.guard import contained, report
 from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop.tools.model import NO_TOOLS, ToolList
@@ -100,26 +101,24 @@ class ModelCall:
         `left` says that the caller stopped reading, as some do once they have the answer.
         """
         if self._claim_end():
-            size, destinations = 0, self.span.route.gathering
-            if type(payload) is bytes and not (error or self._is_watched()):  # the caller may edit anything else
-                size = len(payload) + len(self.body or b"")
             job = functools.partial(self._finish, payload, status, error, end_ns or time_ns(), left)
-            backlog.add(job, size, destinations if size else ())
+            # These need the call as it ends, or run the program's code.
+            urgent = error or self._summary or self.span.adoptions or (self._frame and self._frame.in_prompt)
+            if urgent or not (size := weight(payload)):
+                backlog.run_now(job)
+            else:
+                backlog.add(job, size + len(self.body or b""), self.span.route.gathering)
 
     def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
         """End with a response that is already read."""
         if self._claim_end():
-            backlog.add(functools.partial(self._record, response, error, end_ns or time_ns()), 0, ())
+            backlog.run_now(functools.partial(self._record, response, error, end_ns or time_ns()))
 
     def _claim_end(self) -> bool:
         try:
             return self._unfinished.pop()
         except IndexError:
             return False
-
-    def _is_watched(self) -> bool:
-        """Whether something other than a destination needs the call as it ends."""
-        return bool(self._summary or self.span.adoptions or (self._frame and self._frame.in_prompt))
 
     def _read(self, payload: Payload) -> Response:
         try:

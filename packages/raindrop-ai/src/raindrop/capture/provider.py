@@ -21,22 +21,16 @@ class SharedProvider:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
         self._tracer = provider.get_tracer("raindrop")
-        self.neighbours = None
+        self.neighbours = self.stock = None
         if hasattr(provider, "add_span_processor"):
-            from raindrop.capture.batching import Batches
             from raindrop.capture.neighbours import Neighbours
+            from raindrop.capture.stock import Stock
 
             self.neighbours = Neighbours(self)
-            self.gathering = Batches(provider, self.neighbours).gathering
+            self.stock = Stock(self._tracer, self.neighbours)
             provider.add_span_processor(self.neighbours)
 
-    def start(
-        self, name: str, parent: trace.Span | None, around: trace.Span, client: bool, start_ns: int
-    ) -> trace.Span:
-        """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
-        scope = None
-        if parent is not None and parent is not around and not _opened_inside(around, parent):
-            scope = trace.set_span_in_context(parent, context.get_current())
+    def start(self, name: str, scope: context.Context, client: bool, start_ns: int) -> trace.Span:
         return self._tracer.start_span(name, scope, _KINDS[client], start_time=start_ns)
 
     def end(self, span: Any, record: SpanRecord) -> None:
@@ -59,7 +53,7 @@ class SharedProvider:
 
     def emit(self, record: SpanRecord, scope: context.Context) -> None:
         """A model span that is already over."""
-        self.end(self._tracer.start_span(record.name, scope, trace.SpanKind.CLIENT, start_time=record.start_ns), record)
+        self.end(self.start(record.name, scope, True, record.start_ns), record)
 
 
 _shared: dict[trace.TracerProvider, SharedProvider] = {}
@@ -113,6 +107,13 @@ def _write_within_limits(span: Any, record: SpanRecord, fits: bool) -> None:
 
 def _is_json(name: str) -> bool:
     return name in _JSON or name.startswith(("llm.tools.", "llm.invocation_parameters", "gen_ai.tool.definitions"))
+
+
+def scope_under(parent: trace.Span | None, around: trace.Span) -> context.Context:
+    """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
+    if parent is None or parent is around or _opened_inside(around, parent):
+        return context.get_current()
+    return trace.set_span_in_context(parent, context.get_current())
 
 
 def _opened_inside(span: trace.Span, outer: trace.Span) -> bool:

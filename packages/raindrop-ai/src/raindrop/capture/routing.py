@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 
@@ -11,6 +12,9 @@ from raindrop.capture.privacy import Privacy
 from raindrop.capture.provider import SharedProvider, share
 from raindrop.capture.record import Sink, SpanRecord
 from raindrop.guard import contained, warn_once
+
+if TYPE_CHECKING:
+    from raindrop.capture.stock import Stock
 
 Edit = Callable[[SpanRecord], SpanRecord]
 
@@ -47,6 +51,7 @@ class Route:
     body_everywhere: bool
     wants_body: bool
     gathering: tuple[Gathering, ...]  # of each destination; empty if the program's own code must see each span
+    lone: "Stock | None"  # of the only destination, if that is a provider, and nothing else needs a span's ids
 
 
 class _Process:
@@ -117,7 +122,7 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
     privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
     edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
     shared = tuple(dict.fromkeys(map(share, providers)))
-    gathering = tuple(getattr(each, "gathering", bool) for each in (*dict.fromkeys(sinks), *shared))
+    destinations = () if any(edits) else (*dict.fromkeys(sinks), *(each.stock for each in shared))
     return Route(
         sinks=tuple(dict.fromkeys(sinks)),
         providers=shared,
@@ -126,5 +131,6 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
         conventions=frozenset().union(*(recorder.conventions for recorder in everyone)),
         body_everywhere=body_everywhere,
         wants_body=body_everywhere or any(sink.keeps_body for sink in sinks),
-        gathering=() if any(edits) else gathering,
+        gathering=tuple(getattr(each, "gathering", lambda: False) for each in destinations),
+        lone=shared[0].stock if shared and len(destinations) == 1 else None,
     )

@@ -1,15 +1,15 @@
 """An open span of ours. It costs an SDK span only where the application's provider is a destination."""
 
-import random
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 
-from raindrop.capture.provider import SharedProvider
+from raindrop.capture import ids
+from raindrop.capture.provider import SharedProvider, scope_under
 from raindrop.capture.record import SpanRecord
 from raindrop.capture.routing import Route
-from raindrop.guard import at_fork, contained, report
+from raindrop.guard import contained, report
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
@@ -17,15 +17,12 @@ if TYPE_CHECKING:
 
 _PROVIDER = "the application's tracer provider"
 
-# Our own generator: the program may seed the global one, and drawing from it would change the program's numbers.
-_ids = random.Random()
-at_fork(after_in_child=_ids.seed)
-
 
 class Span:
     trace_id: int
     span_id = 0
     adoptions: "tuple[Adoption, ...]" = ()
+    _late: context.Context | None = None  # where to start it on its only destination, which is cheaper at the end
 
     def __init__(
         self,
@@ -48,15 +45,26 @@ class Span:
                 if client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
                     self.adoptions += (adoption,)
                     continue
-                above = parent.live.get(provider) if parent else None
-                self.live[provider] = live = provider.start(name, above, around, client, self.start_ns)
+                scope = scope_under(parent.live.get(provider) if parent else None, around)
+                if client and route.lone and route.lone.may_start_late():
+                    self._late = scope
+                    return
+                self.live[provider] = live = provider.start(name, scope, client, self.start_ns)
                 trace_id, span_id = live.get_span_context()[:2]
                 if not self.span_id and span_id != parent_id:  # a provider that is switched off makes no ids
                     self.trace_id, self.span_id = self.trace_id if parent else trace_id, span_id
             except Exception as failure:
                 report(_PROVIDER, failure)
-        self.trace_id = self.trace_id or _ids.getrandbits(128)
-        self.span_id = self.span_id or _ids.getrandbits(64)
+        self.trace_id = self.trace_id or ids.generate_trace_id()
+        self.span_id = self.span_id or ids.generate_span_id()
+
+    def started(self) -> dict[SharedProvider, trace.Span]:
+        """`live`, with a span that was to start late."""
+        if self._late is not None:
+            scope, self._late, (provider,) = self._late, None, self.route.providers
+            with contained(_PROVIDER):
+                self.live[provider] = provider.start(self.name, scope, self.client, self.start_ns)
+        return self.live
 
     def end(self, end_ns: int, error: str | None, tools: ToolList | None = None, body: bytes | None = None) -> None:
         record = SpanRecord(
@@ -79,7 +87,7 @@ class Span:
                 sink.emit(record)
             except Exception as failure:
                 report("a destination", failure)
-        for provider, live in self.live.items():
+        for provider, live in self.started().items():
             try:
                 provider.end(live, record)
             except Exception as failure:

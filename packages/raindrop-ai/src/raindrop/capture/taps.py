@@ -2,8 +2,9 @@
 
 import functools
 import sys
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
+from inspect import isasyncgen
 from time import time_ns
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from raindrop.guard import at_fork, contained
 
 T = TypeVar("T")
 Payload = Callable[[list[Any]], Any]
+Close = Callable[[], Awaitable[None]]
 
 _open: dict["_Recording", None] = {}
 at_fork(after_in_child=_open.clear)  # they are the parent's to end
@@ -74,12 +76,16 @@ class Tap:
                 recording.last_ns = time_ns()
                 yield chunk
 
-    async def afollow(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
-        with self as recording:
-            async for chunk in chunks:
-                recording.chunks.append(chunk)
-                recording.last_ns = time_ns()
-                yield chunk
+    async def afollow(self, chunks: AsyncIterable[T], close: Close | None = None) -> AsyncIterator[T]:
+        try:
+            with self as recording:
+                async for chunk in chunks:
+                    recording.chunks.append(chunk)
+                    recording.last_ns = time_ns()
+                    yield chunk
+        finally:
+            if close:
+                await close()
 
     def close(self) -> None:
         """The caller closed the response. If that is the clean-up of a cancellation, the call was cancelled."""
@@ -153,8 +159,9 @@ def _tapped(library: str, stream_type: type) -> Any:
 
         def __aiter__(self) -> AsyncIterator[bytes]:
             # openai comes back to drain a finished stream, and ignores what goes wrong there. So do we.
-            begun, self._begun = self._begun, True
-            return aiter(self._inner) if begun else self._tap.afollow(self._inner)
+            begun, self._begun, chunks = self._begun, True, aiter(self._inner)
+            # httpx2 closes the generator that it is given, so ours must pass that on.
+            return chunks if begun else self._tap.afollow(chunks, chunks.aclose if isasyncgen(chunks) else None)
 
         async def aclose(self) -> None:
             self._tap.close()

@@ -92,7 +92,7 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if theirs and stainless.model_route(options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
-                    live = call.span.live.get(shared) or trace.get_current_span()  # or a third instrumentation's
+                    live = call.span.started().get(shared) or trace.get_current_span()  # or another instrumentation's
                     return trace.NonRecordingSpan(live.get_span_context())
     return wrapped(*args, **kwargs)
 

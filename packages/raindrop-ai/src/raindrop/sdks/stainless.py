@@ -40,7 +40,7 @@ class Exchange(posts.Exchange):
         if (call := self.call) is None:
             return
         if call.body is None:  # begun in place of anthropic's own span, and then nothing was sent
-            if not call.span.live:
+            if not call.span.started():
                 return
             if error is None:
                 call.attributes[CACHE_HIT] = True

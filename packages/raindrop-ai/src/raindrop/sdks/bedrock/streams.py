@@ -16,7 +16,10 @@ class _FrameTap(Tap):
     The loop stands twice, since a shared step would add a call to every frame.
     """
 
-    def follow(self, frames: Iterable[Any]) -> Iterator[Any]:
+    def around(self, frames: Any) -> Any:
+        return self._aframes(frames) if hasattr(frames, "__aiter__") else self._frames(frames)
+
+    def _frames(self, frames: Iterable[Any]) -> Iterator[Any]:
         kind, bodies = "", []
         with self as recording:
             for frame in frames:
@@ -27,7 +30,7 @@ class _FrameTap(Tap):
                     kind, bodies = self._begin_run(frame)
                 yield frame
 
-    async def afollow(self, frames: AsyncIterable[Any]) -> AsyncIterator[Any]:
+    async def _aframes(self, frames: AsyncIterable[Any]) -> AsyncIterator[Any]:
         kind, bodies = "", []
         with self as recording:
             async for frame in frames:
