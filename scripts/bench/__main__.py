@@ -36,7 +36,7 @@ def read_arguments():
         metavar="FILE",
         help="more workloads: MCP catalogs (.json) and recorded exchanges (.jsonl)",
     )
-    parser.add_argument("--quick", action="store_true", help="a fifth of the calls, and so noisier")
+    parser.add_argument("--quick", action="store_true", help="a sixth of the calls, and so noisier")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
     parser.add_argument("--reuse", type=Path, metavar="FILE", help="measure nothing, and report these results")
     parser.add_argument("--docs", action="store_true", help="rewrite the tables and the chart in docs/")
@@ -57,7 +57,7 @@ def contest(sdk, mode, arguments):
     rows, entrants = [], cells.Contest(sdk, mode == "async", arguments.peer)
     for workload in [*arguments.workload, *data]:
         if workloads.cases(sdk, workload):
-            added = entrants.measure(workload, seconds=0.12 if arguments.quick else 0.6)
+            added = entrants.measure(workload, rounds=1 if arguments.quick else 6)
             rows.append({"sdk": sdk, "mode": mode, "workload": Path(workload).name, **added})
             print(json.dumps(rows[-1]), file=sys.stderr)
     entrants.close()

@@ -15,10 +15,15 @@ import workloads
 from products import OURS
 
 CALLS_A_TURN = 5  # the first refills the CPU's caches after the other children, and does not count
-LEAST_TURNS = 5
+ROUND = 5  # turns, after which a peer may drop out
+ROUND_NS = 100_000_000  # of our calls; a round that is shorter earns more
 COPIES = 3  # where a process lies in memory moves its time by a percent, which is much of what we add to a stream
 
 _shuffler = random.Random(0)
+
+
+def _shuffled(items):
+    return _shuffler.sample(list(items), len(items))
 
 
 class Failed(Exception):
@@ -81,7 +86,7 @@ class Contest:
         for process in self.processes:
             process.wait()
 
-    def measure(self, workload, seconds):
+    def measure(self, workload, rounds):
         """Microseconds added by each product; for one that does not record the tools, the reason."""
         cases, failures, started, recorded = workloads.cases(self.sdk, workload), dict(self.unable), {}, []
         for child in (*self.children, *self.twins):
@@ -103,7 +108,7 @@ class Contest:
                 failures[child.product] = str(failure)
 
         running = [child for child in self.children if child.product not in failures]
-        self._take_turns(running, seconds)
+        self._take_turns(running, rounds)
         elsewhere = {  # a call's share of other threads and of the flush
             child: (child.ask("flush") - before) / (len(child.turns) * CALLS_A_TURN)
             for child, before in started.items()
@@ -126,19 +131,19 @@ class Contest:
         child.ask("rewind")
         return child.ask("flush")
 
-    def _take_turns(self, running, seconds):
-        """A peer stops early once it is plainly not the fastest. The rest go on until ours has had its time."""
+    def _take_turns(self, running, rounds):
+        """Short calls get up to four times the rounds. A peer stops early once it is plainly not the fastest."""
         ours = self.children[0]
-        while len(ours.turns) < LEAST_TURNS or (
-            sum(ours.turns) * CALLS_A_TURN < seconds * 1e9 and len(ours.turns) < 120
-        ):
-            order = list(dict.fromkeys(each for child in running for each in (child.twin, child)))
-            for child in _shuffler.sample(order, len(order)):
-                child.turns.append(statistics.fmean(child.ask("run", CALLS_A_TURN)[1:]))
-            if len(ours.turns) % LEAST_TURNS == 0:
-                added = {child: child.added() for child in running if child.product not in OURS}
-                limit = 2 * min(added.values(), default=0) + 0.1 * statistics.median(ours.turns) + 200_000
-                running = [child for child in running if added.get(child, 0) <= limit]
+        for done in range(4 * rounds):
+            if done >= rounds and sum(ours.turns) * CALLS_A_TURN > rounds * ROUND_NS:
+                break
+            for _ in range(ROUND):
+                for twin in _shuffled(dict.fromkeys(child.twin for child in running)):  # kin meet the same moment
+                    for child in _shuffled([twin, *(child for child in running if child.twin is twin)]):
+                        child.turns.append(statistics.fmean(child.ask("run", CALLS_A_TURN)[1:]))
+            added = {child: child.added() for child in running if child.product not in OURS}
+            limit = 2 * min(added.values(), default=0) + 0.1 * statistics.median(ours.turns) + 200_000
+            running = [child for child in running if added.get(child, 0) <= limit]
 
     @staticmethod
     def _spans(child, cases, calls):

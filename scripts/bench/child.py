@@ -27,6 +27,7 @@ class Runner:
         self.serial, self.apart = 0, 0
 
     async def start(self, product, url):
+        os.environ["OTEL_BSP_SCHEDULE_DELAY"] = "600000"  # or the wait for other children's turns would shrink batches
         if product == "floor":
             self.provider = products.stock_provider(url)
             self.flush_spans = self.provider.force_flush

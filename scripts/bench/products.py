@@ -77,6 +77,5 @@ def _vendor(sdk, url):
 def start(product, sdk, url):
     os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "SPAN_ONLY"
     os.environ["OTEL_SEMCONV_STABILITY_OPT_IN"] = "gen_ai_latest_experimental"
-    os.environ["OTEL_BSP_SCHEDULE_DELAY"] = "600000"  # or the wait for other children's turns would shrink batches
     special = {"raindrop": _raindrop, "raindrop-provider": _raindrop_provider, "logfire": _logfire, "vendor": _vendor}
     return special.get(product, _instrumentor)(sdk, url)
