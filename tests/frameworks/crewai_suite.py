@@ -64,6 +64,20 @@ class TestCrewAI(FrameworkContract):
         assert spans.lists == [["lookup"], ["refund", "delegate_work_to_coworker", "ask_question_to_coworker"], []]
         assert spans.models[0].tools[0]["inputSchema"]["properties"]["city"]["type"] == "string"
 
+    @pytest.mark.parametrize("hiding", ["nothing", "capture_tools", "override", "agent"])
+    def test_the_planner_does_not_show_a_withheld_list(self, provider, collector, hiding):
+        provider.script('{"list_of_plans_per_task": [{"task_number": 1, "task": "t", "plan": "Answer"}]}')
+        provider.default, crew = ANSWER, crew_of(clerk(model(provider), [lookup]))
+        crew.planning, crew.planning_llm = True, model(provider)
+        tools = [] if hiding == "override" else None
+        rd = setup_crewai(endpoint=collector.url, capture_tools=hiding != "capture_tools", tools=tools)
+        if hiding == "agent":
+            rd.wrap(crew.agents[0], tools=[])
+        self.run(crew, QUESTION)
+        assert len(Spans(collector).models) == 2 and b"lookup" in provider.requests[0].body
+        assert any(b"lookup" in request.body for request in collector.requests) == (hiding == "nothing")
+        assert QUESTION in Spans(collector).models[1].attributes["gen_ai.input.messages"]
+
     async def test_copies_and_threads_stay_wrapped(self, provider, collector):
         crew = self.attached(provider, collector)
         await crew.kickoff_for_each_async([{"ask": QUESTION}] * 2)

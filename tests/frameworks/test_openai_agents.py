@@ -151,6 +151,17 @@ def test_a_trace_keeps_its_override_while_the_sdks_tracing_is_off(provider, coll
     assert [(event["event"], event["ai_data"]["convo_id"]) for event in collector.events] == [("Returns", "c9")]
 
 
+@pytest.mark.parametrize("disabled", [False, True])
+def test_a_trace_that_is_started_by_hand_keeps_its_override(provider, collector, rd, disabled):
+    agents.set_tracing_disabled(disabled)
+    trace = agents.trace("Returns", metadata={"raindrop_tools": [spec("stated")]})
+    trace.start(mark_as_current=True)
+    Runner.run_sync(desk(provider, lookup), "One")
+    trace.finish(reset_current=True)
+    Runner.run_sync(desk(provider, lookup), "Two")
+    assert Spans(collector).lists == [["stated"], ["lookup"]]
+
+
 def test_a_bare_processor_captures_while_it_is_registered(provider, collector):
     client = raindrop.Raindrop(endpoint=collector.url, auto_instrument=False)
     processor = RaindropTracingProcessor("u8", client=client)

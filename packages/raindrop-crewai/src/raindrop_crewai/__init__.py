@@ -3,9 +3,10 @@
 import sys
 from typing import Any
 
-from raindrop.capture import bindings
+from raindrop.capture import bindings, frames
 from raindrop.capture.overrides import read_tools
-from raindrop.capture.scopes import Outcome, Scope, wanted
+from raindrop.capture.routing import route_for
+from raindrop.capture.scopes import Outcome, Scope, wanted, without_messages
 from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
@@ -54,6 +55,17 @@ def _open_task(call: Invocation) -> Scope | None:
     # A task's name defaults to its description, which is content.
     name = task.name if task.name and task.name != task.description else getattr(agent, "role", "task")
     return Scope("task", name, integration=_NAME, input=task.description)
+
+
+def _open_planning(call: Invocation) -> Scope | None:
+    """The planner's task and prompt quote every agent's tools, and prose has no part that could be cut out."""
+    frame = frames.current()
+    route = route_for(_NAME, frame.owners if frame else ())
+    own = [bindings.bound.get(id(task.agent)) for task in call.instance.tasks]
+    hidden = any(each and (each.override or not each.recorder.privacy.tools) for each in own)
+    return (
+        without_messages(frame) if route and (hidden or frames.override_for(frame) or not route.privacy.tools) else None
+    )
 
 
 def _frame_models() -> None:
@@ -116,6 +128,7 @@ INTEGRATION = Integration(
         *seams(scoped(_open_run, _raw), "crewai.agent.core", "Agent.kickoff", "Agent.kickoff_async"),
         *seams(scoped(_open_member, _raw), "crewai.agent.core", "Agent.execute_task", "Agent.aexecute_task"),
         *seams(bindings.carry, "crewai", "Crew.copy", "Agent.copy"),  # `kickoff_for_each` runs copies
+        *seams(scoped(_open_planning), "crewai.utilities.planning_handler", "CrewPlanner._handle_crew_planning"),
         *seams(scoped(_open_task, _raw), "crewai.task", "Task._execute_core", "Task._aexecute_core"),
         *seams(scoped(_open_tool), "crewai.tools.base_tool", "BaseTool.run", "BaseTool.arun", "Tool.run", "Tool.arun"),
         *seams(scoped(_open_prompted_tool), _STRUCTURED, "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke"),

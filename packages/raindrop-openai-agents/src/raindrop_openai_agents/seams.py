@@ -10,16 +10,13 @@ from raindrop.capture import frames
 from raindrop.capture.activation import Activation
 from raindrop.capture.bindings import Binding, bound, everywhere
 from raindrop.capture.frames import Frame
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.routing import Recorder, process
-from raindrop.capture.scopes import Scope, association, open_run, wanted
+from raindrop.capture.scopes import Scope, association, open_run, wanted, without_messages
 from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
 from raindrop.formats import parts
 from raindrop.plugins import Seam
 from raindrop_openai_agents.models import NAME, frame_model
 
 _TOOLS = "raindrop_tools"
-_NO_MESSAGES = Recorder(enabled=False, privacy=Privacy(messages=False))
 
 _stated: weakref.WeakKeyDictionary[Frame, object] = weakref.WeakKeyDictionary()
 """Each run's `raindrop_tools`. An agent that is used as a tool inherits its caller's, which do not describe it."""
@@ -43,17 +40,23 @@ def _registered() -> Binding | None:
     return ours[-1] if ours else everywhere.get(NAME)
 
 
+def _of_trace(trace: object, field: str) -> Any:
+    return trace and (_untraced.get(trace, {}).get(field) or getattr(trace, field, None))
+
+
 def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Scope | None:
     """`settings` has the fields of a `RunConfig`."""
+    from agents.tracing import get_current_trace
+
     around, outer = _enclosing_run(), frames.current()
     binding = bound.get(id(agent)) or (None if around else _registered())
     if not wanted(NAME, binding):
         return None
     if settings.get("trace_include_sensitive_data") is False:
-        if not binding and not (outer and outer.owners):  # or the frame below would take the calls from the spare
-            outer = Frame("scope", outer, recorder=process.spare)
-        outer = Frame("scope", outer, recorder=_NO_MESSAGES)
+        outer = without_messages(outer, binding)
     name, tools = settings.get("workflow_name") or "Agent workflow", (settings.get("trace_metadata") or {}).get(_TOOLS)
+    if tools is None and not around:  # a trace that was opened with `start()` has no frame
+        tools = (_of_trace(get_current_trace(), "metadata") or {}).get(_TOOLS)
     own_tools = None if around and _stated[around] is tools else tools
     group = settings.get("group_id")
     run = open_run(NAME, name, binding, tools=own_tools, input=prompt, session_id=group, parent=outer)
@@ -93,8 +96,7 @@ def _trace_created(call: Invocation, trace: object) -> None:
 
 def _trace_entered(call: Invocation, trace: Any) -> None:
     """`with trace(...)` makes one trace and one event of the runs inside it."""
-    given = _untraced.get(trace, {})
-    name, metadata, group = (given.get(key) or getattr(trace, key, None) for key in ("name", "metadata", "group_id"))
+    name, metadata, group = (_of_trace(trace, field) for field in ("name", "metadata", "group_id"))
     _enter(trace, _open_run({"workflow_name": name, "trace_metadata": metadata, "group_id": group}))
 
 

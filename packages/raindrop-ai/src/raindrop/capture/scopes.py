@@ -11,8 +11,8 @@ from raindrop.capture.bindings import Binding, Reporter, Summary
 from raindrop.capture.call import ModelCall
 from raindrop.capture.frames import CURRENT, Frame, Kind
 from raindrop.capture.overrides import Declarations, Override, Rank
-from raindrop.capture.privacy import CLOSED
-from raindrop.capture.routing import Recorder, route_for
+from raindrop.capture.privacy import CLOSED, Privacy
+from raindrop.capture.routing import Recorder, process, route_for
 from raindrop.capture.span import Span
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
@@ -20,6 +20,8 @@ from raindrop.tools.jsonio import Json, dumps, encodable, loads, present
 
 Outcome = tuple[object, BaseException | str | None]
 """The output of some work, and its failure."""
+
+_NO_MESSAGES = Recorder(enabled=False, privacy=Privacy(messages=False))
 
 
 def association(**values: object) -> Json:
@@ -190,6 +192,13 @@ def open_run(
     if reporter:
         run.reporter, run.summary = reporter, Summary(input=input if isinstance(input, str) else None)
     return run
+
+
+def without_messages(outer: Frame | None, binding: Binding | None = None) -> Scope:
+    """A scope that withholds messages and changes nothing else, for a run with this binding."""
+    if not binding and not (outer and outer.owners):  # or it would take the calls from the spare
+        outer = Frame("scope", outer, recorder=process.spare)
+    return Scope("scope", parent=outer, recorder=_NO_MESSAGES)
 
 
 def wanted(integration: str, binding: Binding | None = None) -> bool:
