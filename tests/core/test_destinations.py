@@ -31,10 +31,11 @@ def test_each_destination_gets_a_call_once(client):
 
 @pytest.mark.parametrize("setting", [{"app_name": "shop"}, {"disable_batch": True}, {"sampler": sampling.ALWAYS_ON}])
 def test_a_destination_named_twice_with_other_settings_still_gets_a_call_once(client, collector, setting):
-    exporter = InMemorySpanExporter()
-    raindrop.init(exporter=exporter, endpoint=collector.url, **setting)
-    ask(Factory(exporter=exporter, endpoint=collector.url + "/v1").wrap(client), "f")
-    assert exported(exporter) == [span.tool_names for span in collector.spans] == [["f"]]
+    exporter, processed = InMemorySpanExporter(), InMemorySpanExporter()
+    both = {"exporter": exporter, "processor": SimpleSpanProcessor(processed)}
+    raindrop.init(endpoint=collector.url, **both, **setting)
+    ask(Factory(endpoint=collector.url + "/v1", **both).wrap(client), "f")
+    assert exported(exporter) == exported(processed) == [span.tool_names for span in collector.spans] == [["f"]]
     assert (collector.spans[0].resource["service.name"] == "shop") == ("app_name" in setting)
 
 

@@ -12,6 +12,7 @@ from opentelemetry import trace
 
 from raindrop import plugins
 from raindrop.capture.privacy import Privacy, Scrub
+from raindrop.capture.provider import share
 from raindrop.capture.record import Sink
 from raindrop.capture.routing import Edit, Recorder
 from raindrop.export.otlp import otlp_sink
@@ -201,6 +202,8 @@ def _private_provider(processors: Any, sampler: Any, resource: Mapping[str, Any]
     from opentelemetry.sdk.trace import TracerProvider, sampling
 
     provider = TracerProvider(sampler or sampling.ALWAYS_ON, Resource.create(resource))
-    for processor in processors if isinstance(processors, list | tuple) else [processors]:
+    listed = processors if isinstance(processors, list | tuple) else [processors]
+    for processor in listed:
         provider.add_span_processor(processor)
+    share(provider).destination = frozenset(map(id, listed))
     return provider

@@ -1,7 +1,7 @@
 """Our spans on a tracer provider that belongs to the application."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from opentelemetry import context, trace
@@ -20,6 +20,7 @@ _JSON = frozenset(
 class SharedProvider:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
+        self.destination: Hashable = provider  # of providers with equal destinations, a route uses only the first
         self._tracer = provider.get_tracer("raindrop")
         self.neighbours = self.stock = None
         if hasattr(provider, "add_span_processor"):

@@ -121,7 +121,8 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
     body_everywhere = any(recorder.capture_body for recorder in everyone)
     privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
     edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
-    shared = tuple(dict.fromkeys(map(share, providers)))
+    first: dict[object, SharedProvider] = {}
+    shared = tuple(dict.fromkeys(first.setdefault(each.destination, each) for each in map(share, providers)))
     destinations = () if any(edits) else (*dict.fromkeys(sinks), *(each.stock for each in shared))
     return Route(
         sinks=tuple(dict.fromkeys(sinks)),
