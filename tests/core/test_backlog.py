@@ -1,5 +1,7 @@
 """Calls that wait to be read: they must give the spans that they would have given at once, and no later."""
 
+import functools
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -171,6 +173,41 @@ def test_anthropic_sends_the_ids_of_a_span_that_would_start_late(provider, batch
     assert [span.context.span_id for span in exporter.get_finished_spans()] == sent
 
 
+@pytest.mark.parametrize("on_class", [False, True])
+@pytest.mark.parametrize("hook", ["on_start", "on_end"])
+def test_a_stock_processor_with_a_patched_hook_is_called_in_the_call(client, batched, monkeypatch, hook, on_class):
+    seen, (_, processor) = [], batched()
+    target = BatchSpanProcessor if on_class else processor
+    original = getattr(target, hook)
+
+    @functools.wraps(original)
+    def patched(*args, **kwargs):
+        seen.append(name)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(target, hook, patched)
+    for name in "abc":
+        ask(client, name)
+    assert seen == list("abc")
+
+
+def test_no_call_waits_for_a_stock_queue_that_a_burst_could_overflow(client, batched):
+    batched(max_queue_size=100, max_export_batch_size=100)
+    ask(client), ask(client)
+    assert not backlog.jobs
+
+
+def test_a_shutdown_by_the_garbage_collector_delivers_what_waits(client, batched, exporter):
+    shared, _ = batched()
+    for name in "abc":
+        list(ask(client, name, stream=True))
+    cycle = type("Owner", (), {"__del__": lambda _: shared.shutdown()})()
+    cycle.itself = cycle
+    del cycle
+    gc.collect()
+    assert lists(exporter) == [["a"], ["b"], ["c"]]
+
+
 def test_a_processor_that_is_added_later_gets_each_span_as_its_call_ends(client, batched):
     seen = []
 
@@ -221,10 +258,11 @@ def test_a_call_that_is_read_at_once_follows_the_turn_that_waits(client, provide
     assert [span.tool_names for span in endpoint.spans] == [[], ["refund"], ["refund"]]
 
 
-def test_a_streams_error_is_not_quoted_by_the_span_around_it(client, provider, endpoint):
+@pytest.mark.parametrize("around", [raindrop.task_span, raindrop.begin])
+def test_a_streams_error_is_not_quoted_by_the_span_around_it(client, provider, endpoint, around):
     ask(client)
     provider.script(Raw([b'data: {"error": {"message": "bad schema for hidden"}}\n\n'], "text/event-stream"))
-    with pytest.raises(openai.APIError, match="hidden"), raindrop.prompt_tools([]), raindrop.task_span("step"):
+    with pytest.raises(openai.APIError, match="hidden"), around("name"), raindrop.prompt_tools([]):
         list(ask(client, "hidden", stream=True))
     assert raindrop.flush()
     assert len(endpoint.spans) == 3

@@ -167,6 +167,20 @@ def test_responses_history_that_was_not_seen_marks_the_source(respond, raindrop_
     assert told(raindrop_calls) == [(["lookup"], "catalog", "openai.request.tools")]
 
 
+def test_a_conversations_turn_that_ends_late_has_the_tools_of_its_own_time(respond, raindrop_calls):
+    def turn(*names, **options):
+        added = {"type": "additional_tools", "role": "developer", "tools": list(map(declared, names))}
+        return respond(input=[added], conversation="conv_late", **options)
+
+    turn("first")
+    stream = turn("second", stream=True)
+    turn("third")
+    list(stream)
+    turn()
+    _, _, late, last = raindrop_calls
+    assert (late.tool_names, last.tool_names) == (["first", "second"], ["first", "second", "third"])
+
+
 def test_the_responses_echo_is_used_for_a_stored_prompt_alone(respond, provider, raindrop_calls):
     echo = Reply(extra={"tools": [declared("echoed")]})
     provider.script(echo, echo, echo, Error(400))

@@ -8,12 +8,12 @@ later for it.
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from raindrop.capture import deferred
-from raindrop.guard import at_fork
+from raindrop.guard import at_fork, report
 
 MAX_CALLS, MAX_BYTES = 64, 2 << 20
-_PATIENCE_SECONDS = 1  # a signal handler may flush while its thread holds a lock that the one clearing needs
 
 Gathering = Callable[[], bool]
 """Whether a destination holds spans that it has yet to send, and will clear the backlog before it does."""
@@ -42,14 +42,24 @@ def run_now(job: Callable[[], None]) -> None:
 def clear() -> None:
     """Run what waits, in order, since a call may continue a conversation that the server holds."""
     global _bytes
-    locked = _clearing.acquire(timeout=_PATIENCE_SECONDS)
     try:
+        _lock()  # inside the block, or an interrupt just after it would leave the lock held for good
         _bytes = 0
         while jobs:
-            deferred.run(jobs.popleft())
+            try:
+                jobs.popleft()()
+            except Exception as failure:
+                report("ending a span", failure)
     finally:
-        if locked:
+        try:  # noqa: SIM105 (`suppress` runs code, in which an interrupt may land)
             _clearing.release()
+        except RuntimeError:
+            pass
+
+
+def _lock() -> None:
+    """Not for ever: a signal handler may flush while its thread holds a lock that the one clearing needs."""
+    _clearing.acquire(timeout=1)
 
 
 def _run_last(job: Callable[[], None]) -> None:
@@ -66,8 +76,15 @@ def _all_gathering(destinations: Iterable[Gathering]) -> bool:
 
 
 def _forget_parent() -> None:
+    global _clearing
+    _clearing = threading.RLock()
     jobs.clear()
-    _clearing.release()
 
 
-at_fork(before=_clearing.acquire, after_in_parent=_clearing.release, after_in_child=_forget_parent)
+def _unlock() -> None:
+    with suppress(RuntimeError):
+        _clearing.release()
+
+
+# A job may import a module, of which a child would inherit half.
+at_fork(before=_lock, after_in_parent=_unlock, after_in_child=_forget_parent)

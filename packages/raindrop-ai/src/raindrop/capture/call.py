@@ -123,7 +123,7 @@ class ModelCall:
     def _read(self, payload: Payload) -> Response:
         try:
             if self.format and self._address and self.request is _UNREAD:
-                self.request = self.format.read_request(self.body or b"", self._address[0])
+                self.request = self.format.read_request(self.body or b"", self._address[0], self.span.start_ns)
         except Exception as failure:
             report("reading a request", failure)
         try:
@@ -235,8 +235,9 @@ class ModelCall:
         # A provider's error may quote the request, and with it a credential or a list that was replaced.
         if self._redacted_body() is self.body and not self.override:
             return self.privacy.error_text(message) or kind
-        for frame in self._frame.chain() if self._frame else ():
-            frame.quotable = False  # the same exception may end each of them
+        frame = self._frame
+        while frame:  # the same exception may end each of them, and may have closed some already
+            frame.quotable, frame = False, frame.parent
         return kind
 
     def _summarise(self, summary: Summary, response: Response) -> None:

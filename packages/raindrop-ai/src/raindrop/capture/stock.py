@@ -4,6 +4,7 @@ Any other part may look at the clock or the context, so it is called as the mode
 """
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor, Tracer, sampling
@@ -12,6 +13,8 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from raindrop.capture import backlog, ids
 
+_HOOKS = ("on_start", "_on_ending", "on_end")
+
 
 class Stock:
     def __init__(self, tracer: Any, ours: SpanProcessor) -> None:
@@ -19,11 +22,11 @@ class Stock:
         self._all: Any = None
         self._ours, self._starts_alike = ours, False
         self._seen: tuple[object, list[Any]] = None, []
-        if type(tracer) is Tracer:
-            if type(tracer.id_generator) is RandomIdGenerator:
-                tracer.id_generator, self._starts_alike = ids, _is_stock(tracer.sampler)  # type: ignore[assignment]
-            if type(tracer.span_processor) is SynchronousMultiSpanProcessor:
-                self._all = tracer.span_processor
+        if type(tracer) is Tracer and type(tracer.id_generator) is RandomIdGenerator:
+            tracer.id_generator = ids  # type: ignore[assignment]
+            self._starts_alike = _is_stock(tracer.sampler) and _unpatched(tracer, Tracer, "start_span")
+        if _unpatched(getattr(tracer, "span_processor", None), SynchronousMultiSpanProcessor, *_HOOKS):
+            self._all = tracer.span_processor
 
     def may_start_late(self) -> bool:
         """Whether nothing can tell if a span is only started when it is over."""
@@ -50,11 +53,25 @@ def _is_stock(sampler: object) -> bool:
     return type(sampler).__module__ == sampling.__name__ and all(map(_is_stock, inner))
 
 
-def _queue_of(processor: object) -> Any:
-    """The queue of a stock batch processor, made to clear the backlog before it exports."""
-    queue = getattr(processor, "_batch_processor", None)
-    known = all(getattr(queue, name, None) for name in ("_export", "_schedule_delay", "_max_export_batch_size"))
-    if type(processor) is not BatchSpanProcessor or not known or not hasattr(queue, "_queue"):
+def _unpatched(part: object, kind: type, *methods: str) -> bool:
+    """Traceloop, for one, sets hooks of its own on a stock processor."""
+    functions = (getattr(getattr(part, name, None), "__func__", None) for name in methods)
+    return type(part) is kind and all(
+        type(each) is FunctionType and each.__globals__["__name__"].startswith("opentelemetry.sdk.")
+        for each in functions
+    )
+
+
+def _queue_of(processor: Any) -> Any:
+    """The queue of a stock batch processor that has room for a burst, made to clear the backlog before it exports."""
+    try:
+        queue = processor._batch_processor
+        roomy = queue._queue.maxlen >= queue._max_export_batch_size + backlog.MAX_CALLS
+        if not (
+            roomy and queue._schedule_delay and queue._export and _unpatched(processor, BatchSpanProcessor, *_HOOKS)
+        ):
+            return None
+    except (AttributeError, TypeError):
         return None
     for name in {"_export", "shutdown"} - vars(queue).keys():  # its timer and `force_flush` both call the first
         setattr(queue, name, _after_backlog(getattr(queue, name)))

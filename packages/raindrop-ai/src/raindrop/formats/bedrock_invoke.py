@@ -7,7 +7,7 @@ import msgspec
 
 from raindrop.formats import get_format, parts
 from raindrop.formats.bedrock_converse import BedrockReader
-from raindrop.formats.model import Message, Request, Response
+from raindrop.formats.model import LATEST, Message, Request, Response
 from raindrop.formats.parts import MALFORMED, grow, string
 from raindrop.formats.reader import read_parameters
 from raindrop.tools.jsonio import Json, loads, objects
@@ -38,11 +38,11 @@ class BedrockInvoke(BedrockReader):
 
     name = "bedrock-invoke"
 
-    def read_request(self, body: bytes, path: str = "") -> Request:
+    def read_request(self, body: bytes, path: str = "", sent_ns: int = LATEST) -> Request:
         keys = _keys(body)
         if (family := _family(keys, path)) is None:
-            return super().read_request(body, path)
-        request = get_format(family).read_request(body, path)
+            return super().read_request(body, path, sent_ns)
+        request = get_format(family).read_request(body, path, sent_ns)
         request.family = family
         self.read_route(request, {}, path)
         if request.tools is NO_TOOLS and any(map(_ABOUT_TOOLS, keys - _READ_FIELDS)):

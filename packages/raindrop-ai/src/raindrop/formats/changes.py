@@ -1,13 +1,14 @@
 """Tools that a conversation adds and removes as it goes, and the part of it that the server holds."""
 
 import hashlib
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
 
 from raindrop.formats.memory import Memory
-from raindrop.formats.model import Request
+from raindrop.formats.model import LATEST, Request
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
 
@@ -34,6 +35,7 @@ class Held(msgspec.Struct, frozen=True):
     tools: ToolList = NO_TOOLS  # where later turns do not send the list again
     changes: tuple[Change, ...] = ()
     whole: bool = True  # false if the conversation began out of our sight
+    sent_ns: tuple[int, ...] = ()  # of each change's request, where all turns go under one id
 
 
 _NOTHING, _UNSEEN = Held(), Held(whole=False)
@@ -97,8 +99,18 @@ class History:
     def __init__(self) -> None:
         self._held: Memory[Held] = Memory(8192, 32 << 20)
 
-    def before(self, previous: str | None) -> Held:
-        return _NOTHING if previous is None else self._held.get(previous) or _UNSEEN
+    def before(self, previous: str | None, sent_ns: int = LATEST) -> Held:
+        held = _NOTHING if previous is None else self._held.get(previous) or _UNSEEN
+        if (count := bisect(held.sent_ns, sent_ns)) < len(held.sent_ns):  # a later turn was read first
+            return Held(held.tools, held.changes[:count], held.whole)
+        return held
+
+    def insert(self, key: str, changes: Sequence[Change], sent_ns: int) -> None:
+        """Add a turn to a conversation that has one id, in the order of sending."""
+        held = self.before(key)
+        at = bisect(held.sent_ns, sent_ns)
+        times = (*held.sent_ns[:at], *[sent_ns] * len(changes), *held.sent_ns[at:])
+        self.keep(key, Held(held.tools, (*held.changes[:at], *changes, *held.changes[at:]), held.whole, times), ())
 
     def keep(self, key: str, before: Held, changes: Sequence[Change], tools: ToolList | None = None) -> None:
         held = before
@@ -122,7 +134,7 @@ class Turn(msgspec.Struct):
 
     def offer(self, request: Request) -> Held:
         """Set the request's list. Done again with the response: the previous stream may have been open till now."""
-        before = self.history.before(self.previous)
+        before = self.history.before(self.previous, request.sent_ns)
         if self.hidden:
             before = msgspec.structs.replace(before, whole=False)
         request.tools = apply(self.tools, (*before.changes, *self.changes))

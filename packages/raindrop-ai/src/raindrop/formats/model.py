@@ -26,11 +26,13 @@ A part of another kind keeps its wire `type`.
 """
 
 UNREADABLE = Unknown("request.unreadable")
+LATEST = 2**63  # as the time at which a request was sent: after all others
 UNTYPED_ERROR = "_OTHER"  # OpenTelemetry's `error.type` for an error that names none
 
 
 class Request(msgspec.Struct, kw_only=True):
     tools: Offered
+    sent_ns: int = LATEST
     model: str | None = None
     source: str | None = None  # set when the list may differ from what the model had
     carried: bool = False  # the list depends on an earlier call, whose history the server holds
@@ -68,7 +70,7 @@ class Format(Protocol):
     name: str  # `raindrop.request.format`
     operation: str  # `gen_ai.operation.name`
 
-    def read_request(self, body: bytes, path: str = "") -> Request:
+    def read_request(self, body: bytes, path: str = "", sent_ns: int = LATEST) -> Request:
         """`path` is the URL's, without its query: some formats name the model and the stream flag there."""
 
     def read_response(self, request: Request, payload: bytes | list[Json]) -> Response:

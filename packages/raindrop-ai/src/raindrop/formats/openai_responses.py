@@ -164,8 +164,9 @@ class OpenAIResponses(Reader):
         if not response.id:
             return
         changes = turn.changes + self._read_changes(objects(reply.get("output")))
-        for key in filter(None, (response.id, conversation)):
-            self.history.keep(key, before, changes)
+        self.history.keep(response.id, before, changes)
+        if conversation:
+            self.history.insert(conversation, changes, request.sent_ns)
         if turn.tools is _STORED_PROMPT and (echo := reply.get("tools")) is not None:
             tools = self.read_tools(loads(echo) if isinstance(echo, msgspec.Raw) else echo)
             response.tools = apply(ToolList(tools), (*before.changes, *turn.changes))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from raindrop.formats import payloads
 from raindrop.formats.declared import BodyParser, Declared
-from raindrop.formats.model import UNREADABLE, Message, Request, Response
+from raindrop.formats.model import LATEST, UNREADABLE, Message, Request, Response
 from raindrop.formats.parts import MALFORMED, string
 from raindrop.formats.plain import read_plain
 from raindrop.guard import log
@@ -64,8 +64,8 @@ class Reader:
         self.dialect = dialect(self.dialect_name)
         self._parser = BodyParser(self._read_declared, self.tools_within)
 
-    def read_request(self, body: bytes, path: str = "") -> Request:
-        request = Request(tools=UNREADABLE)
+    def read_request(self, body: bytes, path: str = "", sent_ns: int = LATEST) -> Request:
+        request = Request(tools=UNREADABLE, sent_ns=sent_ns)
         fields: Json = {}
         try:
             fields, declared = self._parser.parse(body)
