@@ -1,8 +1,7 @@
 """Calls that have ended and are still to be read.
 
-Our code runs with cold CPU caches after an SDK's, so reading calls in a row takes about half the time. A call waits
-only while each of its destinations is gathering a batch, and those clear the backlog before they send: no span leaves
-later for it.
+Our code runs with cold CPU caches after an SDK's, so calls are cheaper to read in a row. A call waits only while each
+of its destinations is gathering a batch, and those clear the backlog before they send.
 """
 
 import threading

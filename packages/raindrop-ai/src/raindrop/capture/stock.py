@@ -41,7 +41,7 @@ class Stock:
 
     def _queues(self) -> list[Any]:
         """Of the processors, if all are batch processors. The application may add one at any time."""
-        processors = self._all._span_processors if self._all else ()
+        processors = getattr(self._all, "_span_processors", ())
         if processors is not self._seen[0]:
             queues = [_queue_of(each) for each in processors if each is not self._ours]
             self._seen = processors, queues if all(queues) else []
@@ -67,11 +67,10 @@ def _queue_of(processor: Any) -> Any:
     try:
         queue = processor._batch_processor
         roomy = queue._queue.maxlen >= queue._max_export_batch_size + backlog.MAX_CALLS
-        if not (
-            roomy and queue._schedule_delay and queue._export and _unpatched(processor, BatchSpanProcessor, *_HOOKS)
-        ):
-            return None
-    except (AttributeError, TypeError):
+        timed = queue._schedule_delay and queue._export
+    except (AttributeError, TypeError):  # another processor, or another version's insides
+        return None
+    if not (roomy and timed and _unpatched(processor, BatchSpanProcessor, *_HOOKS)):
         return None
     for name in {"_export", "shutdown"} - vars(queue).keys():  # its timer and `force_flush` both call the first
         setattr(queue, name, _after_backlog(getattr(queue, name)))

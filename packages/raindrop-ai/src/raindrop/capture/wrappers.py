@@ -4,6 +4,8 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextvars import Context
+from types import BuiltinMethodType
 from typing import Any
 
 import msgspec
@@ -150,13 +152,19 @@ def follow_thread_pools() -> None:
 
     def submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
         pickles = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
-        if args and not isinstance(pool, pickles):
+        if args and not (_has_context(args[0]) or isinstance(pool, pickles)):
             args = (in_this_frame(args[0]), *args[1:])
         return wrapped(*args, **kwargs)
 
     wrapt.register_post_import_hook(
         lambda module: patch(module, "ThreadPoolExecutor.submit", submit), "concurrent.futures.thread"
     )
+
+
+def _has_context(job: Any) -> bool:
+    """Whether it is a `Context.run`, as from `asyncio.to_thread`, and so would not see a frame put around it."""
+    function = job.func if type(job) is functools.partial else job
+    return type(function) is BuiltinMethodType and type(function.__self__) is Context
 
 
 def _encoded(value: Json) -> bytes:
