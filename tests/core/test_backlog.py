@@ -296,3 +296,23 @@ def test_what_waits_at_a_fork_or_an_exit_is_sent_once(provider, collector, way):
     """
     run_python(source, provider.url + "/v1", collector.url, way, env={"OTEL_BSP_SCHEDULE_DELAY": str(NEVER)})
     assert sorted(span.tool_names[0] for span in collector.spans) == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("workers", ["ProcessPoolExecutor", "Pool"])
+def test_a_worker_of_multiprocessing_delivers_all_its_calls(provider, collector, workers):
+    source = """
+        import multiprocessing, sys, openai, raindrop
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import Pool
+        from support.core import ask
+
+        def work(name):
+            ask(openai.OpenAI(base_url=sys.argv[1]), name)
+
+        multiprocessing.set_start_method("fork")
+        raindrop.init(endpoint=sys.argv[2])
+        with globals()[sys.argv[3]](1) as pool:
+            list(pool.map(work, "abc"))
+    """
+    run_python(source, provider.url + "/v1", collector.url, workers, env={"OTEL_BSP_SCHEDULE_DELAY": str(NEVER)})
+    assert [span.tool_names for span in collector.spans] == [["a"], ["b"], ["c"]]
