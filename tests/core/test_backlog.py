@@ -238,11 +238,11 @@ def test_the_store_gets_each_call_as_it_ends(client, tmp_path):
     assert not backlog.jobs
 
 
-@pytest.mark.parametrize(("calls", "text"), [(backlog.MAX_CALLS + 1, "short"), (3, "x" * (backlog.MAX_BYTES // 2))])
-def test_the_backlog_is_bounded(client, batched, calls, text):
+@pytest.mark.parametrize(("calls", "length"), [(backlog.MAX_CALLS + 1, 5), (3, backlog.MAX_BYTES // 2)])
+def test_the_backlog_is_bounded(client, batched, calls, length):
     batched()
     for _ in range(calls):
-        ask(client, messages=[{"role": "user", "content": text}])
+        ask(client, messages=[{"role": "user", "content": "x" * length}])
     assert not backlog.jobs
 
 

@@ -60,12 +60,12 @@ def _open_task(call: Invocation) -> Scope | None:
 def _open_planning(call: Invocation) -> Scope | None:
     """The planner's task and prompt quote every agent's tools, and prose has no part that could be cut out."""
     frame = frames.current()
-    route = route_for(_NAME, frame.owners if frame else ())
-    own = [bindings.bound.get(id(task.agent)) for task in call.instance.tasks]
-    hidden = any(each and (each.override or not each.recorder.privacy.tools) for each in own)
-    return (
-        without_messages(frame) if route and (hidden or frames.override_for(frame) or not route.privacy.tools) else None
-    )
+    if (route := route_for(_NAME, frame.owners if frame else ())) is None:
+        return None
+    agents = filter(None, (bindings.bound.get(id(task.agent)) for task in call.instance.tasks))
+    by_an_agent = any(each.override or not each.recorder.privacy.tools for each in agents)
+    by_the_crew = frames.override_for(frame) or not route.privacy.tools
+    return without_messages(frame) if by_an_agent or by_the_crew else None
 
 
 def _frame_models() -> None:

@@ -112,7 +112,7 @@ class ModelCall:
     def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
         """End with a response that is already read."""
         if self._claim_end():
-            backlog.run_now(functools.partial(self._record, response, error, end_ns or time_ns()))
+            backlog.run_now(functools.partial(self._end, response, error, end_ns or time_ns()))
 
     def _claim_end(self) -> bool:
         try:
@@ -120,12 +120,15 @@ class ModelCall:
         except IndexError:
             return False
 
-    def _read(self, payload: Payload) -> Response:
+    def _read_request(self) -> None:
         try:
             if self.format and self._address and self.request is _UNREAD:
                 self.request = self.format.read_request(self.body or b"", self._address[0], self.span.start_ns)
         except Exception as failure:
             report("reading a request", failure)
+
+    def _read(self, payload: Payload) -> Response:
+        self._read_request()
         try:
             if self.format and payload is not None:
                 return self.format.read_response(self.request, payload)
@@ -145,11 +148,13 @@ class ModelCall:
                 response = Response(error=(str(status), message))
         self._record(response, error, end_ns)
 
+    def _end(self, response: Response, error: BaseException | None, end_ns: int) -> None:
+        self._read_request()
+        self._record(response, error, end_ns)
+
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
         attributes, privacy, route = self.attributes, self.privacy, self.span.route
         tools = body = failure = None
-        if self.request is _UNREAD:
-            self._read(None)
         try:
             if self._address:
                 attributes |= _endpoint(*self._address, attributes[names.PROVIDER])

@@ -122,10 +122,12 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
     privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
     edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
     first: dict[object, SharedProvider] = {}
-    shared = tuple(dict.fromkeys(first.setdefault(each.destination, each) for each in map(share, providers)))
-    destinations = () if any(edits) else (*dict.fromkeys(sinks), *(each.stock for each in shared))
+    for each in map(share, providers):
+        first.setdefault(each.destination, each)
+    queues, shared = tuple(dict.fromkeys(sinks)), tuple(first.values())
+    destinations = () if any(edits) else (*queues, *(each.stock for each in shared))
     return Route(
-        sinks=tuple(dict.fromkeys(sinks)),
+        sinks=queues,
         providers=shared,
         privacy=privacy,
         edits=tuple(dict.fromkeys(filter(None, edits))),

@@ -3,7 +3,6 @@
 Any other part may look at the clock or the context, so it is called as the model call starts and ends.
 """
 
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -12,6 +11,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from raindrop.capture import backlog, ids
+from raindrop.patching import patch
 
 _HOOKS = ("on_start", "_on_ending", "on_end")
 
@@ -73,13 +73,10 @@ def _queue_of(processor: Any) -> Any:
     if not (roomy and timed and _unpatched(processor, BatchSpanProcessor, *_HOOKS)):
         return None
     for name in {"_export", "shutdown"} - vars(queue).keys():  # its timer and `force_flush` both call the first
-        setattr(queue, name, _after_backlog(getattr(queue, name)))
+        patch(queue, name, _after_backlog)
     return queue
 
 
-def _after_backlog(method: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        backlog.clear()
-        return method(*args, **kwargs)
-
-    return call
+def _after_backlog(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    backlog.clear()
+    return wrapped(*args, **kwargs)
