@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from raindrop.capture import attributes as names
 from raindrop.capture import deferred
 from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Kind
+from raindrop.capture.frames import Frame, Kind
 from raindrop.capture.overrides import Declarations
 from raindrop.capture.scopes import Scope, open_run
 from raindrop.client import Raindrop
@@ -20,7 +20,7 @@ from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop_langchain import RaindropLangchain
-from raindrop_langchain.runs import NAME, Lease, Run, by_id, place
+from raindrop_langchain.runs import NAME, OVERRIDE, Run, by_id, place
 
 
 def _hook(method: Callable[..., None]) -> Any:
@@ -60,7 +60,7 @@ class Tracer(BaseCallbackHandler):
         else:
             scope = Scope(kind, name, integration=NAME, parent=outer, input=value)
         deferred.expect()
-        by_id[event["run_id"]] = run = Run(scope, (*seen, binding) if binding else seen, metadata.get("raindrop_tools"))
+        by_id[event["run_id"]] = run = Run(scope, (*seen, binding) if binding else seen, metadata.get(OVERRIDE))
         return run
 
     @_hook
@@ -85,7 +85,8 @@ class Tracer(BaseCallbackHandler):
     @_hook
     def on_retriever_start(self, serialized: Json | None, query: str, **event: Any) -> None:
         if run := self._start("task", _name(serialized, event) if self.trace_retrievers else None, query, event):
-            run.lease = Lease(run.scope)
+            run.lease = Frame("scope", run.scope)
+            run.lease.borrow_context()
 
     @_hook
     def on_chain_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:

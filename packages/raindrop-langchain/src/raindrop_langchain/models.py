@@ -14,7 +14,7 @@ from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
-from raindrop_langchain.runs import NAME, Lease, by_id, place
+from raindrop_langchain.runs import NAME, OVERRIDE, by_id, place
 
 
 class ModelRun(ModelFrame):
@@ -23,23 +23,25 @@ class ModelRun(ModelFrame):
     scope: Scope | None = None  # if it has a handler or an override that no run around it has
 
     def __init__(self, manager: Any, bindings: Sequence[Binding], prompt: Any, params: Json) -> None:
-        above = by_id.get(manager.parent_run_id)
-        added = [each for each in bindings if each not in above.bindings] if above and bindings else bindings
-        outer, tools = place(above, added, manager.metadata)
-        if added or tools is not None:
-            outer = self.scope = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
+        outer, metadata = None, manager.metadata
+        if manager.parent_run_id or bindings or OVERRIDE in metadata:
+            above = by_id.get(manager.parent_run_id)
+            added = [each for each in bindings if each not in above.bindings] if above and bindings else bindings
+            outer, tools = place(above, added, metadata)
+            if added or tools is not None:
+                outer = self.scope = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
         super().__init__(NAME, outer)
-        self._prompt, self._params, self._metadata = prompt, params, manager.metadata
-        self.lease = Lease(self)
+        self._prompt, self._params, self._metadata = prompt, params, metadata
+        self.borrow_context()
         deferred.expect()
         manager._raindrop_run, manager.__class__ = self, _listening(manager.__class__)
 
     def end(self, result: Any, error: BaseException | None) -> None:
-        self.lease.release()
+        self.open = False
         if not self.claimed:
             with contained("reading a LangChain result"):
                 self._record(result, error)
-        self.open, self._prompt, self._params = False, None, {}  # a call in the backlog holds its frame
+        self._prompt, self._params = None, {}  # a call in the backlog holds its frame
         if self.scope:
             self.scope.end(None, error)
 
@@ -95,7 +97,7 @@ def _listening(manager_type: Any) -> type:
             return self._answered().on_stream_event(*args, **event)
 
         def _answered(self) -> Any:
-            self._raindrop_run.lease.release()
+            self._raindrop_run.open = False
             self.__class__ = Ending
             return self
 

@@ -7,23 +7,12 @@ from uuid import UUID
 
 from raindrop.capture import frames
 from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import CURRENT, Frame
+from raindrop.capture.frames import Frame
 from raindrop.capture.scopes import Scope
 from raindrop.tools.jsonio import Json
 
 NAME = "langchain"
-
-
-class Lease(Frame):
-    """Makes a frame current from a start hook, which runs in the caller's context, and later gives that back."""
-
-    def __init__(self, frame: Frame) -> None:
-        super().__init__("scope", frame)
-        self._previous = frames.current()
-        CURRENT.set(self)
-
-    def release(self) -> None:
-        self.open, self.parent = False, self._previous
+OVERRIDE = "raindrop_tools"  # in a run's metadata
 
 
 @dataclass(slots=True)
@@ -32,11 +21,11 @@ class Run:
     bindings: tuple[Binding, ...]  # of the handlers that apply already
     tools: object  # its `raindrop_tools`, which LangChain hands down to every run inside
     is_node: bool = False
-    lease: Lease | None = None
+    lease: Frame | None = None  # keeps the scope current where the run has no context of its own
 
     def release(self) -> None:
         if self.lease:
-            self.lease.release()
+            self.lease.open = False
 
 
 by_id: dict[UUID | None, Run] = {}
@@ -45,7 +34,6 @@ by_id: dict[UUID | None, Run] = {}
 def frame_inside(run: Run | None) -> Frame | None:
     """The frame of a run, or one that the program has opened inside it."""
     frame = frames.current()
-    frame = frame.parent if isinstance(frame, Lease) else frame
     return frame if run is None or (frame and run.scope in frame.chain()) else run.scope
 
 
@@ -54,7 +42,7 @@ def place(above: Run | None, added: Sequence[Binding], metadata: Json) -> tuple[
 
     Of the handlers that are `added` on it, the last is the run's own. The others only get its spans.
     """
-    outer, tools = frame_inside(above), metadata.get("raindrop_tools")
+    outer, tools = frame_inside(above), metadata.get(OVERRIDE)
     for binding in added[:-1]:
         outer = Frame("scope", outer, recorder=binding.recorder)
     return outer, None if above and above.tools is tools else tools

@@ -41,6 +41,7 @@ class Frame:
         identity: Json | None = None,
     ) -> None:
         self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
+        self.behind = parent  # what is current again once this is closed
         self.identity: Json = parent.identity if parent else {}  # shared, so replace it and never edit it
         if identity is not None:
             self.identity = self.identity | identity
@@ -49,6 +50,11 @@ class Frame:
             self.in_prompt = parent.in_prompt if kind in ("model", "scope") else None
         if recorder:
             self.owners = with_owner(self.owners, recorder)
+
+    def borrow_context(self) -> None:
+        """Be current, from a hook that runs in the caller's context, until closed. The parent may be a stranger to it."""
+        self.behind = current()
+        CURRENT.set(self)
 
     def yielded(self, item: object) -> None:
         """A generator that runs in this frame has produced an item."""
@@ -65,13 +71,13 @@ class Frame:
 def current() -> Frame | None:
     frame = CURRENT.get()
     while frame is not None and not frame.open:
-        frame = frame.parent
+        frame = frame.behind
     return frame
 
 
 def enclosing() -> Iterator[Frame]:
     """The open frames around this point, innermost first."""
-    return frame.chain() if (frame := CURRENT.get()) else iter(())
+    return frame.chain() if (frame := current()) else iter(())
 
 
 class _Moved(Frame):

@@ -72,7 +72,7 @@ class Neighbours(SpanProcessor):
         """Called as a model call starts inside `span`: is the call's span somebody else's?"""
         if self._held:
             self.release(older_than=_LATE_SECONDS)
-        if span.is_recording() and self._is_neighbour(span) and mirror.is_model_span(span._attributes, starting=True):
+        if span and self._is_neighbour(span) and mirror.is_model_span(span._attributes, starting=True):
             earlier: Adoption | None = getattr(span, "_raindrop_adoption", None)
             if earlier and not earlier.record:
                 return None  # their span is a stream's, and this call is being made between its chunks
@@ -130,7 +130,8 @@ class Neighbours(SpanProcessor):
 
     def _is_neighbour(self, span: Any) -> bool:
         processors = getattr(self._shared.provider, "_active_span_processor", None)
-        return getattr(span, "_span_processor", self) is processors and span.instrumentation_scope.name != "raindrop"
+        on_ours = getattr(span, "_span_processor", self) is processors
+        return on_ours and span.is_recording() and span.instrumentation_scope.name != "raindrop"
 
 
 def _called_from(module: str) -> bool:

@@ -110,11 +110,11 @@ def _is_json(name: str) -> bool:
     return name in _JSON or name.startswith(("llm.tools.", "llm.invocation_parameters", "gen_ai.tool.definitions"))
 
 
-def scope_under(parent: trace.Span | None, around: trace.Span) -> context.Context:
+def scope_under(parent: trace.Span | None, around: trace.Span | None, current: context.Context) -> context.Context:
     """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
-    if parent is None or parent is around or _opened_inside(around, parent):
-        return context.get_current()
-    return trace.set_span_in_context(parent, context.get_current())
+    if parent is None or parent is around or (around and _opened_inside(around, parent)):
+        return current
+    return trace.set_span_in_context(parent, current)
 
 
 def _opened_inside(span: trace.Span, outer: trace.Span) -> bool:

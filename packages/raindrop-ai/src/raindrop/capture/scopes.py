@@ -231,7 +231,7 @@ class ModelFrame(Frame):
     ) -> None:
         """`describe` is called only if it is needed."""
         with contained(f"a {self._integration} model call"):
-            if self.open and not self.claimed and (route := route_for(self._integration, self.owners)):
+            if not self.claimed and (route := route_for(self._integration, self.owners)):
                 frames.claim(self)
                 call = ModelCall(route, provider or self._integration, frame=self, start_ns=self._start_ns)
                 response = Response(complete=False)

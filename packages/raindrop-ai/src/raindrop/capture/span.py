@@ -35,9 +35,11 @@ class Span:
     ) -> None:
         self.route, self.name, self.attributes, self.client = route, name, attributes, client
         self.start_ns = start_ns or time_ns()
-        around = trace.get_current_span()
+        current = context.get_current()
+        around = trace.get_current_span(current) if current else None
         # A span context is a tuple that begins with these two.
-        self.trace_id, parent_id = (parent.trace_id, parent.span_id) if parent else around.get_span_context()[:2]
+        outer_ids = (parent.trace_id, parent.span_id) if parent else around.get_span_context()[:2] if around else (0, 0)
+        self.trace_id, parent_id = outer_ids
         self.parent_id: int | None = parent_id or None
         self.live: dict[SharedProvider, trace.Span] = {}
         for provider in route.providers:
@@ -45,7 +47,7 @@ class Span:
                 if client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
                     self.adoptions += (adoption,)
                     continue
-                scope = scope_under(parent.live.get(provider) if parent else None, around)
+                scope = scope_under(parent.live.get(provider), around, current) if parent else current
                 if client and route.lone and route.lone.may_start_late():
                     self._late = scope
                     return

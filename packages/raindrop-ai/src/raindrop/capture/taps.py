@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from raindrop.capture import deferred
 from raindrop.capture.call import ModelCall
-from raindrop.guard import at_fork, contained
+from raindrop.guard import at_fork, contained, report
 
 T = TypeVar("T")
 Payload = Callable[[list[Any]], Any]
@@ -32,9 +32,11 @@ class _Recording:
 
     def end(self, error: BaseException | None = None, *, exhausted: bool = False) -> None:
         if _open.pop(self, False) is None:
-            payload = None
-            with contained("decoding a response"):
+            try:
                 payload = self.payload(self.chunks)
+            except Exception as failure:
+                payload = None
+                report("decoding a response", failure)
             end_ns, left = None if error else self.last_ns, not exhausted and error is None
             self.call.finish(payload, status=self.status, error=error, end_ns=end_ns, left=left)
 
@@ -116,26 +118,25 @@ def tap_response(call: ModelCall, response: Any, error: BaseException | None = N
     if response.is_closed or error:
         call.finish(getattr(response, "_content", None), status=status, error=error)
         return
-    library = next(k.__module__ for k in type(response).__mro__ if k.__module__ in ("httpx", "httpx2"))
+    library, tapped = _tapped(type(response), response.stream.__class__)
     encoding = response.headers.get("content-encoding")
     payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
-    tap = Tap(call, payload, status)
-    response.stream = _tapped(library, response.stream.__class__)(response.stream, tap)
+    response.stream = tapped(response.stream, Tap(call, payload, status))
 
 
-def _decoded(library: str, encoding: str, chunks: list[bytes]) -> bytes:
+def _decoded(library: Any, encoding: str, chunks: list[bytes]) -> bytes:
     """The tap sits below the client's decompression."""
-    response = sys.modules[library].Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
+    response = library.Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
     parts: list[bytes] = []
-    with suppress(sys.modules[library].DecodingError):  # cut off: keep what could be read
+    with suppress(library.DecodingError):  # cut off: keep what could be read
         parts.extend(response.iter_bytes())
     return b"".join(parts)
 
 
 @functools.lru_cache(maxsize=64)
-def _tapped(library: str, stream_type: type) -> Any:
-    """httpx and httpx2 each accept only subclasses of their own stream types. A stream may be sync and async."""
-    module: Any = sys.modules[library]
+def _tapped(response_type: type, stream_type: type) -> tuple[Any, Any]:
+    """The library and a stream type for it: each accepts only subclasses of its own. A stream may be sync and async."""
+    module: Any = next(sys.modules[k.__module__] for k in response_type.__mro__ if k.__module__ in ("httpx", "httpx2"))
 
     class Tapped:
         def __init__(self, stream: Any, tap: Tap) -> None:
@@ -168,4 +169,4 @@ def _tapped(library: str, stream_type: type) -> Any:
             await self._inner.aclose()
 
     kinds = ((TappedStream, module.SyncByteStream), (AsyncTappedStream, module.AsyncByteStream))
-    return type("TappedStream", tuple(tapped for tapped, kind in kinds if issubclass(stream_type, kind)), {})
+    return module, type("TappedStream", tuple(tapped for tapped, kind in kinds if issubclass(stream_type, kind)), {})

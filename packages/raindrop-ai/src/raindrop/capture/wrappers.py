@@ -151,9 +151,9 @@ def follow_thread_pools() -> None:
     """A pool's job runs in the frame that submitted it. No other context of the program's goes along."""
 
     def submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-        pickles = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
-        if args and not (_has_context(args[0]) or isinstance(pool, pickles)):
-            args = (in_this_frame(args[0]), *args[1:])
+        if args and not _has_context(args[0]):
+            pickles = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
+            args = args if isinstance(pool, pickles) else (in_this_frame(args[0]), *args[1:])
         return wrapped(*args, **kwargs)
 
     wrapt.register_post_import_hook(

@@ -73,11 +73,6 @@ def model_route(options: Any) -> Format | None:
         return None
 
 
-def active(client: Any) -> Exchange | None:
-    exchange = EXCHANGE.get()
-    return exchange if exchange is not None and exchange.client is client else None
-
-
 def seams(sdk: str) -> list[Seam]:
     def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
@@ -107,7 +102,7 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
 
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
-    if exchange := active(client):
+    if (exchange := EXCHANGE.get()) and exchange.client is client:
         try:
             exchange.sending(request)
         except Exception as failure:
@@ -116,7 +111,7 @@ def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if exchange := active(client):
+    if (exchange := EXCHANGE.get()) and exchange.client is client:
         try:
             exchange.received(kwargs["response"])
         except Exception as failure:
