@@ -10,10 +10,10 @@ from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.documents import Document
-from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
+from langchain_core.language_models import LLM, FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
@@ -28,7 +28,7 @@ from support.collector import Collector
 from support.core import ask, chat_client, tracer_provider
 from support.framework_contract import ASSOCIATION, QUESTION, Spans, failed, lookup, lookup_that, refund, spec
 from support.langchain_contract import GraphContract, asking, chat_model
-from support.provider import Call
+from support.provider import Call, Raw
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +42,10 @@ def every_run_is_forgotten():
 @pytest.fixture
 def rd(collector):
     return create_raindrop_langchain(api_key="key", endpoint=collector.url, user_id="u7")
+
+
+def stating(rd):
+    return {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
 
 
 def graph_of(node, **options):
@@ -120,7 +124,7 @@ class TestLangChain(GraphContract):
 def test_the_documented_program(provider, collector, rd):
     model = chat_model(provider).bind_tools([lookup])
     model.invoke(QUESTION, config={"callbacks": [rd.handler]})
-    model.invoke(QUESTION, config={"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}})
+    model.invoke(QUESTION, config=stating(rd))
     spans = Spans(collector)
     assert spans == spans.models == spans.roots and spans.lists == [["lookup"], ["stated"]]
     assert [event["event_id"] for event in collector.events] == [s.attributes[ASSOCIATION + "event_id"] for s in spans]
@@ -145,7 +149,7 @@ def test_an_unreadable_override_makes_the_list_unknown(provider, collector, rd):
 
 def test_batches_give_one_span_for_each_request(provider, collector, rd):
     model, prompts = chat_model(provider), [[HumanMessage("a")], [HumanMessage("b")]]
-    options = {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
+    options = stating(rd)
     model.generate(prompts, **options)
     model.batch(prompts, options)
 
@@ -291,7 +295,7 @@ def test_a_model_that_streams_from_another_gives_one_span(collector, rd):
             inner = GenericFakeChatModel(messages=iter(["One two"])).bind(tools=[spec("inner")])
             return (ChatGenerationChunk(message=chunk) for chunk in inner.stream(messages))
 
-    config = {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
+    config = stating(rd)
     assert "".join(chunk.text for chunk in Relay(messages=iter(())).stream(QUESTION, config)) == "One two"
     assert Spans(collector).lists == [["stated"]]
 
@@ -340,3 +344,44 @@ def test_a_model_run_that_is_driven_by_keywords(collector):
     run.on_llm_end(response=LLMResult(generations=[[ChatGeneration(message=AIMessage("Done"))]]))
     (span,) = spans = Spans(collector)
     assert spans.lists == [["plain"]] and "Done" in span.attributes["gen_ai.output.messages"]
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_batch_that_fails_lets_go_of_its_caller(provider, collector, rd, failing):
+    provider.script(*["Fine"] * failing, Raw({"error": {"message": "no"}}, status=400))
+    with pytest.raises(Exception, match="400"):
+        chat_model(provider).generate([[HumanMessage("a")], [HumanMessage("b")]], **stating(rd))
+    ask(chat_client(provider), "mine")
+    assert Spans(collector).lists == [["stated"]] * (failing + 1)
+    assert len(collector.events) == 1
+
+
+def test_each_prompt_of_a_streaming_batch_keeps_the_override(provider, collector, rd):
+    chat_model(provider, streaming=True).generate([[HumanMessage("a")], [HumanMessage("b")]], **stating(rd))
+    assert Spans(collector).lists == [["stated"]] * 2
+
+
+def test_a_batch_with_no_sdk_keeps_the_answer_beside_a_failure(collector, rd):
+    class Picky(GenericFakeChatModel):
+        def _generate(self, messages, *args, **options):
+            return ChatResult(generations=[ChatGeneration(message=AIMessage({"a": "One"}[messages[0].text]))])
+
+    with pytest.raises(KeyError):
+        asyncio.run(Picky(messages=iter(())).agenerate([[HumanMessage("a")], [HumanMessage("b")]], **stating(rd)))
+    assert sorted(span.attributes["raindrop.call.outcome"] for span in Spans(collector)) == ["complete", "failed"]
+
+
+@pytest.mark.parametrize("prompts", [["a"], ["a", "b"]])
+def test_a_text_model_gives_one_span_for_each_request(provider, collector, rd, prompts):
+    class Text(LLM):
+        _llm_type = "text"
+
+        def _call(self, *args, **options):
+            return ask(chat_client(provider), "sent").choices[0].message.content
+
+    Text().batch(prompts, stating(rd))
+    asyncio.run(Text().abatch(prompts, stating(rd)))
+    ask(chat_client(provider), "mine")
+    spans = Spans(collector)
+    assert spans.lists == [["stated"]] * 2 * len(prompts)
+    assert all("gen_ai.response.id" in span.attributes for span in spans)

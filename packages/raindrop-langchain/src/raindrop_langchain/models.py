@@ -18,48 +18,53 @@ from raindrop_langchain.runs import NAME, OVERRIDE, by_id, place
 
 
 class ModelRun(ModelFrame):
-    """Current from its start until its first token, after which the caller's own code may run."""
+    """Current from its start until its first token, after which the caller's own code may run.
+
+    A batch has a manager for each prompt. It is current until one of them ends, as the others may never be told.
+    """
 
     scope: Scope | None = None  # if it has a handler or an override that no run around it has
 
-    def __init__(self, manager: Any, bindings: Sequence[Binding], prompt: Any, params: Json) -> None:
-        outer, metadata = None, manager.metadata
-        if manager.parent_run_id or bindings or OVERRIDE in metadata:
-            above = by_id.get(manager.parent_run_id)
+    def __init__(self, managers: list[Any], bindings: Sequence[Binding], prompts: list[Any], params: Json) -> None:
+        outer, parent_id, metadata = None, managers[0].parent_run_id, managers[0].metadata
+        if parent_id or bindings or OVERRIDE in metadata:
+            above = by_id.get(parent_id)
             added = [each for each in bindings if each not in above.bindings] if above and bindings else bindings
             outer, tools = place(above, added, metadata)
             if added or tools is not None:
                 outer = self.scope = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
         super().__init__(NAME, outer)
-        self._prompt, self._params, self._metadata = prompt, params, metadata
+        self.unended = len(managers)
+        for at, manager in enumerate(managers):
+            manager._raindrop_run, manager._raindrop_asked = self, (prompts[at], params)
+            manager.__class__ = _listening(manager.__class__)
         self.borrow_context()
         deferred.expect()
-        manager._raindrop_run, manager.__class__ = self, _listening(manager.__class__)
 
-    def end(self, result: Any, error: BaseException | None) -> None:
-        self.open = False
-        if not self.claimed:
+    def end(self, manager: Any, result: Any, error: BaseException | None) -> None:
+        asked, manager._raindrop_asked = manager._raindrop_asked, None
+        self.open, self.unended = False, self.unended - 1
+        if asked and not self.claimed:
             with contained("reading a LangChain result"):
-                self._record(result, error)
-        self._prompt, self._params = None, {}  # a call in the backlog holds its frame
-        if self.scope:
+                self._record(manager.metadata, asked, result, error)
+            self.claimed = False  # each other prompt has a span of its own
+        if self.scope and (error or not self.unended):
             self.scope.end(None, error)
 
-    def _record(self, result: Any, error: BaseException | None) -> None:
+    def _record(self, metadata: Json, asked: tuple[Any, Json], result: Any, error: BaseException | None) -> None:
         from langchain_core.messages import convert_to_openai_messages
 
-        metadata, params = self._metadata, self._params
+        prompt, params = asked
         groups = result.generations if result else ()
         answers = [getattr(each, "message", each.text) for group in groups for each in group]
         usage = (getattr(answers[0], "usage_metadata", None) if answers else None) or {}
         cache_hit = usage.get("total_cost") == 0  # LangChain's mark on an answer from its cache
 
         def describe() -> tuple[Request, Response]:
-            prompt = [self._prompt] if isinstance(self._prompt, str) else self._prompt
             request, response = described(
                 "openai-chat",
                 metadata.get("ls_model_name") or params.get("model") or params.get("_type"),
-                {"messages": convert_to_openai_messages(prompt)},
+                {"messages": convert_to_openai_messages([prompt] if isinstance(prompt, str) else prompt)},
                 {"choices": [{"message": answer} for answer in convert_to_openai_messages(answers)]},
             )
             declared = params.get("tools", params.get("functions"))
@@ -82,11 +87,11 @@ def _listening(manager_type: Any) -> type:
 
     class Ending(manager_type):  # type: ignore[misc]
         def on_llm_end(self, response: Any, **event: Any) -> Any:
-            self._raindrop_run.end(response, None)
+            self._raindrop_run.end(self, response, None)
             return super().on_llm_end(response, **event)
 
         def on_llm_error(self, error: BaseException, **event: Any) -> Any:
-            self._raindrop_run.end(event.get("response"), error)
+            self._raindrop_run.end(self, event.get("response"), error)
             return super().on_llm_error(error, **event)
 
     class Waiting(Ending):
@@ -97,7 +102,8 @@ def _listening(manager_type: Any) -> type:
             return self._answered().on_stream_event(*args, **event)
 
         def _answered(self) -> Any:
-            self._raindrop_run.open = False
+            if self._raindrop_run.unended == 1:
+                self._raindrop_run.open = False
             self.__class__ = Ending
             return self
 

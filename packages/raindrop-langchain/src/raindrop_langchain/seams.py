@@ -59,12 +59,10 @@ def _take_ours(manager: Any) -> list[Binding] | None:
 
 
 def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
-    """There is one manager for each prompt."""
-    if bindings is not None:
+    if bindings is not None and managers:
         try:
             prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
-            for at, manager in enumerate(managers):
-                ModelRun(manager, bindings, prompts[at], event.get("invocation_params") or {})
+            ModelRun(managers, bindings, prompts, event.get("invocation_params") or {})
         except Exception as failure:
             report(_STARTING, failure)
     return managers
@@ -76,6 +74,18 @@ def _on_model_start(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:
 
 async def _on_async_model_start(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:
     return _started(_take_ours(manager), await wrapped(*args, **kwargs), args, kwargs)
+
+
+async def _on_async_text(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
+    """A text model starts each prompt's run in a task of its own. Nest them here, as a sync batch does."""
+    with contained(_STARTING):
+        earlier = None
+        for run in (manager._raindrop_run for manager in args[2] if hasattr(manager, "_raindrop_run")):
+            if earlier:
+                (run.scope or run).parent = earlier
+            run.borrow_context()
+            earlier = run
+    return await wrapped(*args, **kwargs)
 
 
 def _enter_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -92,6 +102,7 @@ SEAMS = (
         for manager, wrapper in (("CallbackManager", _on_model_start), ("AsyncCallbackManager", _on_async_model_start))
         for run in ("chat_model", "llm")
     ),
+    Seam("langchain_core.language_models.llms", "BaseLLM._agenerate_helper", _on_async_text),
     Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
     Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),
 )
