@@ -243,6 +243,15 @@ def test_the_backlog_is_bounded(client, batched, calls, length):
     batched()
     for _ in range(calls):
         ask(client, messages=[{"role": "user", "content": "x" * length}])
+    assert len(backlog.jobs) < calls // 3
+
+
+def test_the_backlog_is_bounded_when_calls_only_end(client, batched):
+    batched()
+    ask(client)
+    streams = [client.chat.completions.create(model="m", messages=HELLO, stream=True) for _ in range(backlog.MAX_CALLS)]
+    for stream in streams:
+        list(stream)
     assert not backlog.jobs
 
 

@@ -34,6 +34,12 @@ def add(job: Callable[[], None], size: int, destinations: Iterable[Gathering]) -
         deferred.run(clear)
 
 
+def make_room() -> None:
+    """As a call begins. Spans made at a stream's end would lie among the caller's chunks, and fragment its heap."""
+    if len(jobs) > 0.75 * MAX_CALLS or _bytes > 0.75 * MAX_BYTES:
+        deferred.run(clear)
+
+
 def run_now(job: Callable[[], None]) -> None:
     deferred.run(_run_last, job)
 

@@ -37,6 +37,7 @@ def begin_call(integration: str, client: object, wire_format: Format, provider: 
         return None
     if frame:
         frames.claim(frame)
+    backlog.make_room()
     return ModelCall(route, provider, wire_format, frame, binding)
 
 

@@ -52,7 +52,7 @@ class Frame:
             self.owners = with_owner(self.owners, recorder)
 
     def borrow_context(self) -> None:
-        """Be current, from a hook that runs in the caller's context, until closed. The parent may be a stranger to it."""
+        """Be current until closed, from a hook that runs in the caller's context. The parent need not be current."""
         self.behind = current()
         CURRENT.set(self)
 
