@@ -14,10 +14,12 @@ import environments
 import workloads
 from products import OURS
 
+ROUND = 25  # calls, after which a peer may drop out
+ROUND_NS = 300_000_000  # of our calls; a round that is shorter earns more
 CALLS_A_TURN = 5  # the first refills the CPU's caches after the other children, and does not count
-ROUND = 5  # turns, after which a peer may drop out
-ROUND_NS = 100_000_000  # of our calls; a round that is shorter earns more
-COPIES = 3  # where a process lies in memory moves its time by a percent, which is much of what we add to a stream
+LONG_NS = 4_000_000  # a longer call is a turn by itself, or the machine's speed would change within a pair of turns
+BATCH_BYTES = 3 << 20  # of requests, as in our exporter; larger exports would mostly time the machine's page faults
+COPIES = 4  # where a process lies in memory moves its time by a percent, which is much of what we add to a stream
 
 _shuffler = random.Random(0)
 
@@ -36,17 +38,34 @@ class Child:
     product: str = "bare"
     twin: "Child | None" = None
     receiver: collector.Collector | None = None
+    calls: int = 0
     turns: list[float] = field(default_factory=list)  # nanoseconds a call
 
     def ask(self, command, *arguments):
         self.connection.send((command, arguments))
+        return self.answer()
+
+    def answer(self):
         result, error = self.connection.recv()
         if error:
             raise Failed(error)
         return result
 
-    def added(self):
-        return statistics.median(own - bare for own, bare in zip(self.turns, self.twin.turns, strict=False))
+    def take_turn(self, calls):
+        spent = self.ask("run", calls)
+        self.turns.append(statistics.fmean(spent[1:] or spent))
+        self.calls += calls
+
+
+def added(*copies):
+    return statistics.median(own - bare for c in copies for own, bare in zip(c.turns, c.twin.turns, strict=False))
+
+
+def _flush(children):
+    """All at once, so that they share the CPU and meet the same machine here too."""
+    for child in children:
+        child.connection.send(("flush", ()))
+    return {child: child.answer() for child in children}
 
 
 def launch(environment, script, arguments, **options):
@@ -90,8 +109,9 @@ class Contest:
         """Microseconds added by each product; for one that does not record the tools, the reason."""
         cases, failures, started, recorded = workloads.cases(self.sdk, workload), dict(self.unable), {}, []
         for child in (*self.children, *self.twins):
-            child.turns = []
+            child.calls, child.turns = 0, []
             child.ask("load", workload)
+        is_long = min(self.twins[0].ask("run", CALLS_A_TURN)) > LONG_NS
         for twin in self.twins:
             started[twin] = self._warm_up(twin, cases)
         for child in self.children:
@@ -108,20 +128,20 @@ class Contest:
                 failures[child.product] = str(failure)
 
         running = [child for child in self.children if child.product not in failures]
-        self._take_turns(running, rounds)
-        elsewhere = {  # a call's share of other threads and of the flush
-            child: (child.ask("flush") - before) / (len(child.turns) * CALLS_A_TURN)
-            for child, before in started.items()
-            if child.turns
-        }
-        added = {}
-        for child in running:
+        batch = max(1, BATCH_BYTES // (ROUND * len(cases[0].request)))
+        self._take_turns(running, rounds, 1 if is_long else CALLS_A_TURN, batch)
+        # A call's share of other threads and of flushes.
+        elsewhere = {child: (spent - started[child]) / (child.calls or 1) for child, spent in _flush(started).items()}
+        figures = {}
+        for product in dict.fromkeys(child.product for child in running):
+            copies = [child for child in running if child.product == product]
             try:
-                self._spans(child, cases, len(child.turns) * CALLS_A_TURN)
+                for child in copies:
+                    self._spans(child, cases, child.calls)
             except Failed as failure:
-                failures[child.product] = str(failure)
-            added.setdefault(child.product, []).append(child.added() + elsewhere[child] - elsewhere[child.twin])
-        figures = {product: round(statistics.median(each) / 1000, 1) for product, each in added.items()}
+                failures[product] = str(failure)
+            share = statistics.fmean(elsewhere[child] - elsewhere[child.twin] for child in copies)
+            figures[product] = round((added(*copies) + share) / 1000, 1)
         return {"bare": round(statistics.median(self.twins[0].turns) / 1000), **figures, **failures}
 
     @staticmethod
@@ -131,19 +151,21 @@ class Contest:
         child.ask("rewind")
         return child.ask("flush")
 
-    def _take_turns(self, running, rounds):
-        """Short calls get up to four times the rounds. A peer stops early once it is plainly not the fastest."""
+    def _take_turns(self, running, rounds, calls, batch):
+        """Short calls get up to eight times the rounds. A peer stops early once it is plainly not the fastest."""
         ours = self.children[0]
-        for done in range(4 * rounds):
-            if done >= rounds and sum(ours.turns) * CALLS_A_TURN > rounds * ROUND_NS:
+        for done in range(8 * rounds):
+            if done >= rounds and sum(ours.turns) * calls > rounds * ROUND_NS:
                 break
-            for _ in range(ROUND):
+            if done % batch == 0:
+                _flush([*running, *self.twins])
+            for _ in range(ROUND // calls):
                 for twin in _shuffled(dict.fromkeys(child.twin for child in running)):  # kin meet the same moment
                     for child in _shuffled([twin, *(child for child in running if child.twin is twin)]):
-                        child.turns.append(statistics.fmean(child.ask("run", CALLS_A_TURN)[1:]))
-            added = {child: child.added() for child in running if child.product not in OURS}
-            limit = 2 * min(added.values(), default=0) + 0.1 * statistics.median(ours.turns) + 200_000
-            running = [child for child in running if added.get(child, 0) <= limit]
+                        child.take_turn(calls)
+            peers = {child: added(child) for child in running if child.product not in OURS}
+            limit = 2 * min(peers.values(), default=0) + 0.1 * statistics.median(ours.turns) + 200_000
+            running = [child for child in running if peers.get(child, 0) <= limit]
 
     @staticmethod
     def _spans(child, cases, calls):
