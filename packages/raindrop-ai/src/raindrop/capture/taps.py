@@ -118,7 +118,7 @@ def tap_response(call: ModelCall, response: Any, error: BaseException | None = N
     if response.is_closed or error:
         call.finish(getattr(response, "_content", None), status=status, error=error)
         return
-    library, tapped = _tapped(type(response), response.stream.__class__)
+    library, tapped = _tapped(response.__class__, response.stream.__class__)
     encoding = response.headers.get("content-encoding")
     payload = functools.partial(_decoded, library, encoding) if encoding else b"".join
     response.stream = tapped(response.stream, Tap(call, payload, status))
