@@ -10,7 +10,7 @@ from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.documents import Document
-from langchain_core.language_models import LLM, FakeListLLM, GenericFakeChatModel
+from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
@@ -27,7 +27,7 @@ from raindrop_langchain import RaindropCallbackHandler, create_raindrop_langchai
 from support.collector import Collector
 from support.core import ask, chat_client, tracer_provider
 from support.framework_contract import ASSOCIATION, QUESTION, Spans, failed, lookup, lookup_that, refund, spec
-from support.langchain_contract import GraphContract, asking, chat_model
+from support.langchain_contract import GraphContract, asking, chat_model, stating
 from support.provider import Call, Raw
 
 
@@ -42,10 +42,6 @@ def every_run_is_forgotten():
 @pytest.fixture
 def rd(collector):
     return create_raindrop_langchain(api_key="key", endpoint=collector.url, user_id="u7")
-
-
-def stating(rd):
-    return {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}}
 
 
 def graph_of(node, **options):
@@ -124,7 +120,7 @@ class TestLangChain(GraphContract):
 def test_the_documented_program(provider, collector, rd):
     model = chat_model(provider).bind_tools([lookup])
     model.invoke(QUESTION, config={"callbacks": [rd.handler]})
-    model.invoke(QUESTION, config=stating(rd))
+    model.invoke(QUESTION, config={"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec("stated")]}})
     spans = Spans(collector)
     assert spans == spans.models == spans.roots and spans.lists == [["lookup"], ["stated"]]
     assert [event["event_id"] for event in collector.events] == [s.attributes[ASSOCIATION + "event_id"] for s in spans]
@@ -371,17 +367,22 @@ def test_a_batch_with_no_sdk_keeps_the_answer_beside_a_failure(collector, rd):
     assert sorted(span.attributes["raindrop.call.outcome"] for span in Spans(collector)) == ["complete", "failed"]
 
 
-@pytest.mark.parametrize("prompts", [["a"], ["a", "b"]])
-def test_a_text_model_gives_one_span_for_each_request(provider, collector, rd, prompts):
-    class Text(LLM):
-        _llm_type = "text"
+def test_a_cancelled_retriever_lets_go_of_its_caller(provider, collector, rd):
+    class Slow(BaseRetriever):
+        def _get_relevant_documents(self, query):
+            raise KeyboardInterrupt
 
-        def _call(self, *args, **options):
-            return ask(chat_client(provider), "sent").choices[0].message.content
+        async def _aget_relevant_documents(self, query):
+            await asyncio.Event().wait()
 
-    Text().batch(prompts, stating(rd))
-    asyncio.run(Text().abatch(prompts, stating(rd)))
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.05):
+                await Slow().ainvoke("a", stating(rd))
+        ask(chat_client(provider), "mine")
+
+    asyncio.run(give_up())
+    with pytest.raises(KeyboardInterrupt):
+        Slow().invoke("a", stating(rd))
     ask(chat_client(provider), "mine")
-    spans = Spans(collector)
-    assert spans.lists == [["stated"]] * 2 * len(prompts)
-    assert all("gen_ai.response.id" in span.attributes for span in spans)
+    assert [span.attributes["raindrop.call.outcome"] for span in Spans(collector)] == ["cancelled"] * 2

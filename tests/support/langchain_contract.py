@@ -4,7 +4,7 @@ from contextlib import aclosing, closing
 
 import pytest
 
-from support.framework_contract import FrameworkContract
+from support.framework_contract import FrameworkContract, spec
 
 
 def chat_model(provider, wire="openai", **options):
@@ -18,6 +18,10 @@ def chat_model(provider, wire="openai", **options):
     return kind(
         model="gpt-4o", base_url=provider.url + "/v1", use_responses_api=wire == "responses", **clients, **options
     )
+
+
+def stating(rd, name="stated"):
+    return {"callbacks": [rd.handler], "metadata": {"raindrop_tools": [spec(name)]}}
 
 
 def asking(prompt):

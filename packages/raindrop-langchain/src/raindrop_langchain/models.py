@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from raindrop.capture import deferred
+from raindrop.capture import deferred, frames
 from raindrop.capture.bindings import Binding
-from raindrop.capture.overrides import read_tools
+from raindrop.capture.frames import Frame
+from raindrop.capture.overrides import Override, Rank, read_tools
 from raindrop.capture.scopes import ModelFrame, Scope, open_run
 from raindrop.capture.wrappers import described
 from raindrop.formats import parts
@@ -16,14 +17,17 @@ from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolError, Unknown
 from raindrop_langchain.runs import NAME, OVERRIDE, by_id, place
 
+_AMBIGUOUS = Override(Unknown("langchain.mixed_batch"), Rank.CALL)
+
 
 class ModelRun(ModelFrame):
     """Current from its start until its first token, after which the caller's own code may run.
 
-    A batch has a manager for each prompt. It is current until one of them ends, as the others may never be told.
+    A chat model's batch has a manager for each prompt. It ends with the first, as the others may never be told.
     """
 
     scope: Scope | None = None  # if it has a handler or an override that no run around it has
+    witness: Frame | None = None  # of a text model's run: the frame in which its request is made
 
     def __init__(self, managers: list[Any], bindings: Sequence[Binding], prompts: list[Any], params: Json) -> None:
         outer, parent_id, metadata = None, managers[0].parent_run_id, managers[0].metadata
@@ -38,13 +42,17 @@ class ModelRun(ModelFrame):
         for at, manager in enumerate(managers):
             manager._raindrop_run, manager._raindrop_asked = self, (prompts[at], params)
             manager.__class__ = _listening(manager.__class__)
-        self.borrow_context()
         deferred.expect()
 
     def end(self, manager: Any, result: Any, error: BaseException | None) -> None:
         asked, manager._raindrop_asked = manager._raindrop_asked, None
         self.open, self.unended = False, self.unended - 1
-        if asked and not self.claimed:
+        if (witness := self.witness) and witness.claimed:
+            if not witness.quotable:
+                frames.forbid_quoting(self)
+            if witness.parent is not self:
+                return  # that run has the batch's calls, and so sends its event
+        elif asked and not self.claimed:
             with contained("reading a LangChain result"):
                 self._record(manager.metadata, asked, result, error)
             self.claimed = False  # each other prompt has a span of its own
@@ -79,6 +87,18 @@ class ModelRun(ModelFrame):
             return request, response
 
         self.close(describe, provider=str(metadata.get("ls_provider", "")), error=error, cache_hit=cache_hit)
+
+
+def text_frame(runs: list[ModelRun]) -> Frame:
+    """For a text model's requests. It has a run for each prompt, and nothing says which of them sends what."""
+    settings = {(run.owners, frames.override_for(run)) for run in runs}
+    if len(settings) == 1:
+        frame = Frame("model", runs[0])
+        for run in runs:
+            run.witness = frame
+        return frame
+    stated = any(override for _, override in settings)
+    return Frame("model", frames.current(), override=_AMBIGUOUS if stated else None)
 
 
 @functools.cache

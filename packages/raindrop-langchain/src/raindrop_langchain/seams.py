@@ -7,12 +7,16 @@ than all that we do.
 import functools
 from typing import TYPE_CHECKING, Any
 
+from raindrop.capture import frames
+from raindrop.capture.activation import Activation
 from raindrop.capture.bindings import Binding
+from raindrop.capture.frames import Frame
 from raindrop.capture.scopes import wanted
+from raindrop.capture.wrappers import Invocation, Work, followed, seams
 from raindrop.guard import contained, report
 from raindrop.plugins import Seam
 from raindrop_langchain import runs
-from raindrop_langchain.models import ModelRun
+from raindrop_langchain.models import ModelRun, text_frame
 
 if TYPE_CHECKING:
     from raindrop_langchain.handler import Tracer
@@ -47,22 +51,23 @@ def _take_ours(manager: Any) -> list[Binding] | None:
     """The bindings of our handlers; None if it has no handler of ours. A program's subclass stays, to hear the rest."""
     try:
         if manager.handlers == [_ambient()]:  # most runs
-            manager.handlers = []
-            return []
-        if ours := _ours(manager):
+            manager.handlers, manager._raindrop_bindings = [], []
+        elif ours := _ours(manager):
             plain = [handler for handler in ours if handler.__module__ == _ambient().__module__]
             manager.handlers = [handler for handler in manager.handlers if handler not in plain]
-            return [handler.binding for handler in ours if handler.binding]
+            manager._raindrop_bindings = [handler.binding for handler in ours if handler.binding]
     except Exception as failure:
         report(_STARTING, failure)
-    return None
+    return getattr(manager, "_raindrop_bindings", None)  # a text model may start several runs with one manager
 
 
 def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
     if bindings is not None and managers:
         try:
             prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
-            ModelRun(managers, bindings, prompts, event.get("invocation_params") or {})
+            run = ModelRun(managers, bindings, prompts, event.get("invocation_params") or {})
+            if event.get("batch_size", 1) <= len(managers):  # a text model's batch starts a run for each prompt
+                run.borrow_context()
         except Exception as failure:
             report(_STARTING, failure)
     return managers
@@ -76,16 +81,23 @@ async def _on_async_model_start(wrapped: Any, manager: Any, args: Any, kwargs: A
     return _started(_take_ours(manager), await wrapped(*args, **kwargs), args, kwargs)
 
 
-async def _on_async_text(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
-    """A text model starts each prompt's run in a task of its own. Nest them here, as a sync batch does."""
-    with contained(_STARTING):
-        earlier = None
-        for run in (manager._raindrop_run for manager in args[2] if hasattr(manager, "_raindrop_run")):
-            if earlier:
-                (run.scope or run).parent = earlier
-            run.borrow_context()
-            earlier = run
-    return await wrapped(*args, **kwargs)
+@followed
+def _on_text(call: Invocation) -> Work | None:
+    found = [manager._raindrop_run for manager in call["run_managers"] if hasattr(manager, "_raindrop_run")]
+    return (Activation(text_frame(found)), lambda result, error: None) if found else None
+
+
+@followed
+def _on_retrieval(call: Invocation) -> Work:
+    """LangChain does not tell its handlers when a retriever is cancelled or interrupted."""
+    around = Frame("scope", frames.current())
+
+    def end(result: Any, error: BaseException | None) -> None:
+        for run_id, run in list(runs.by_id.items()) if error else ():
+            if run.lease and run.lease.behind is around:
+                _ambient().on_retriever_error(error, run_id=run_id)
+
+    return Activation(around), end
 
 
 def _enter_body(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -102,7 +114,8 @@ SEAMS = (
         for manager, wrapper in (("CallbackManager", _on_model_start), ("AsyncCallbackManager", _on_async_model_start))
         for run in ("chat_model", "llm")
     ),
-    Seam("langchain_core.language_models.llms", "BaseLLM._agenerate_helper", _on_async_text),
+    *seams(_on_text, "langchain_core.language_models.llms", "BaseLLM._generate_helper", "BaseLLM._agenerate_helper"),
+    *seams(_on_retrieval, "langchain_core.retrievers", "BaseRetriever.invoke", "BaseRetriever.ainvoke"),
     Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
     Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),
 )

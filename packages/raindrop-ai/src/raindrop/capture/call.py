@@ -242,9 +242,7 @@ class ModelCall:
         # A provider's error may quote the request, and with it a credential or a list that was replaced.
         if self._redacted_body() is self.body and not self.override:
             return self.privacy.error_text(message) or kind
-        frame = self._frame
-        while frame:  # the same exception may end each of them, and may have closed some already
-            frame.quotable, frame = False, frame.parent
+        frames.forbid_quoting(self._frame)
         return kind
 
     def _summarise(self, summary: Summary, response: Response) -> None:

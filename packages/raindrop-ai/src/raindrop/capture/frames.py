@@ -119,6 +119,12 @@ def override_for(frame: Frame | None, binding: Binding | None = None) -> Overrid
 
 
 def claim(frame: Frame | None) -> None:
-    """Tell the framework's model frames that a seam has the request. All adjacent ones: a batch opens several."""
+    """Tell the framework's model frames that a seam has the request. All adjacent ones: a model may wrap another."""
     while frame is not None and (frame.kind in ("model", "scope") or not frame.open):
         frame.claimed, frame = True, frame.parent
+
+
+def forbid_quoting(frame: Frame | None) -> None:
+    """In this frame and all around it: one exception may end each of them, and may have closed some already."""
+    while frame is not None:
+        frame.quotable, frame = False, frame.parent
