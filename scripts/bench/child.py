@@ -34,15 +34,15 @@ class Runner:
         elif product not in ("bare", "noise"):
             self.flush_spans = products.start(product, self.sdk, url)
         if backlog := sys.modules.get("raindrop.capture.backlog"):
-            backlog.clear = self._set_apart(backlog.clear)
+            backlog.clear, backlog._run_last = map(self._set_apart, (backlog.clear, backlog._run_last))
         await self.caller.open()
 
     def _set_apart(self, work):
         """For work that one call in dozens does for all of them, and which a median would therefore miss."""
 
-        def timed():
+        def timed(*arguments):
             start, before = time.thread_time_ns(), self.apart
-            work()
+            work(*arguments)
             if threading.current_thread() is threading.main_thread():
                 self.apart = before + time.thread_time_ns() - start
 
