@@ -35,7 +35,10 @@ FRAMEWORKS = {
     "deep-agents": ([*LANGCHAIN, f"--editable={ROOT / 'packages/raindrop-langchain'}"], ["test_deep_agents.py"]),
     "dspy": ([], ["test_dspy.py"]),
     "google-adk": (["litellm"], ["test_google_adk.py"]),
-    "langchain": ([*LANGCHAIN, *LANGGRAPH], ["test_langchain.py", "-k", "not event_streams"]),
+    "langchain": (
+        [*LANGCHAIN, *LANGGRAPH],
+        ["test_langchain.py", "tests/frameworks/test_langchain_text.py", "-k", "not event_streams"],
+    ),
     "openai-agents": (["litellm"], ["test_openai_agents.py"]),
     "pydantic-ai": (["google-genai"], ["test_pydantic_ai.py"]),
     "strands": ([], ["test_strands.py"]),
