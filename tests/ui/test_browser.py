@@ -102,7 +102,7 @@ def test_variants_of_pasted_and_edited_tools_run_side_by_side(page, provider):
     schema = '{"type":"object","properties":{"2":{"type":"integer","maximum":9223372036854775807},"1":{}}}'
     field(page, "Tools to add").fill(f'[{{"toolSpec":{{"name":"sun","inputSchema":{{"json":{schema}}}}}}},')
     button(page, "Add pasted tools").click()
-    expect(page.get_by_role("alert")).to_contain_text("cannot be read")
+    expect(page.get_by_role("alert")).to_have_text([re.compile("cannot be read")])  # once the earlier ones are gone
     field(page, "Tools to add").press("Control+End")
     page.keyboard.insert_text('{"name":"rain","inputSchema":{"type":"object"}}]')
     button(page, "Add pasted tools").click()
