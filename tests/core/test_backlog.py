@@ -238,12 +238,15 @@ def test_the_store_gets_each_call_as_it_ends(client, tmp_path):
     assert not backlog.jobs
 
 
-@pytest.mark.parametrize(("calls", "length"), [(backlog.MAX_CALLS + 1, 5), (3, backlog.MAX_BYTES // 2)])
-def test_the_backlog_is_bounded(client, batched, calls, length):
+@pytest.mark.parametrize(
+    ("length", "waiting"),
+    [(5, [*range(50), 1, 2]), (backlog.MAX_BYTES * 2 // 5, [0, 1, 2, 1]), (backlog.MAX_BYTES // 2, [0, 1, 0])],
+)
+def test_the_backlog_is_bounded(client, batched, length, waiting):
     batched()
-    for _ in range(calls):
+    for count in waiting:
         ask(client, messages=[{"role": "user", "content": "x" * length}])
-    assert len(backlog.jobs) < calls // 3
+        assert len(backlog.jobs) == count
 
 
 def test_the_backlog_is_bounded_when_calls_only_end(client, batched):

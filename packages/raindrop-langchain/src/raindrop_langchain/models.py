@@ -23,7 +23,7 @@ _AMBIGUOUS = Override(Unknown("langchain.mixed_batch"), Rank.CALL)
 class ModelRun(ModelFrame):
     """Current from its start until its first token, after which the caller's own code may run.
 
-    A chat model's batch has a manager for each prompt. It ends with the first, as the others may never be told.
+    A chat model's batch has a manager for each prompt, and is current until one ends: the others may never be told.
     """
 
     scope: Scope | None = None  # if it has a handler or an override that no run around it has

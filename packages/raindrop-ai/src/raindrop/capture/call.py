@@ -32,11 +32,10 @@ def may_capture(client: object) -> bool:
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """Start the span of a call that `client` is making now; None if nobody captures it."""
     frame, binding = frames.current(), bound.get(id(client))
-    owners = frame.owners if frame else ()
-    if (route := route_for(integration, frames.with_owner(owners, binding.recorder) if binding else owners)) is None:
+    owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+    if (route := route_for(integration, owners)) is None:
         return None
-    if frame:
-        frames.claim(frame)
+    frames.claim(frame)
     backlog.make_room()
     return ModelCall(route, provider, wire_format, frame, binding)
 

@@ -21,7 +21,7 @@ class _Attempt(Exchange):
 
     def __init__(self, client: Any, wire_format: Format) -> None:
         super().__init__("anthropic", client, wire_format)
-        self.outer = outer if (outer := EXCHANGE.get()) and outer.client is client else None
+        self.outer = stainless.active(client)
         self.sent: object = None
         self.refusal: Any = None
         self.error: BaseException | None = None

@@ -73,6 +73,11 @@ def model_route(options: Any) -> Format | None:
         return None
 
 
+def active(client: Any) -> Exchange | None:
+    exchange = EXCHANGE.get()
+    return exchange if exchange is not None and exchange.client is client else None
+
+
 def seams(sdk: str) -> list[Seam]:
     def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
@@ -102,7 +107,7 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
 
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
-    if (exchange := EXCHANGE.get()) and exchange.client is client:
+    if exchange := active(client):
         try:
             exchange.sending(request)
         except Exception as failure:
@@ -111,7 +116,7 @@ def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (exchange := EXCHANGE.get()) and exchange.client is client:
+    if exchange := active(client):
         try:
             exchange.received(kwargs["response"])
         except Exception as failure:
