@@ -23,8 +23,8 @@ import msgspec
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from raindrop.capture import attributes as names
 from raindrop.export.protobuf import Encoder
+from raindrop.records import attributes as names
 from raindrop.tools.model import ToolList
 from raindrop_playground import Filter, Store, open_store
 from support import data, isolation

@@ -36,7 +36,7 @@ class Failed(Exception):
 class Child:
     connection: object
     product: str = "bare"
-    twin: "Child | None" = None
+    twin: Child | None = None
     receiver: collector.Collector | None = None
     calls: int = 0
     turns: list[float] = field(default_factory=list)  # nanoseconds a call

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from raindrop import plugins
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop_playground import open_store
 from raindrop_playground.cli.app import app
 from support.stores import call, function

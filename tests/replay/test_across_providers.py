@@ -6,7 +6,7 @@ from itertools import permutations
 import msgspec
 import pytest
 
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop_playground import replay
 from support.provider import Call, Reply
 from support.replays import CONVERSATIONS, ORDER, PNG, body_of, drafted, record, sent

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop_playground import replay
 from support.provider import Call, Error, Provider, Raw, Reply
 from support.replays import CONVERSATIONS, body_of, drafted, sent

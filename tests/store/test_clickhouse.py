@@ -7,7 +7,7 @@ import pytest
 from openai import BadRequestError, OpenAI
 
 import raindrop
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop_playground import Store, StoreError, open_store
 from raindrop_playground.store.clickhouse import ClickHouse
 from support.provider import Call, Error

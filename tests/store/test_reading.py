@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import Tool
 from raindrop_playground import BadQuery, Filter, NotFound
 from support.stores import SECOND, START, call, function

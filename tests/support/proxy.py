@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from raindrop.capture.frames import Frame
+from raindrop.context.frames import Frame
 from raindrop_playground import open_store
 from raindrop_playground.proxy.serving import serving
 from raindrop_playground.proxy.upstreams import configured

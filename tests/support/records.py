@@ -2,7 +2,7 @@
 
 import itertools
 
-from raindrop.capture.record import SpanRecord
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import Tool, ToolList
 
 _ids = itertools.count(1)

@@ -2,8 +2,8 @@
 
 import json
 
-from raindrop.capture.call import ModelCall
-from raindrop.capture.routing import Recorder, route_for
+from raindrop.calls.call import ModelCall
+from raindrop.context.routing import Recorder, route_for
 from raindrop.formats import format_for
 from raindrop_playground import replay
 

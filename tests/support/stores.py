@@ -7,9 +7,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.export.otlp import otlp_sink
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import Tool, ToolList
 from support.collector import Collector
 

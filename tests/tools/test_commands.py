@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from raindrop.capture.record import SpanRecord
+from raindrop.records.record import SpanRecord
 from raindrop.tools import ToolError, parse
 from raindrop.tools.model import ToolList
 from raindrop_playground import open_store

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop_playground.server import http, ingest, otlp
 from support.viewer import export, function, model_span, span
 

@@ -4,8 +4,6 @@ import inspect
 import sys
 from typing import Any
 
-from raindrop.capture import bindings
-from raindrop.capture.bindings import Summary
 from raindrop.capture.scopes import Outcome, Scope, wanted
 from raindrop.capture.wrappers import (
     Invocation,
@@ -18,6 +16,8 @@ from raindrop.capture.wrappers import (
     seams,
     tool_scope,
 )
+from raindrop.context import bindings
+from raindrop.context.bindings import Summary
 from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
 from raindrop.patching import patch_overrides

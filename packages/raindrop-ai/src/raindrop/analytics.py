@@ -1,13 +1,13 @@
 """The functions of the process's default client. `import raindrop` offers the same."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
-from raindrop.capture import overrides, routing
-from raindrop.capture.bindings import Binding
-from raindrop.capture.overrides import Declarations, Rank
-from raindrop.capture.routing import Recorder, process
 from raindrop.client import SHUTDOWN_SECONDS, Raindrop, attach, end_everything, set_debug_logs
+from raindrop.context import overrides, routing
+from raindrop.context.bindings import Binding
+from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.routing import Recorder, process
 from raindrop.export.events import Attachment
 from raindrop.options import NO_PII_REDACTION, Instruments, Options
 from raindrop.spans import ManualSpan, interaction, prompt_tools, set_llm_span_io, set_span_properties, task, tool
@@ -42,8 +42,6 @@ __all__ = [
     "wrap",
 ]
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _UNNAMED = Recorder()
 _default: Raindrop | None = None
@@ -87,7 +85,7 @@ def default_client() -> Raindrop:
     return _default
 
 
-def wrap(client: T, tools: Declarations | None = None) -> T:
+def wrap[T](client: T, tools: Declarations | None = None) -> T:
     """Capture this provider client's calls, and those of its copies. Returns the same object."""
     # A recorder that names no destination follows `init`, whether that is called before or after.
     recorder = _UNNAMED if process.default else Options().recorder()
@@ -105,7 +103,7 @@ def set_redact_pii(value: bool) -> None:
         raise ValueError(NO_PII_REDACTION)
 
 
-def _on_default(method: Callable[Concatenate[Raindrop, P], T]) -> Callable[P, T]:
+def _on_default[**P, T](method: Callable[Concatenate[Raindrop, P], T]) -> Callable[P, T]:
     def function(*args: P.args, **kwargs: P.kwargs) -> T:
         return method(default_client(), *args, **kwargs)
 

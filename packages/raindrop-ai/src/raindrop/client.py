@@ -6,28 +6,27 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 from raindrop import plugins, turns
-from raindrop.capture import backlog, bindings, deferred, overrides, routing, taps
-from raindrop.capture.activation import Block
-from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame, current
-from raindrop.capture.overrides import Declarations, Rank
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.provider import release_held_spans
-from raindrop.capture.record import Sink
-from raindrop.capture.routing import Recorder, process
+from raindrop.calls import taps
 from raindrop.capture.scopes import association
 from raindrop.capture.wrappers import follow_thread_pools
+from raindrop.context import bindings, deferred, overrides, routing
+from raindrop.context.activation import Block
+from raindrop.context.bindings import Binding
+from raindrop.context.frames import Frame, current
+from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.routing import Recorder, process
 from raindrop.export import batch
 from raindrop.export.events import Events, queue_for
 from raindrop.guard import contained, log
 from raindrop.options import Options
+from raindrop.otel.provider import release_held_spans
+from raindrop.records.privacy import Privacy
+from raindrop.records.record import Sink
 from raindrop.spans import ManualSpan, prompt_tools, set_span_properties
 from raindrop.turns import Interaction
-
-T = TypeVar("T")
 
 FLUSH_SECONDS = 30.0
 SHUTDOWN_SECONDS = 10.0
@@ -53,7 +52,7 @@ class Raindrop(Events):
         if settings.auto_instrument and process.spare is None and process.default is None:
             routing.configure(listeners=process.listeners, default=None, spare=self.ambient)
 
-    def wrap(self, client: T, tools: Declarations | None = None) -> T:
+    def wrap[T](self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls, and those of its copies. Returns the same object."""
         return attach(client, Binding(self.recorder, overrides.at_setup(tools, Rank.WRAP)))
 
@@ -117,7 +116,7 @@ class Raindrop(Events):
         return self.flush(timeout)
 
 
-def attach(client: T, binding: Binding) -> T:
+def attach[T](client: T, binding: Binding) -> T:
     """Bind the objects inside a provider client that its seam sees."""
     _start()
     senders = [sender for each in plugins.in_use() if each.senders for sender in each.senders(client)]
@@ -170,7 +169,6 @@ def end_everything() -> None:
     taps.end_open_taps()
     turns.end_open()
     deferred.drain(1)
-    backlog.clear()
     release_held_spans()
 
 

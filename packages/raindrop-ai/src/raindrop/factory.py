@@ -6,23 +6,20 @@ import pkgutil
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 from raindrop import analytics
-from raindrop.capture import attributes as names
-from raindrop.capture import bindings, overrides
-from raindrop.capture.bindings import Binding, Summary
-from raindrop.capture.overrides import Declarations, Rank
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.routing import process
 from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
+from raindrop.context import bindings, overrides
+from raindrop.context.bindings import Binding, Summary
+from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.routing import process
 from raindrop.export.events import Events
 from raindrop.guard import warn_once
+from raindrop.records import attributes as names
+from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
-
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., None])
 
 _USAGE = {
     names.INPUT_TOKENS: "ai.usage.prompt_tokens",
@@ -34,7 +31,7 @@ _USAGE = {
 _alive: "weakref.WeakValueDictionary[str, RaindropIntegration]" = weakref.WeakValueDictionary()
 
 
-def by_position(constructor: F) -> F:
+def by_position[F: Callable[..., None]](constructor: F) -> F:
     """Name a constructor's positional arguments as its class's `positional` does."""
 
     @functools.wraps(constructor)
@@ -110,7 +107,7 @@ class RaindropIntegration:
     def _created(self) -> None:
         """A subclass's own set-up, which spares it repeating the constructor's signature."""
 
-    def wrap(self, client: T, tools: Declarations | None = None) -> T:
+    def wrap[T](self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls. Returns the same object."""
         return attach(client, self.binding_with(tools))
 
@@ -185,7 +182,7 @@ class FrameworkIntegration(RaindropIntegration):
 
     targets: ClassVar[tuple[str, ...]] = ("object",)  # the names of the classes that those seams are on
 
-    def wrap(self, target: T, tools: Declarations | None = None) -> T:
+    def wrap[T](self, target: T, tools: Declarations | None = None) -> T:
         """Capture this agent's runs. Returns the same object."""
         if not any(kind.__name__ in self.targets for kind in type(target).__mro__):
             raise TypeError(

@@ -6,18 +6,16 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from opentelemetry import trace
 
 from raindrop import plugins
-from raindrop.capture.privacy import Privacy, Scrub
-from raindrop.capture.provider import share
-from raindrop.capture.record import Sink
-from raindrop.capture.routing import Edit, Recorder
+from raindrop.context.routing import Edit, Recorder
 from raindrop.export.otlp import otlp_sink
-
-T = TypeVar("T")
+from raindrop.otel.provider import share
+from raindrop.records.privacy import Privacy, Scrub
+from raindrop.records.record import Sink
 
 DEFAULT_STORE = ".raindrop/traces.db"
 CONVENTIONS = ("otel", "openinference")
@@ -166,7 +164,7 @@ class Options:
 _made: list[tuple[object, dict[str, Any], Any]] = []
 
 
-def _shared(make: Callable[..., T], **settings: Any) -> T:
+def _shared[T](make: Callable[..., T], **settings: Any) -> T:
     """Equal settings give the same object, so that a program may make a factory for each request."""
     for earlier, its_settings, made in _made:
         if earlier is make and its_settings == settings:

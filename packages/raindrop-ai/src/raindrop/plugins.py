@@ -18,7 +18,7 @@ from raindrop.guard import contained, warn_once
 from raindrop.patching import patch
 
 if TYPE_CHECKING:
-    from raindrop.capture.record import Sink
+    from raindrop.records.record import Sink
 
 hookspec = pluggy.HookspecMarker("raindrop")
 hookimpl = pluggy.HookimplMarker("raindrop")

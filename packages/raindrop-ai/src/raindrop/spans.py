@@ -3,21 +3,19 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import wrapt
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames, overrides
-from raindrop.capture.activation import Block
-from raindrop.capture.frames import Frame, Kind
-from raindrop.capture.overrides import Declarations, Override, Rank
-from raindrop.capture.privacy import secret_positions
 from raindrop.capture.scopes import Scope, association
+from raindrop.context import frames, overrides
+from raindrop.context.activation import Block
+from raindrop.context.frames import Frame, Kind
+from raindrop.context.overrides import Declarations, Override, Rank
 from raindrop.patching import Patched
+from raindrop.records import attributes as names
+from raindrop.records.privacy import secret_positions
 from raindrop.tools.model import REDACTED
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def prompt_tools(tools: Declarations | None, *, source: str | None = None) -> AbstractContextManager[None]:
@@ -97,7 +95,7 @@ class ManualSpan:
         self.__exit__(kind, error, traceback)
 
 
-def interaction(
+def interaction[F: Callable[..., Any]](
     name: str | None = None,
     version: int | None = None,
     method_name: str | None = None,
@@ -107,14 +105,16 @@ def interaction(
     return _decorator("workflow", name, version, method_name, overrides.at_setup(tools, Rank.SCOPE))
 
 
-def task(
+def task[F: Callable[..., Any]](
     name: str | None = None, version: int | None = None, method_name: str | None = None, tlp_span_kind: object = None
 ) -> Callable[[F], F]:
     """Give each call of a function a span, with its arguments and its result."""
     return _decorator("task", name, version, method_name)
 
 
-def tool(name: str | None = None, version: int | None = None, method_name: str | None = None) -> Callable[[F], F]:
+def tool[F: Callable[..., Any]](
+    name: str | None = None, version: int | None = None, method_name: str | None = None
+) -> Callable[[F], F]:
     """Give each call of a tool a span. An agent's own override does not reach the model calls inside."""
     return _decorator("tool", name, version, method_name)
 

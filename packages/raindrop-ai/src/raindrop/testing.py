@@ -13,10 +13,11 @@ from typing import Any, overload
 import msgspec
 
 from raindrop import analytics, client
-from raindrop.capture import attributes as names
-from raindrop.capture import bindings, deferred, frames, taps
-from raindrop.capture.record import SpanRecord
+from raindrop.calls import taps
+from raindrop.context import bindings, deferred, frames
 from raindrop.export import batch
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolChoice
 

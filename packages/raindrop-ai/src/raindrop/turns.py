@@ -7,13 +7,13 @@ from datetime import datetime
 from time import time_ns
 from typing import TYPE_CHECKING, Any, Self
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames, overrides
-from raindrop.capture.activation import Block
-from raindrop.capture.frames import CURRENT
-from raindrop.capture.overrides import Declarations, Rank
 from raindrop.capture.scopes import Scope, association
+from raindrop.context import frames, overrides
+from raindrop.context.activation import Block
+from raindrop.context.frames import CURRENT
+from raindrop.context.overrides import Declarations, Rank
 from raindrop.guard import at_fork, contained
+from raindrop.records import attributes as names
 from raindrop.spans import ManualSpan
 from raindrop.tools.jsonio import present
 

@@ -4,20 +4,19 @@ import dataclasses
 import functools
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from raindrop.capture import bindings, frames
-from raindrop.capture.activation import Activation, follow
-from raindrop.capture.bindings import Binding
-from raindrop.capture.overrides import Declarations
-from raindrop.capture.routing import route_for
+from raindrop.context import bindings, frames
+from raindrop.context.activation import Activation, follow
+from raindrop.context.bindings import Binding
+from raindrop.context.overrides import Declarations
+from raindrop.context.routing import route_for
 from raindrop.factory import FrameworkIntegration
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 
 __all__ = ["RaindropClaudeAgentSDK", "create_raindrop_claude_agent_sdk"]
 
-T = TypeVar("T")
 
 _NAME = "claude-agent-sdk"
 _TRANSPORT = "claude_agent_sdk._internal.transport.subprocess_cli"
@@ -26,7 +25,7 @@ _TRANSPORT = "claude_agent_sdk._internal.transport.subprocess_cli"
 class RaindropClaudeAgentSDK(FrameworkIntegration):
     integration = _NAME
 
-    def wrap(self, target: T, tools: Declarations | None = None) -> T:
+    def wrap[T](self, target: T, tools: Declarations | None = None) -> T:
         """Takes `query`, and returns one to call instead; or a `ClaudeSDKClient` before it connects, and returns it."""
         if callable(target):
             binding = self.binding_with(tools)

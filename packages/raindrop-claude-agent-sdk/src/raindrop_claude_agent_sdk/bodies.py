@@ -31,7 +31,7 @@ class BodyLog:
         self._offset = self._index.stat().st_size if self._index.exists() else 0
 
     @classmethod
-    def open(cls, environment: Mapping[str, str]) -> "BodyLog | None":
+    def open(cls, environment: Mapping[str, str]) -> BodyLog | None:
         """A private folder, unless the program has a setting of its own."""
         setting = environment.get(VARIABLE, os.environ.get(VARIABLE))
         if setting:
@@ -69,7 +69,7 @@ class BodyLog:
     def _take(self, path: Path) -> Json | None:
         try:
             content: Json = loads(path.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None  # still being written
         if self.ours:
             path.unlink()

@@ -7,13 +7,13 @@ from datetime import datetime
 
 import anyio
 
-from raindrop.capture import frames
-from raindrop.capture.bindings import Binding
-from raindrop.capture.privacy import Privacy
 from raindrop.capture.remote import RemoteRun
 from raindrop.capture.scopes import open_run
+from raindrop.context import frames
+from raindrop.context.bindings import Binding
 from raindrop.formats import get_format
 from raindrop.formats.model import Request, Response
+from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Unknown
 from raindrop_claude_agent_sdk.bodies import VARIABLE, BodyLog, Logged

@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from raindrop.capture import bindings, frames
-from raindrop.capture.overrides import read_tools
-from raindrop.capture.routing import route_for
 from raindrop.capture.scopes import Outcome, Scope, wanted, without_messages
 from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, seams, tool_scope
+from raindrop.context import bindings, frames
+from raindrop.context.overrides import read_tools
+from raindrop.context.routing import route_for
 from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.formats.model import Request, Response
 from raindrop.patching import patch_overrides

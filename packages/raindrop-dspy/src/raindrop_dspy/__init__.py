@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from raindrop.capture import bindings, frames
-from raindrop.capture.activation import Activation
-from raindrop.capture.overrides import read_tools
 from raindrop.capture.scopes import Outcome, Scope, wanted
 from raindrop.capture.wrappers import Invocation, Work, followed, run_scope, scoped, seams, tool_scope
+from raindrop.context import bindings, frames
+from raindrop.context.activation import Activation
+from raindrop.context.overrides import read_tools
 from raindrop.factory import FrameworkIntegration
 from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, Seam, hookimpl

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation
-from raindrop.capture.call import ModelCall
-from raindrop.capture.overrides import read_tools
+from raindrop.calls.call import ModelCall
+from raindrop.calls.taps import Tap
 from raindrop.capture.scopes import ModelFrame, wanted
-from raindrop.capture.taps import Tap
 from raindrop.capture.wrappers import Invocation, Work, followed, seams
+from raindrop.context import frames
+from raindrop.context.activation import UNSET, Activation
+from raindrop.context.overrides import read_tools
 from raindrop.formats import parts
 from raindrop.formats.model import Request, Response
 from raindrop.plugins import Seam

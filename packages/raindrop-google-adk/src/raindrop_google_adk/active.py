@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames
-from raindrop.capture.bindings import Summary
 from raindrop.capture.scopes import Scope
+from raindrop.context import frames
+from raindrop.context.bindings import Summary
+from raindrop.records import attributes as names
 from raindrop.turns import Interaction
 
 

@@ -36,7 +36,7 @@ class RaindropLangchain(RaindropIntegration):
         self._detail = (trace_chains, trace_retrievers, filter_langgraph_internals)
 
     @functools.cached_property
-    def handler(self) -> "RaindropCallbackHandler":
+    def handler(self) -> RaindropCallbackHandler:
         from raindrop_langchain.handler import RaindropCallbackHandler
 
         return RaindropCallbackHandler(None, None, *self._detail, factory=self)

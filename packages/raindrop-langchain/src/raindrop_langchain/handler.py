@@ -9,15 +9,15 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 
-from raindrop.capture import attributes as names
-from raindrop.capture import deferred
-from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame, Kind
-from raindrop.capture.overrides import Declarations
 from raindrop.capture.scopes import Scope, open_run
 from raindrop.client import Raindrop
+from raindrop.context import deferred
+from raindrop.context.bindings import Binding
+from raindrop.context.frames import Frame, Kind
+from raindrop.context.overrides import Declarations
 from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
+from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json
 from raindrop_langchain import RaindropLangchain
 from raindrop_langchain.runs import NAME, OVERRIDE, Run, by_id, place
@@ -37,7 +37,7 @@ class Tracer(BaseCallbackHandler):
     binding: Binding | None = None
     trace_chains = trace_retrievers = filter_langgraph_internals = True
 
-    def __deepcopy__(self, memo: object) -> "Tracer":
+    def __deepcopy__(self, memo: object) -> Tracer:
         return self
 
     def _start(self, kind: Kind, name: str | None, value: object, event: Json) -> Run | None:

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from raindrop.capture import deferred, frames
-from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame
-from raindrop.capture.overrides import Override, Rank, read_tools
 from raindrop.capture.scopes import ModelFrame, Scope, open_run
 from raindrop.capture.wrappers import described
+from raindrop.context import deferred, frames
+from raindrop.context.bindings import Binding
+from raindrop.context.frames import Frame
+from raindrop.context.overrides import Override, Rank, read_tools
 from raindrop.formats import parts
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained

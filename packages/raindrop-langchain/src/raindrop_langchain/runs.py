@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from raindrop.capture import frames
-from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame
 from raindrop.capture.scopes import Scope
+from raindrop.context import frames
+from raindrop.context.bindings import Binding
+from raindrop.context.frames import Frame
 from raindrop.tools.jsonio import Json
 
 NAME = "langchain"

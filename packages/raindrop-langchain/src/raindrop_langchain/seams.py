@@ -7,12 +7,12 @@ than all that we do.
 import functools
 from typing import TYPE_CHECKING, Any
 
-from raindrop.capture import frames
-from raindrop.capture.activation import Activation
-from raindrop.capture.bindings import Binding
-from raindrop.capture.frames import Frame
 from raindrop.capture.scopes import wanted
 from raindrop.capture.wrappers import Invocation, Work, followed, seams
+from raindrop.context import frames
+from raindrop.context.activation import Activation
+from raindrop.context.bindings import Binding
+from raindrop.context.frames import Frame
 from raindrop.guard import contained, report
 from raindrop.plugins import Seam
 from raindrop_langchain import runs
@@ -26,7 +26,7 @@ _STARTING = "starting a LangChain model run"
 
 
 @functools.cache
-def _ambient() -> "Tracer":
+def _ambient() -> Tracer:
     """The handler of runs that have none of ours, while `raindrop.init` or the like is listening."""
     from raindrop_langchain.handler import Tracer
 
@@ -43,7 +43,7 @@ def _add_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     return manager
 
 
-def _ours(manager: Any) -> "list[Tracer]":
+def _ours(manager: Any) -> list[Tracer]:
     return [handler for handler in manager.handlers if isinstance(handler, type(_ambient()))]
 
 

@@ -7,8 +7,8 @@ import functools
 import inspect
 from typing import Any
 
-from raindrop.capture.bindings import bind, binding_for
 from raindrop.capture.scopes import wanted
+from raindrop.context.bindings import bind, binding_for
 from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl

@@ -1,8 +1,8 @@
 """The events of OpenAI's agent sessions."""
 
-from raindrop.capture import attributes as names
 from raindrop.formats.model import Request
 from raindrop.formats.parts import openai_usage
+from raindrop.records import attributes as names
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import REDACTED, Tool

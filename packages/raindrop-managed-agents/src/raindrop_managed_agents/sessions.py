@@ -3,11 +3,11 @@
 import threading
 from collections import OrderedDict
 
-from raindrop.capture import frames
-from raindrop.capture.bindings import Binding
-from raindrop.capture.call import ModelCall
+from raindrop.calls.call import ModelCall
 from raindrop.capture.remote import RemoteRun
 from raindrop.capture.scopes import open_run
+from raindrop.context import frames
+from raindrop.context.bindings import Binding
 from raindrop.formats.model import Request, Response
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Offered, Tool, ToolList, Unknown

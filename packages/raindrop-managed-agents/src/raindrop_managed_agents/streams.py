@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
-from raindrop.capture import deferred, frames
-from raindrop.capture.bindings import Binding
+from raindrop.context import deferred, frames
+from raindrop.context.bindings import Binding
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json, loads
 from raindrop_managed_agents.anthropic import AnthropicSession, AnthropicThread

@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from raindrop.capture import bindings
+from raindrop.context import bindings
 from raindrop.factory import FrameworkIntegration, common_order, lazy_export
 from raindrop.plugins import Integration, hookimpl
 from raindrop_openai_agents import models, seams
@@ -25,7 +25,7 @@ class RaindropOpenAIAgents(FrameworkIntegration):
         bindings.everywhere[self.integration] = self.binding
 
     @functools.cached_property
-    def processor(self) -> "RaindropTracingProcessor":
+    def processor(self) -> RaindropTracingProcessor:
         """For `set_trace_processors([rd.processor])`, which also stops the SDK's own upload of traces."""
         from raindrop_openai_agents.processor import RaindropTracingProcessor
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from agents.tracing import TracingProcessor
 
-from raindrop.capture.overrides import Declarations
 from raindrop.client import Raindrop
+from raindrop.context.overrides import Declarations
 from raindrop.factory import RaindropIntegration
 from raindrop_openai_agents.models import NAME
 

@@ -5,15 +5,15 @@ import sys
 import weakref
 from typing import Any
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames
-from raindrop.capture.activation import Activation
-from raindrop.capture.bindings import Binding, bound, everywhere
-from raindrop.capture.frames import Frame
 from raindrop.capture.scopes import Scope, association, open_run, wanted, without_messages
 from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
+from raindrop.context import frames
+from raindrop.context.activation import Activation
+from raindrop.context.bindings import Binding, bound, everywhere
+from raindrop.context.frames import Frame
 from raindrop.formats import parts
 from raindrop.plugins import Seam
+from raindrop.records import attributes as names
 from raindrop_openai_agents.models import NAME, frame_model
 
 _TOOLS = "raindrop_tools"

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from raindrop.capture.record import Sink
 from raindrop.guard import contained
 from raindrop.plugins import hookimpl
+from raindrop.records.record import Sink
 
 
 @hookimpl

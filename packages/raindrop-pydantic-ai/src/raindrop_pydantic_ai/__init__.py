@@ -1,18 +1,17 @@
 """Tool capture for Pydantic AI."""
 
 import inspect
-from typing import Any, TypeVar
+from typing import Any
 
-from raindrop.capture.bindings import binding_for
-from raindrop.capture.overrides import Declarations
 from raindrop.capture.scopes import wanted
+from raindrop.context.bindings import binding_for
+from raindrop.context.overrides import Declarations
 from raindrop.factory import FrameworkIntegration
 from raindrop.guard import contained, warn_once
 from raindrop.plugins import Integration, Seam, hookimpl
 
 __all__ = ["RaindropPydanticAI", "create_raindrop_pydantic_ai"]
 
-T = TypeVar("T")
 
 NAME = "pydantic-ai"
 
@@ -23,7 +22,7 @@ class RaindropPydanticAI(FrameworkIntegration):
     integration = NAME
     finish_reason_property = "pydantic_ai.finish_reason"
 
-    def wrap(self, agent: T, tools: Declarations | None = None) -> T:
+    def wrap[T](self, agent: T, tools: Declarations | None = None) -> T:
         from pydantic_ai.agent import Agent, WrapperAgent
 
         inner: object = agent

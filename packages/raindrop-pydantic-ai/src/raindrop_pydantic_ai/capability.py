@@ -12,12 +12,12 @@ from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.wrapper import WrapperModel
 
-from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation, follow
-from raindrop.capture.bindings import Binding
-from raindrop.capture.overrides import Override, read_tools
 from raindrop.capture.scopes import ModelFrame, open_run
 from raindrop.capture.wrappers import Work, tool_scope
+from raindrop.context import frames
+from raindrop.context.activation import UNSET, Activation, follow
+from raindrop.context.bindings import Binding
+from raindrop.context.overrides import Override, read_tools
 from raindrop.formats import parts
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained

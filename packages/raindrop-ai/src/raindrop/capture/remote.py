@@ -1,10 +1,10 @@
 """The run of an agent that works in another process, and tells of its steps in events."""
 
-from raindrop.capture.attributes import TOOL_CALL_ID
-from raindrop.capture.call import ModelCall
-from raindrop.capture.routing import route_for
+from raindrop.calls.call import ModelCall
 from raindrop.capture.scopes import Scope
+from raindrop.context.routing import route_for
 from raindrop.formats.model import Format
+from raindrop.records.attributes import TOOL_CALL_ID
 
 
 class RemoteRun:

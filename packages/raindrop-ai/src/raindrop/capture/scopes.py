@@ -4,18 +4,18 @@ from collections.abc import Callable
 from time import time_ns
 from typing import Any, Self
 
-from raindrop.capture import attributes as names
-from raindrop.capture import backlog, deferred, frames, overrides
-from raindrop.capture.activation import UNSET, Activation, End, follow
-from raindrop.capture.bindings import Binding, Reporter, Summary
-from raindrop.capture.call import ModelCall
-from raindrop.capture.frames import CURRENT, Frame, Kind
-from raindrop.capture.overrides import Declarations, Override, Rank
-from raindrop.capture.privacy import CLOSED, Privacy
-from raindrop.capture.routing import Recorder, process, route_for
-from raindrop.capture.span import Span
+from raindrop.calls.call import ModelCall
+from raindrop.context import deferred, frames, overrides
+from raindrop.context.activation import UNSET, Activation, End, follow
+from raindrop.context.bindings import Binding, Reporter, Summary
+from raindrop.context.frames import CURRENT, Frame, Kind
+from raindrop.context.overrides import Declarations, Override, Rank
+from raindrop.context.routing import Recorder, process, route_for
+from raindrop.context.span import Span
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
+from raindrop.records import attributes as names
+from raindrop.records.privacy import CLOSED, Privacy
 from raindrop.tools.jsonio import Json, dumps, encodable, loads, present
 
 Outcome = tuple[object, BaseException | str | None]
@@ -113,7 +113,6 @@ class Scope(Frame):
     def _record_end(self, output: object, error: BaseException | str | None, end_ns: int) -> None:
         failure = kind = None
         if isinstance(error, Exception | str):
-            backlog.clear()  # a call that waits there may forbid quoting this error
             self.attributes[names.ERROR_TYPE] = kind = "error" if isinstance(error, str) else type(error).__name__
             failure = (self.quotable and self.privacy.error_text(error)) or kind
         elif error is not None and not isinstance(error, GeneratorExit):

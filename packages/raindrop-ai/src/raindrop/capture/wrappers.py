@@ -11,17 +11,17 @@ from typing import Any
 import msgspec
 import wrapt
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames
-from raindrop.capture.activation import UNSET, Activation, End, follow
-from raindrop.capture.bindings import binding_for
-from raindrop.capture.privacy import plain
 from raindrop.capture.scopes import ModelFrame, Outcome, Scope, open_run, wanted
+from raindrop.context import frames
+from raindrop.context.activation import UNSET, Activation, End, follow
+from raindrop.context.bindings import binding_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Request, Response
 from raindrop.guard import contained
 from raindrop.patching import patch
 from raindrop.plugins import Seam
+from raindrop.records import attributes as names
+from raindrop.records.privacy import plain
 from raindrop.tools.jsonio import Json, encode, present
 
 Wrapper = Callable[[Any, Any, Any, Any], Any]

@@ -9,16 +9,13 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from time import monotonic, sleep
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from opentelemetry import context
 
-from raindrop.capture import backlog
-from raindrop.capture.record import SpanRecord
 from raindrop.guard import at_fork, contained, log, report, warn_once
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import ToolList
-
-T = TypeVar("T")
 
 MAX_QUEUE_BYTES = 128 << 20
 MAX_BATCH_BYTES = 3 << 20
@@ -64,7 +61,7 @@ def weigh_span(record: SpanRecord) -> tuple[int, ToolList | None]:
     return size, record.tools
 
 
-class Batcher(Generic[T]):
+class Batcher[T]:
     """Hands items to `deliver` in order, one batch at a time, `delay` seconds after the first or when a batch is full.
 
     Its thread ends when idle and starts again on demand, so `deliver` must not depend on which thread calls it.
@@ -127,9 +124,6 @@ class Batcher(Generic[T]):
             # A busy caller that lets go of the GIL only for instants can starve our thread for seconds.
             sleep(0.0001)
 
-    def gathering(self) -> bool:
-        return bool(self._queue) and self._running and not (self._mortal or _exiting)
-
     def flush(self, timeout: float) -> bool:
         """True if all that was emitted is delivered within `timeout`, and nothing was lost since the last flush."""
         known = self._lost_at_flush
@@ -152,7 +146,6 @@ class Batcher(Generic[T]):
             self._running = False
 
     def _hurry(self) -> int:
-        backlog.clear()
         with self._lock:
             if self._wanted < self._accepted:
                 self._wanted = self._accepted
@@ -185,9 +178,7 @@ class Batcher(Generic[T]):
                 if (pause := self._pause()) > 0:
                     self._changed.wait(pause)
                     continue
-            backlog.clear()
             self._attempt()
-            backlog.clear()  # or the calls that ended meanwhile would wait beside an empty queue
 
     def _attempt(self) -> None:
         batch: list[T] = []

@@ -11,11 +11,11 @@ from typing import Any, Literal
 import msgspec
 
 from raindrop import __version__
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.routing import process
+from raindrop.context.routing import process
 from raindrop.export.batch import Batcher, Refused, TooLarge
 from raindrop.export.http import Connection, account_headers, base_address
 from raindrop.guard import warn_once
+from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json, dumps, encode, loads, present
 
 MAX_EVENT_BYTES = 1 << 20

@@ -12,12 +12,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from raindrop import __version__
-from raindrop.capture import attributes as names
-from raindrop.capture.record import Sink, SpanRecord
-from raindrop.capture.routing import Edit
+from raindrop.context.routing import Edit
 from raindrop.export.batch import Retry, weigh_span
 from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, SpanQueue, lighter, resource
 from raindrop.guard import contained
+from raindrop.records import attributes as names
+from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolList
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult
 
-from raindrop.capture.record import Sink, SpanRecord
 from raindrop.export.batch import Refused, TooLarge, loading
 from raindrop.export.http import Connection, account_headers, address, base_address
 from raindrop.export.spans import MAX_REQUEST_BYTES, SpanQueue, lighter, resource
 from raindrop.guard import warn_once
+from raindrop.records.record import Sink, SpanRecord
 
 if TYPE_CHECKING:
     from raindrop.export.protobuf import Encoder

@@ -8,9 +8,9 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
 from raindrop import __version__
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.export.spans import SCOPE
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import encodable
 
 # The tag bytes of the three fields that enclose a span.

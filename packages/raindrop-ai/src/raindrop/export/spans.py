@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 from opentelemetry import context
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.export.batch import Batcher
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
 
@@ -50,10 +50,6 @@ class SpanQueue(Batcher[SpanRecord]):
 
     def __hash__(self) -> int:
         return hash(self._destination)
-
-    def gathering(self) -> bool:
-        """Not with a sampler, which may limit a rate and so must not get its spans in bursts."""
-        return not (self._sampler or self._waits) and super().gathering()
 
     def emit(self, record: SpanRecord) -> None:
         if self._sampler:

@@ -2,11 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from typing import Generic, TypeVar
 
 from raindrop.guard import at_fork
-
-V = TypeVar("V")
 
 _lock = threading.RLock()  # re-entrant, since a collected stream may end inside any allocation
 
@@ -19,7 +16,7 @@ def _renew_lock() -> None:
 at_fork(after_in_child=_renew_lock)
 
 
-class Memory(Generic[V]):
+class Memory[V]:
     """Thread-safe, and bounded by count and by bytes."""
 
     def __init__(self, max_entries: int, max_bytes: int) -> None:

@@ -29,13 +29,6 @@ class Frames(list[Any]):
     """An AWS event stream, as runs of frames that have the same headers: `(headers, payloads)`."""
 
 
-def weight(payload: object) -> int:
-    """The bytes in a payload; none for events that an SDK has parsed, which are not ours to keep."""
-    if isinstance(payload, Frames):
-        return sum([sum(map(len, bodies)) for _, bodies in payload])
-    return len(payload) if type(payload) is bytes else 0
-
-
 def decode(payload: bytes | list[Json], parsers: Parsers) -> Json | list[Json]:
     """The payload's own first byte says what it is: gateways and mocks mislabel content types."""
     found: Any = _framed(payload, parsers) if isinstance(payload, Frames) else payload

@@ -4,8 +4,8 @@ from typing import Any
 
 from opentelemetry import trace
 
-from raindrop.capture.call import may_capture
-from raindrop.capture.taps import tap_response
+from raindrop.calls.call import may_capture
+from raindrop.calls.taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
@@ -92,7 +92,7 @@ def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if theirs and stainless.model_route(options) and (call := exchange.begin()):
             for shared in call.span.route.providers:
                 if shared.provider is theirs:
-                    live = call.span.started().get(shared) or trace.get_current_span()  # or another instrumentation's
+                    live = call.span.live.get(shared) or trace.get_current_span()  # or another instrumentation's
                     return trace.NonRecordingSpan(live.get_span_context())
     return wrapped(*args, **kwargs)
 

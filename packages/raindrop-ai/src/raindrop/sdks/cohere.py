@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from raindrop.capture import frames
-from raindrop.capture.activation import Activation, follow
-from raindrop.capture.call import ModelCall, may_capture
-from raindrop.capture.taps import tap_response
+from raindrop.calls.call import ModelCall, may_capture
+from raindrop.calls.taps import tap_response
 from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
+from raindrop.context import frames
+from raindrop.context.activation import Activation, follow
 from raindrop.formats import format_for
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl

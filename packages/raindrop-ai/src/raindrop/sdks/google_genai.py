@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from raindrop.capture.call import ModelCall, may_capture
-from raindrop.capture.taps import Tap
+from raindrop.calls.call import ModelCall, may_capture
+from raindrop.calls.taps import Tap
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
 

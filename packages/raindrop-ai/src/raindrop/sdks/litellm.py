@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 import wrapt
 
-from raindrop.capture import frames
-from raindrop.capture.activation import Activation
-from raindrop.capture.call import ModelCall, may_capture
-from raindrop.capture.overrides import read_tools
-from raindrop.capture.taps import Tap, tap_response
+from raindrop.calls.call import ModelCall, may_capture
+from raindrop.calls.taps import Tap, tap_response
 from raindrop.capture.wrappers import Invocation, after
+from raindrop.context import frames
+from raindrop.context.activation import Activation
+from raindrop.context.overrides import read_tools
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import wrapt
 
-from raindrop.capture.call import ModelCall, may_capture
+from raindrop.calls.call import ModelCall, may_capture
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks import posts

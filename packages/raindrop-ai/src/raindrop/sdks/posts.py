@@ -7,8 +7,8 @@ from operator import attrgetter
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from raindrop.capture.call import ModelCall, begin_call, may_capture
-from raindrop.capture.taps import tap_response
+from raindrop.calls.call import ModelCall, begin_call, may_capture
+from raindrop.calls.taps import tap_response
 from raindrop.formats import format_for, maker_of
 from raindrop.formats.model import Format
 from raindrop.guard import contained, report

@@ -9,15 +9,15 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from raindrop.capture import bindings
-from raindrop.capture.attributes import CACHE_HIT
-from raindrop.capture.call import ModelCall, begin_call, may_capture
-from raindrop.capture.taps import tap_response
+from raindrop.calls.call import ModelCall, begin_call, may_capture
+from raindrop.calls.taps import tap_response
+from raindrop.context import bindings
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
 from raindrop.guard import report
 from raindrop.patching import patch_once
 from raindrop.plugins import Seam
+from raindrop.records.attributes import CACHE_HIT
 from raindrop.sdks import posts
 
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.exchange", default=None)
@@ -40,7 +40,7 @@ class Exchange(posts.Exchange):
         if (call := self.call) is None:
             return
         if call.body is None:  # begun in place of anthropic's own span, and then nothing was sent
-            if not call.span.started():
+            if not call.span.live:
                 return
             if error is None:
                 call.attributes[CACHE_HIT] = True

@@ -12,7 +12,7 @@ from raindrop_playground.store import StoreError
 def doctor(db: Db = None, as_json: AsJson = False) -> None:
     """Show what is captured and where spans go. Exits 1 on a problem."""
     from raindrop import __version__, guard
-    from raindrop.capture.privacy import Privacy
+    from raindrop.records.privacy import Privacy
 
     problems: list[str] = []
     guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))

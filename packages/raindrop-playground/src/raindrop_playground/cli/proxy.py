@@ -18,7 +18,7 @@ from raindrop_playground.server.guard import is_loopback
 from raindrop_playground.store import RUN_ID
 
 if TYPE_CHECKING:
-    from raindrop.capture.overrides import Override
+    from raindrop.context.overrides import Override
     from raindrop_playground.proxy.upstreams import Upstream
 
 QUEUE_BYTES = 2 * 2**30  # hundreds of calls with full context windows may end at the same moment
@@ -38,7 +38,7 @@ def proxy(
     db: Db = None,
 ) -> None:
     """Record the model calls of a program in any language."""
-    from raindrop.capture.frames import Frame
+    from raindrop.context.frames import Frame
     from raindrop_playground.proxy.serving import serving
     from raindrop_playground.proxy.upstreams import variables
     from raindrop_playground.store.sink import StoreSink
@@ -68,7 +68,7 @@ proxy.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr
 
 def _override() -> "Override | None":
     from raindrop import tools
-    from raindrop.capture.overrides import Rank, at_setup
+    from raindrop.context.overrides import Rank, at_setup
 
     text = os.environ.get("RAINDROP_TOOLS", "").strip()
     try:

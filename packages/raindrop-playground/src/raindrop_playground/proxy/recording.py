@@ -11,13 +11,13 @@ from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from yarl import URL
 
-from raindrop.capture.call import ModelCall
-from raindrop.capture.frames import Frame
-from raindrop.capture.record import SpanRecord
-from raindrop.capture.routing import Route
+from raindrop.calls.call import ModelCall
+from raindrop.context.frames import Frame
+from raindrop.context.routing import Route
 from raindrop.formats import maker_of
 from raindrop.formats.model import Format
 from raindrop.guard import contained
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import REDACTED
 from raindrop_playground.proxy.retries import Retries
 from raindrop_playground.proxy.upstreams import SERVICES, Upstream

@@ -14,8 +14,8 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from raindrop.capture.frames import Frame
-from raindrop.capture.routing import Route
+from raindrop.context.frames import Frame
+from raindrop.context.routing import Route
 from raindrop.formats import format_for
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES, Exchange
 from raindrop_playground.proxy.retries import Retries

@@ -4,7 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Mapping
 
-from raindrop.capture.span import Span
+from raindrop.context.span import Span
 
 REMEMBERED = 10_000  # failed attempts
 

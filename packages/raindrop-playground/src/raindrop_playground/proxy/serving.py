@@ -10,9 +10,9 @@ from typing import Any
 
 from aiohttp import web
 
-from raindrop.capture.frames import Frame
-from raindrop.capture.record import Sink
-from raindrop.capture.routing import Recorder, route_for
+from raindrop.context.frames import Frame
+from raindrop.context.routing import Recorder, route_for
+from raindrop.records.record import Sink
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES
 from raindrop_playground.proxy.relay import Relay
 from raindrop_playground.proxy.upstreams import Upstream

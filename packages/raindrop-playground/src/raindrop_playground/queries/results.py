@@ -1,7 +1,7 @@
 """What the queries return. Encoded as they are, these are the JSON of the command line and of the Query API."""
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,10 +9,8 @@ from raindrop.tools.comparison import Diff
 from raindrop.tools.jsonio import Json
 from raindrop_playground.store.arguments import ToolCall
 
-T = TypeVar("T")
 
-
-class Page(Struct, Generic[T]):
+class Page[T](Struct):
     items: list[T]  # newest first
     next: str | None  # the cursor of the following page
 

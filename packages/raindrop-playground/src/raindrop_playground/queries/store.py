@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import asdict, replace
 
-from raindrop.capture.record import Sink, SpanRecord
 from raindrop.guard import contained
+from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Tool
@@ -38,10 +37,6 @@ from raindrop_playground.store.engine import CallRow, Engine, Group, Selection, 
 from raindrop_playground.store.schema import is_read_only
 from raindrop_playground.store.spool import Spool
 from raindrop_playground.store.sqlite import Sqlite
-
-T = TypeVar("T")
-Offered = TypeVar("Offered", CallRow, Group)
-Listed = TypeVar("Listed", CallRow, TraceRow)
 
 EVERYTHING = Filter()
 MAX_REPLAYS = 100
@@ -207,7 +202,7 @@ class Store:
     def _page(self, selection: Selection, limit: int, cursor: str | None) -> Page[CallRow]:
         return _cut(self._engine.calls(replace(selection, before=read_cursor(cursor)), _over(limit)), limit)
 
-    def _situate(self, rows: Sequence[Offered]) -> list[tuple[Offered, Situation]]:
+    def _situate[Offered: (CallRow, Group)](self, rows: Sequence[Offered]) -> list[tuple[Offered, Situation]]:
         lists = self._engine.lists({row.offer.digest: row.start_ns for row in rows if row.offer.digest})
         situations = {offer: Situation(offer, lists.get(offer.digest or "")) for offer in {row.offer for row in rows}}
         return [(row, situations[row.offer]) for row in rows]
@@ -248,7 +243,7 @@ class Store:
             found = self._engine.trace_ids(id.lower()) if _is_hex(id.lower()) else []
         return self._only("trace", id, {each: each for each in found})
 
-    def _only(self, noun: str, id: str, found: dict[str, T]) -> T:
+    def _only[T](self, noun: str, id: str, found: dict[str, T]) -> T:
         """`found` is keyed by what a user could write to mean each."""
         if not found:
             raise NotFound(f"no {noun} {id!r} in {self.location}")
@@ -268,7 +263,7 @@ def _over(limit: int) -> int:
     return min(limit, 2**62) + 1
 
 
-def _cut(rows: list[Listed], limit: int) -> Page[Listed]:
+def _cut[Listed: (CallRow, TraceRow)](rows: list[Listed], limit: int) -> Page[Listed]:
     return Page(
         rows[:limit], cursor_at(rows[limit - 1].start_ns, rows[limit - 1].id) if 0 < limit < len(rows) else None
     )

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList

@@ -273,7 +273,7 @@ def _filled(redacted: Any, given: Any) -> Any:
     if isinstance(redacted, dict) and isinstance(given, dict):
         return {key: _filled(value, given.get(spelling(key, given))) for key, value in redacted.items()}
     if isinstance(redacted, list) and isinstance(given, list) and len(redacted) == len(given):
-        return list(map(_filled, redacted, given))
+        return [_filled(each, value) for each, value in zip(redacted, given, strict=False)]
     return given if isinstance(redacted, str) and REDACTED in redacted and isinstance(given, str) else redacted
 
 

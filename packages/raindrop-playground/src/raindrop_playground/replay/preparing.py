@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
-from raindrop.capture import attributes as names
 from raindrop.formats import get_format
 from raindrop.formats.model import Request
+from raindrop.records import attributes as names
 from raindrop.tools import ToolError
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED, Tool, ToolList

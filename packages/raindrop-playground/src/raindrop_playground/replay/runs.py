@@ -8,13 +8,13 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
-from raindrop.capture import attributes as names
-from raindrop.capture.call import ModelCall, called_tools
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.record import SpanRecord
-from raindrop.capture.routing import Recorder, route_for
+from raindrop.calls.call import ModelCall, called_tools
+from raindrop.context.routing import Recorder, route_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Message, Response
+from raindrop.records import attributes as names
+from raindrop.records.privacy import Privacy
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
 from raindrop_playground.queries import Store

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 import msgspec
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.formats import FORMAT_NAMES, get_format
 from raindrop.formats.model import Message
 from raindrop.formats.reader import read_parameters
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools import ToolError, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice

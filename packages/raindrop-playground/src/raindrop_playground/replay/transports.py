@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop_playground.replay.targets import Target
 
-Chunks = Generator[bytes | Json, None, None]
+Chunks = Generator[bytes | Json]
 
 _TIMEOUT = 600
 _NO_KEY = "none"  # given none, an SDK would look for a key in the environment

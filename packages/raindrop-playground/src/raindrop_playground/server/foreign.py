@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from raindrop.capture import attributes as names
-from raindrop.capture.call import called_tools
-from raindrop.capture.mirror import Attributes, indexed, is_model_span, read_choice, read_tools
-from raindrop.capture.offer import describe_tools
-from raindrop.capture.privacy import Privacy
+from raindrop.calls.call import called_tools
 from raindrop.formats.model import Message
+from raindrop.records import attributes as names
+from raindrop.records.mirror import Attributes, indexed, is_model_span, read_choice, read_tools
+from raindrop.records.offer import describe_tools
+from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
 

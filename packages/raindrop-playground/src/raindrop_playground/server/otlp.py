@@ -15,9 +15,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.guard import contained
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop_playground.server.foreign import mirrored
 

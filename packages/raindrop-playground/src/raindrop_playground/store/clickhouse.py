@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from raindrop.capture import attributes as names
-from raindrop.capture.mirror import read_tools
-from raindrop.capture.record import SpanRecord
+from raindrop.records import attributes as names
+from raindrop.records.mirror import read_tools
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store import StoreError

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import ToolList
 from raindrop_playground.store import RUN_ID
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from raindrop.capture.record import SpanRecord
 from raindrop.export import batch
 from raindrop.export.spans import SpanQueue
 from raindrop.guard import contained
+from raindrop.records.record import SpanRecord
 from raindrop_playground.store import RUN_ID, RUN_VARIABLE, Busy, StoreError
 from raindrop_playground.store.spool import Spool
 
@@ -28,9 +28,6 @@ class StoreSink(SpanQueue):
         """A process that handles its own signals, and flushes before it ends, can do without the spool."""
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
         self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path) if spool else None
-
-    def gathering(self) -> bool:
-        return False  # the spool must have each span at once, in case the process is killed
 
     def emit(self, record: SpanRecord) -> None:
         if self._run:

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from raindrop.capture.record import SpanRecord
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store.schema import create_file

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from raindrop.capture.record import SpanRecord
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import Tool, ToolList
 from raindrop_playground.store import bodies

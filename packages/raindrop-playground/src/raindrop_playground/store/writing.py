@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from raindrop.capture import attributes as names
-from raindrop.capture.mirror import TOOL_ATTRIBUTES
-from raindrop.capture.record import SpanRecord
+from raindrop.records import attributes as names
+from raindrop.records.mirror import TOOL_ATTRIBUTES
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop_playground.store import bodies
 from raindrop_playground.store.arguments import called_names, parts_of, tool_calls

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from raindrop.capture.call import ModelCall
-from raindrop.capture.taps import Tap, tap_response
+from raindrop.calls.call import ModelCall
+from raindrop.calls.taps import Tap, tap_response
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks.bedrock.exchange import EXCHANGE, Exchange, exchange_for, on_attempt
 

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from raindrop.capture.call import ModelCall
-from raindrop.capture.taps import Tap
+from raindrop.calls.call import ModelCall
+from raindrop.calls.taps import Tap
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks.bedrock.exchange import EXCHANGE, exchange_for, on_attempt, senders
 

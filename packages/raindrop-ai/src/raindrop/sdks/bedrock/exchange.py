@@ -8,10 +8,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from raindrop.capture import attributes as names
-from raindrop.capture.call import ModelCall, begin_call, may_capture
+from raindrop.calls.call import ModelCall, begin_call, may_capture
 from raindrop.formats.model import Response
 from raindrop.guard import contained
+from raindrop.records import attributes as names
 from raindrop.sdks import posts
 from raindrop.sdks.bedrock.streams import tap_events
 

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from time import time_ns
 from typing import Any
 
-from raindrop.capture.call import ModelCall
-from raindrop.capture.taps import Tap
+from raindrop.calls.call import ModelCall
+from raindrop.calls.taps import Tap
 from raindrop.formats.payloads import Frames
 
 

@@ -14,18 +14,19 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import context
 from opentelemetry.sdk.trace import SpanProcessor
 
-from raindrop.capture import attributes as names
-from raindrop.capture import frames, mirror
-from raindrop.capture.offer import describe_tools
-from raindrop.capture.provider import tool_attributes, write_whole
-from raindrop.capture.record import SpanRecord
-from raindrop.capture.routing import route_for
+from raindrop.context import frames
+from raindrop.context.routing import route_for
 from raindrop.guard import contained
+from raindrop.otel.provider import tool_attributes, write_whole
+from raindrop.records import attributes as names
+from raindrop.records import mirror
+from raindrop.records.offer import describe_tools
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
-    from raindrop.capture.provider import SharedProvider
+    from raindrop.otel.provider import SharedProvider
 
 # OpenLLMetry starts the span of a Responses call only after the call has returned.
 _LATE_MODULE, _LATE_SPAN = "opentelemetry.instrumentation.openai.v1.responses_wrappers", "openai.response"

@@ -4,17 +4,16 @@ import functools
 from time import time_ns
 from typing import Any
 
-from raindrop.capture import attributes as names
-from raindrop.capture import backlog, frames
-from raindrop.capture.bindings import Binding, Summary, bound
-from raindrop.capture.frames import Frame
-from raindrop.capture.offer import describe_tools
-from raindrop.capture.routing import Route, process, route_for
-from raindrop.capture.span import Span
+from raindrop.context import deferred, frames
+from raindrop.context.bindings import Binding, Summary, bound
+from raindrop.context.frames import Frame
+from raindrop.context.routing import Route, process, route_for
+from raindrop.context.span import Span
 from raindrop.formats import provider_for
 from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Message, Request, Response
-from raindrop.formats.payloads import weight
 from raindrop.guard import contained, report
+from raindrop.records import attributes as names
+from raindrop.records.offer import describe_tools
 from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop.tools.model import NO_TOOLS, ToolList
 
@@ -36,7 +35,6 @@ def begin_call(integration: str, client: object, wire_format: Format, provider: 
     if (route := route_for(integration, owners)) is None:
         return None
     frames.claim(frame)
-    backlog.make_room()
     return ModelCall(route, provider, wire_format, frame, binding)
 
 
@@ -85,7 +83,6 @@ class ModelCall:
 
     def read(self, payload: Payload = None) -> Response:
         """Read the request, and what has arrived of the response, ahead of the call's end."""
-        backlog.clear()
         return self._read(payload)
 
     def finish(
@@ -102,18 +99,12 @@ class ModelCall:
         `left` says that the caller stopped reading, as some do once they have the answer.
         """
         if self._claim_end():
-            job = functools.partial(self._finish, payload, status, error, end_ns or time_ns(), left)
-            # These need the call as it ends, or run the program's code.
-            urgent = error or self._summary or self.span.adoptions or (self._frame and self._frame.in_prompt)
-            if urgent or not (size := weight(payload)):
-                backlog.run_now(job)
-            else:
-                backlog.add(job, size + len(self.body or b""), self.span.route.gathering)
+            deferred.run(self._finish, payload, status, error, end_ns or time_ns(), left)
 
     def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
         """End with a response that is already read."""
         if self._claim_end():
-            backlog.run_now(functools.partial(self._end, response, error, end_ns or time_ns()))
+            deferred.run(self._end, response, error, end_ns or time_ns())
 
     def _claim_end(self) -> bool:
         try:
@@ -174,7 +165,7 @@ class ModelCall:
             report("recording a call", ours)
         if route.conventions:
             with contained("writing conventions"):
-                from raindrop.capture.conventions import conventional
+                from raindrop.records.conventions import conventional
 
                 self.span.attributes = {**conventional(route.conventions, attributes, tools), **attributes}
         self.span.end(end_ns, failure, tools, body)

@@ -1,4 +1,4 @@
-"""Calls that wait to be read: they must give the spans that they would have given at once, and no later."""
+"""When a span reaches its destination, and that waiting in a queue changes nothing in it."""
 
 import functools
 import gc
@@ -15,7 +15,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import raindrop
-from raindrop.capture import backlog
 from support.core import HELLO, ask, listed, run_python, spec
 from support.provider import Call, Raw, Reply
 
@@ -63,14 +62,13 @@ def eventually(found, expected):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_call_that_waits_gives_the_span_of_one_that_does_not(client, provider, endpoint, stream):
+def test_a_list_edited_after_its_call_is_recorded_as_sent(client, provider, endpoint, stream):
     provider.default = Reply(calls=[Call("refund", {"order": 7}, id="c")], id="r")
     for _ in range(2):
         tools = [spec("refund")]
         list(ask(client, tools=tools, stream=stream, temperature=0.5))
         tools[0]["function"]["name"] = "edited"
     ended = time.time_ns()
-    assert len(backlog.jobs) == 1
     assert raindrop.flush()
     first, second = endpoint.spans
     assert (first.name, first.attributes) == (second.name, second.attributes)
@@ -85,7 +83,6 @@ def test_the_gate_and_the_scope_are_those_of_the_call(client, endpoint, monkeypa
     monkeypatch.setenv("TRACELOOP_TRACE_CONTENT", "false")
     ask(client, "private")
     monkeypatch.delenv("TRACELOOP_TRACE_CONTENT")
-    assert len(backlog.jobs) == 2
     with raindrop.prompt_tools([spec("later")]):
         assert raindrop.flush()
     assert [span.tool_names for span in endpoint.spans] == [["first"], ["shown"], None]
@@ -97,7 +94,6 @@ def test_the_applications_own_flush_delivers_what_waits(client, batched, exporte
     end = getattr(batched()[of_processor], method)
     for name in "abc":
         ask(client, name)
-    assert len(backlog.jobs) == 2
     end()
     assert lists(exporter) == [["a"], ["b"], ["c"]]
 
@@ -126,7 +122,7 @@ def test_our_timer_delivers_calls_from_many_threads_with_no_flush(client, collec
     eventually(lambda: sorted(span.tool_names[0] for span in collector.spans), names)
 
 
-def test_a_span_that_starts_late_has_the_parent_and_the_times_of_its_call(client, provider, batched, exporter):
+def test_a_span_has_the_parent_and_the_times_of_its_call(client, provider, batched, exporter):
     tracer = batched()[0].get_tracer("app")
     provider.default = Reply(delay=0.01)
     with tracer.start_as_current_span("request") as request, raindrop.task_span("step"):
@@ -136,7 +132,7 @@ def test_a_span_that_starts_late_has_the_parent_and_the_times_of_its_call(client
     ask(client, "c")
     with tracer.start_as_current_span("flusher"):
         assert raindrop.flush()
-    a, step, _, _, b, c = exporter.get_finished_spans()
+    a, step, _, b, _, c = exporter.get_finished_spans()
     assert (a.parent, step.parent, b.parent, c.parent) == (step.context, request.context, other.context, None)
     assert other.start_time <= b.start_time <= b.end_time - 10_000_000 <= other.end_time
 
@@ -163,7 +159,7 @@ def test_the_applications_own_sampler_is_asked_before_the_request_is_sent(client
     assert sent == [0, 1]
 
 
-def test_anthropic_sends_the_ids_of_a_span_that_would_start_late(provider, batched, exporter):
+def test_anthropic_sends_the_ids_of_our_span(provider, batched, exporter):
     shared, _ = batched()
     client = anthropic.Anthropic(base_url=provider.url, open_telemetry={"tracer_provider": shared})
     for _ in range(2):
@@ -189,12 +185,6 @@ def test_a_stock_processor_with_a_patched_hook_is_called_in_the_call(client, bat
     for name in "abc":
         ask(client, name)
     assert seen == list("abc")
-
-
-def test_no_call_waits_for_a_stock_queue_that_a_burst_could_overflow(client, batched):
-    batched(max_queue_size=100, max_export_batch_size=100)
-    ask(client), ask(client)
-    assert not backlog.jobs
 
 
 def test_a_shutdown_by_the_garbage_collector_delivers_what_waits(client, batched, exporter):
@@ -232,37 +222,10 @@ def test_the_programs_own_functions_run_in_the_call(client, batched, option):
     assert set(threads) == {threading.current_thread()}
 
 
-def test_the_store_gets_each_call_as_it_ends(client, tmp_path):
-    raindrop.init(store=tmp_path / "calls.db")
-    ask(client, "a"), ask(client, "b")
-    assert not backlog.jobs
-
-
-@pytest.mark.parametrize(
-    ("length", "waiting"),
-    [(5, [*range(50), 1, 2]), (backlog.MAX_BYTES * 2 // 5, [0, 1, 2, 1]), (backlog.MAX_BYTES // 2, [0, 1, 0])],
-)
-def test_the_backlog_is_bounded(client, batched, length, waiting):
-    batched()
-    for count in waiting:
-        ask(client, messages=[{"role": "user", "content": "x" * length}])
-        assert len(backlog.jobs) == count
-
-
-def test_the_backlog_is_bounded_when_calls_only_end(client, batched):
-    batched()
-    ask(client)
-    streams = [client.chat.completions.create(model="m", messages=HELLO, stream=True) for _ in range(backlog.MAX_CALLS)]
-    for stream in streams:
-        list(stream)
-    assert not backlog.jobs
-
-
-def test_a_call_that_is_read_at_once_follows_the_turn_that_waits(client, provider, endpoint):
+def test_a_failed_call_carries_the_tools_of_the_turn_before(client, provider, endpoint):
     ask(client)
     added = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "refund"}]}
     earlier = client.responses.create(model="m", input=[added, *HELLO])
-    assert len(backlog.jobs) == 1
     provider.script(Raw({"error": {"message": "no"}}, status=400))
     with pytest.raises(openai.BadRequestError):
         client.responses.create(model="m", input="more", previous_response_id=earlier.id)
@@ -287,7 +250,6 @@ def test_what_waits_at_a_fork_or_an_exit_is_sent_once(provider, collector, way):
         import os, sys, openai, raindrop
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.trace import TracerProvider, export
-        from raindrop.capture import backlog
         from support.core import ask
 
         model, url, way = sys.argv[1:]
@@ -298,7 +260,6 @@ def test_what_waits_at_a_fork_or_an_exit_is_sent_once(provider, collector, way):
         def calls(*names):
             for name in names:
                 ask(openai.OpenAI(base_url=model), name)
-            assert backlog.jobs
 
         calls("a", "b")
         if os.fork():

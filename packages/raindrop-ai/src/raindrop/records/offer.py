@@ -1,8 +1,8 @@
 """The attributes that say which tools a model was offered, once overrides and privacy have had their say."""
 
-from raindrop.capture import attributes as names
-from raindrop.capture.overrides import Override
-from raindrop.capture.privacy import Privacy
+from raindrop.context.overrides import Override
+from raindrop.records import attributes as names
+from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Offered, ToolChoice, ToolList, Unknown
 

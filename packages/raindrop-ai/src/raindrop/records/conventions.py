@@ -2,7 +2,7 @@
 
 import functools
 
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop.tools import convert, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads, present
 from raindrop.tools.model import ToolList

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from opentelemetry import context, trace
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.guard import warn_once
+from raindrop.otel import ids
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import ToolList
 
 _KINDS = (trace.SpanKind.INTERNAL, trace.SpanKind.CLIENT)
@@ -22,13 +24,13 @@ class SharedProvider:
         self.provider = provider
         self.destination: Hashable = provider  # of providers with equal destinations, a route uses only the first
         self._tracer = provider.get_tracer("raindrop")
-        self.neighbours = self.stock = None
+        self.neighbours = None
+        if type(getattr(self._tracer, "id_generator", None)) is RandomIdGenerator:
+            self._tracer.id_generator = ids  # type: ignore[attr-defined]
         if hasattr(provider, "add_span_processor"):
-            from raindrop.capture.neighbours import Neighbours
-            from raindrop.capture.stock import Stock
+            from raindrop.sdks.neighbours import Neighbours
 
             self.neighbours = Neighbours(self)
-            self.stock = Stock(self._tracer, self.neighbours)
             provider.add_span_processor(self.neighbours)
 
     def start(self, name: str, scope: context.Context, client: bool, start_ns: int) -> trace.Span:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from raindrop import tools
-from raindrop.capture import attributes as names
+from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json, loads
 from raindrop.tools.model import Offered, Tool, ToolChoice, ToolList, Unknown
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from raindrop.capture import attributes as names
-from raindrop.capture.record import SpanRecord
 from raindrop.guard import contained
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop.tools.model import REDACTED, Offered, ToolList, Unknown
 

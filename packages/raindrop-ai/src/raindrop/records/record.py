@@ -27,7 +27,7 @@ class SpanRecord(msgspec.Struct, kw_only=True):
 
 
 class Sink(Protocol):
-    """A destination that takes finished spans. One that sends them in batches may add a `backlog.Gathering` method."""
+    """A destination that takes finished spans."""
 
     keeps_body: bool
 

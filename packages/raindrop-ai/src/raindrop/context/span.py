@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 
-from raindrop.capture import ids
-from raindrop.capture.provider import SharedProvider, scope_under
-from raindrop.capture.record import SpanRecord
-from raindrop.capture.routing import Route
+from raindrop.context.routing import Route
 from raindrop.guard import contained, report
+from raindrop.otel import ids
+from raindrop.otel.provider import SharedProvider, scope_under
+from raindrop.records.record import SpanRecord
 from raindrop.tools.model import ToolList
 
 if TYPE_CHECKING:
-    from raindrop.capture.neighbours import Adoption
+    from raindrop.sdks.neighbours import Adoption
 
 _PROVIDER = "the application's tracer provider"
 
@@ -22,7 +22,6 @@ class Span:
     trace_id: int
     span_id = 0
     adoptions: "tuple[Adoption, ...]" = ()
-    _late: context.Context | None = None  # where to start it on its only destination, which is cheaper at the end
 
     def __init__(
         self,
@@ -48,9 +47,6 @@ class Span:
                     self.adoptions += (adoption,)
                     continue
                 scope = scope_under(parent.live.get(provider), around, current) if parent else current
-                if client and route.lone and route.lone.may_start_late():
-                    self._late = scope
-                    return
                 self.live[provider] = live = provider.start(name, scope, client, self.start_ns)
                 trace_id, span_id = live.get_span_context()[:2]
                 if not self.span_id and span_id != parent_id:  # a provider that is switched off makes no ids
@@ -59,14 +55,6 @@ class Span:
                 report(_PROVIDER, failure)
         self.trace_id = self.trace_id or ids.generate_trace_id()
         self.span_id = self.span_id or ids.generate_span_id()
-
-    def started(self) -> dict[SharedProvider, trace.Span]:
-        """`live`, with a span that was to start late."""
-        if self._late is not None:
-            scope, self._late, (provider,) = self._late, None, self.route.providers
-            with contained(_PROVIDER):
-                self.live[provider] = provider.start(self.name, scope, self.client, self.start_ns)
-        return self.live
 
     def end(self, end_ns: int, error: str | None, tools: ToolList | None = None, body: bytes | None = None) -> None:
         record = SpanRecord(
@@ -89,7 +77,7 @@ class Span:
                 sink.emit(record)
             except Exception as failure:
                 report("a destination", failure)
-        for provider, live in self.started().items():
+        for provider, live in self.live.items():
             try:
                 provider.end(live, record)
             except Exception as failure:

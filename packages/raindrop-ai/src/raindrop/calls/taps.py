@@ -6,13 +6,12 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, I
 from contextlib import suppress
 from inspect import isasyncgen
 from time import time_ns
-from typing import Any, TypeVar
+from typing import Any
 
-from raindrop.capture import deferred
-from raindrop.capture.call import ModelCall
+from raindrop.calls.call import ModelCall
+from raindrop.context import deferred
 from raindrop.guard import at_fork, contained, report
 
-T = TypeVar("T")
 Payload = Callable[[list[Any]], Any]
 Close = Callable[[], Awaitable[None]]
 
@@ -71,14 +70,14 @@ class Tap:
         """`follow` or `afollow`, whichever suits the chunks."""
         return self.afollow(chunks) if hasattr(chunks, "__aiter__") else self.follow(chunks)
 
-    def follow(self, chunks: Iterable[T]) -> Iterator[T]:
+    def follow[T](self, chunks: Iterable[T]) -> Iterator[T]:
         with self as recording:
             for chunk in chunks:
                 recording.chunks.append(chunk)
                 recording.last_ns = time_ns()
                 yield chunk
 
-    async def afollow(self, chunks: AsyncIterable[T], close: Close | None = None) -> AsyncIterator[T]:
+    async def afollow[T](self, chunks: AsyncIterable[T], close: Close | None = None) -> AsyncIterator[T]:
         try:
             with self as recording:
                 async for chunk in chunks:

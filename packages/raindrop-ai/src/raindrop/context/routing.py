@@ -3,18 +3,13 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 
-from raindrop.capture.backlog import Gathering
-from raindrop.capture.privacy import Privacy
-from raindrop.capture.provider import SharedProvider, share
-from raindrop.capture.record import Sink, SpanRecord
 from raindrop.guard import contained, warn_once
-
-if TYPE_CHECKING:
-    from raindrop.capture.stock import Stock
+from raindrop.otel.provider import SharedProvider, share
+from raindrop.records.privacy import Privacy
+from raindrop.records.record import Sink, SpanRecord
 
 Edit = Callable[[SpanRecord], SpanRecord]
 
@@ -50,8 +45,6 @@ class Route:
     conventions: frozenset[str]
     body_everywhere: bool
     wants_body: bool
-    gathering: tuple[Gathering, ...]  # of each destination; empty if the program's own code must see each span
-    lone: "Stock | None"  # of the only destination, if that is a provider, and nothing else needs a span's ids
 
 
 class _Process:
@@ -125,7 +118,6 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
     for each in map(share, providers):
         first.setdefault(each.destination, each)
     queues, shared = tuple(dict.fromkeys(sinks)), tuple(first.values())
-    destinations = () if any(edits) else (*queues, *(each.stock for each in shared))
     return Route(
         sinks=queues,
         providers=shared,
@@ -134,6 +126,4 @@ def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: obj
         conventions=frozenset().union(*(recorder.conventions for recorder in everyone)),
         body_everywhere=body_everywhere,
         wants_body=body_everywhere or any(sink.keeps_body for sink in sinks),
-        gathering=tuple(getattr(each, "gathering", lambda: False) for each in destinations),
-        lone=shared[0].stock if shared and len(destinations) == 1 else None,
     )

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Literal
 
-from raindrop.capture.bindings import Binding, Summary
-from raindrop.capture.overrides import Override, Rank
-from raindrop.capture.routing import Recorder
-from raindrop.capture.span import Span
+from raindrop.context.bindings import Binding, Summary
+from raindrop.context.overrides import Override, Rank
+from raindrop.context.routing import Recorder
+from raindrop.context.span import Span
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Offered
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from raindrop.capture import deferred, frames
-from raindrop.capture.frames import CURRENT, Frame
-from raindrop.capture.span import Span
+from raindrop.context import deferred, frames
+from raindrop.context.frames import CURRENT, Frame
+from raindrop.context.span import Span
 from raindrop.guard import contained
 
 UNSET: Any = object()

@@ -1,0 +1,1 @@
+"""One model call: begin it, tap its stream, read it and record it."""

@@ -1,0 +1,69 @@
+"""What `wrap` and the handlers attach to a client or an agent. The object itself is never touched."""
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from raindrop.context.overrides import Override
+from raindrop.context.routing import Recorder
+from raindrop.records.privacy import Privacy
+from raindrop.tools.jsonio import Json
+
+
+@dataclass(slots=True)
+class Summary:
+    """What an integration's event says of one run, or of one call outside any run."""
+
+    input: str | None = None
+    output: str | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    error_type: str | None = None
+    usage: dict[str, int] = field(default_factory=dict)
+    stated: Json = field(default_factory=dict)  # input, output or model, as the user set them
+    attachments: list[Any] = field(default_factory=list)
+    properties: Json = field(default_factory=dict)  # a framework's own, such as `agno.run_id`
+
+
+class Reporter(Protocol):
+    def identity(self) -> Json:
+        """The association attributes of a new run: user, conversation, event."""
+
+    def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
+        """Send the run's event, under the privacy of its span if it has one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    recorder: Recorder
+    override: Override | None = None
+    reporter: Reporter | None = None
+
+    def __deepcopy__(self, memo: object) -> "Binding":
+        return self  # frameworks copy their handlers; the destinations stay the same
+
+
+bound: dict[int, Binding] = {}
+"""By the `id` of the wrapped object, for as long as it lives."""
+
+
+everywhere: dict[str, Binding] = {}
+"""By integration: the binding of every target that has none of its own."""
+
+
+def binding_for(integration: str, *targets: object) -> Binding | None:
+    return next((bound[id(target)] for target in targets if id(target) in bound), everywhere.get(integration))
+
+
+def bind(target: Any, binding: Binding) -> None:
+    if id(target) not in bound:
+        weakref.finalize(target, bound.pop, id(target), None).atexit = False
+    bound[id(target)] = binding
+
+
+def carry(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """A wrapt wrapper for a method that copies its object: the copy stays wrapped."""
+    copy = wrapped(*args, **kwargs)
+    if binding := bound.get(id(instance)):
+        bind(copy, binding)
+    return copy

@@ -1,0 +1,1 @@
+"""The application's tracer provider as a destination."""
