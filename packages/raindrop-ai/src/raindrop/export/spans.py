@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
-from opentelemetry import context
 
 from raindrop.export.batch import Batcher
 from raindrop.records import attributes as names
@@ -42,7 +41,7 @@ class SpanQueue(Batcher[SpanRecord]):
         self, deliver: Deliver, destination: Hashable = None, *, sampler: Any = None, wait: bool = False, **queue: Any
     ) -> None:
         """Queues with equal destinations are equal, so a route uses only the first. `wait` blocks the caller."""
-        self._destination, self._sampler, self._waits = destination or object(), sampler, wait
+        self._destination, self.sampler, self._waits = destination or object(), sampler, wait
         super().__init__(deliver, **queue)
 
     def __eq__(self, other: object) -> bool:
@@ -52,11 +51,6 @@ class SpanQueue(Batcher[SpanRecord]):
         return hash(self._destination)
 
     def emit(self, record: SpanRecord) -> None:
-        if self._sampler:
-            # With no parent in sight, a ratio sampler decides by the trace id alone: a trace is kept or dropped whole.
-            ask = (context.Context(), record.trace_id, record.name, None, record.attributes)
-            if not self._sampler.should_sample(*ask).decision.is_sampled():
-                return
         tools = record.tools and _lists.setdefault(record.tools.digest, record.tools)
         if tools is not record.tools or (record.body and not self.keeps_body):
             record = replace(record, tools=tools, body=record.body if self.keeps_body else None)

@@ -10,11 +10,17 @@ TOOLS_CALLED = "raindrop.tools.called"  # the names that the model called, in or
 ABOUT_TOOLS = (TOOLS_SOURCE, TOOL_CHOICE, TOOLS_CAPTURE, TOOLS_DIGEST, TOOLS_UNKNOWN)
 WITHHELD = "raindrop.content.withheld"  # tools, messages or all
 SHED = "raindrop.content.shed"  # what a span too large for its destination left out
+EDITED = "raindrop.content.edited"  # true if a scrub, a length limit or a callback changed the messages or the tools
+BEYOND_LIMITS = (TOOLS, *ABOUT_TOOLS, SHED)  # no limit on attributes cuts or evicts these
 
 FORMAT = "raindrop.request.format"
 BODY = "raindrop.request.body"
 URL_PATH = "url.path"
 SERVER_ADDRESS = "server.address"
+SERVER_PORT = "server.port"
+STATUS_CODE = "http.response.status_code"
+REQUEST_HEADER = "http.request.header."  # followed by the header's name; the value is an array
+RECORDED_HEADERS = ("anthropic-version", "anthropic-beta")  # a replay needs these, and no other header is recorded
 OUTCOME = "raindrop.call.outcome"  # complete, incomplete, cancelled or failed
 CACHE_HIT = "raindrop.call.cache_hit"
 REPLAY_OF = "raindrop.replay.source"  # on a replay: the span id of its source in hex, or "" if it has none
