@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from raindrop.formats import format_for
-from raindrop.formats.memory import Memory
+from raindrop.formats.memory import ENTRY_BYTES, Memory, remembered
 from support.wire import offered, read, sse
 
 CHAT, RESPONSES, MESSAGES = "/chat/completions", "/responses", "/v1/messages"
@@ -318,11 +318,24 @@ def test_lone_surrogates_and_nan_lose_nothing():
         assert (len(request.messages), request.parameters) == (1, {})
 
 
-def test_memory_is_bounded_by_count_and_bytes_and_weighs_shared_values_once():
-    memory, shared = Memory(max_entries=50, max_bytes=1000), object()
+def test_memory_is_bounded_in_bytes_and_weighs_shared_values_once():
+    limit = 30_000 + 50 * ENTRY_BYTES
+    memory, shared = Memory(limit), object()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: memory.put(str(number), number, shared, 600), range(2000)))
+        list(pool.map(lambda number: memory.put(str(number), number, 30_000, shared=shared), range(2000)))
     assert sum(memory.get(str(number)) is not None for number in range(2000)) == 50
-    memory.put("other", 1, object(), 600)
-    memory.put("huge", 1, object(), 1001)
+    memory.put("other", 1, 30_000)
+    memory.put("huge", 1, limit)
     assert [key for key in ("other", "huge", *map(str, range(2000))) if memory.get(key)] == ["other"]
+
+
+def test_a_remembered_function_forgets_what_was_used_longest_ago():
+    computed = []
+
+    @remembered(25_000, lambda result, letter: len(result))
+    def repeat(letter):
+        computed.append(letter)
+        return letter * 10_000
+
+    assert [repeat(letter)[0] for letter in "abacab"] == list("abacab")
+    assert computed == list("abcb")

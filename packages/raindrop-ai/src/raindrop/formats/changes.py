@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from raindrop.formats.memory import Memory
+from raindrop.formats.memory import PARSED, Memory, weight
 from raindrop.formats.model import LATEST, Request
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
@@ -39,7 +39,7 @@ class Held(msgspec.Struct, frozen=True):
 
 
 _NOTHING, _UNSEEN = Held(), Held(whole=False)
-_changed: Memory[ToolList] = Memory(256, 8 << 20)
+_changed: Memory[ToolList] = Memory(16 << 20)
 
 
 def key_of(tool: Tool) -> Key:
@@ -56,7 +56,7 @@ def apply(tools: Offered, changes: Sequence[Change]) -> Offered:
     key = tools.digest + hashlib.sha256(dumps(changes).encode()).hexdigest()
     if (found := _changed.get(key)) is None:
         found = ToolList(_fold(tools, changes))
-        _changed.put(key, found, found, found.size)
+        _changed.put(key, found, weight(found))
     return found
 
 
@@ -97,7 +97,7 @@ class History:
     """Conversations that a server holds, by the id under which the next request will name them."""
 
     def __init__(self) -> None:
-        self._held: Memory[Held] = Memory(8192, 32 << 20)
+        self._held: Memory[Held] = Memory(64 << 20)
 
     def before(self, previous: str | None, sent_ns: int = LATEST) -> Held:
         held = _NOTHING if previous is None else self._held.get(previous) or _UNSEEN
@@ -117,9 +117,9 @@ class History:
         if changes or (tools and tools != before.tools):
             held = Held(tools or before.tools, (*before.changes, *changes), before.whole)
         if held.changes:
-            self._held.put(key, held, held, held.tools.size + len(dumps(held.changes)))
+            self._held.put(key, held, weight(held.tools) + PARSED * len(dumps(held.changes)), shared=held)
         else:
-            self._held.put(key, held, held.tools, held.tools.size)
+            self._held.put(key, held, weight(held.tools), shared=held.tools)
 
 
 class Turn(msgspec.Struct):

@@ -1,11 +1,21 @@
-"""A map that forgets its oldest entries, for what must outlive one call."""
+"""The one kind of cache in the core: a map that is bounded in bytes, and forgets what was used longest ago."""
 
+import functools
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 from raindrop.guard import at_fork
+from raindrop.tools.model import ToolList
 
-_lock = threading.RLock()  # re-entrant, since a collected stream may end inside any allocation
+ENTRY_BYTES = 400
+"""What an entry with a short key costs, whatever its value."""
+
+PARSED = 8
+"""About how many times its own size JSON takes once it is Python objects."""
+
+_lock = threading.RLock()  # It is re-entrant because a stream that is collected may end inside any allocation.
 
 
 def _renew_lock() -> None:
@@ -16,34 +26,76 @@ def _renew_lock() -> None:
 at_fork(after_in_child=_renew_lock)
 
 
+def weight(tools: ToolList) -> int:
+    """The bytes that a list may come to hold: its documents, its protobuf, and its schemas once they are parsed."""
+    return PARSED * tools.size
+
+
+@dataclass(slots=True)
+class _Bulk:
+    """A large object, which several entries may hold."""
+
+    content: object  # Holding it keeps its id from being reused.
+    size: int
+    holders: int = 0
+
+
 class Memory[V]:
-    """Thread-safe, and bounded by count and by bytes."""
+    """Any thread may use it."""
 
-    def __init__(self, max_entries: int, max_bytes: int) -> None:
-        self._max_entries, self._max_bytes = max_entries, max_bytes
-        self._entries: OrderedDict[str, tuple[V, object]] = OrderedDict()
-        self._shares: dict[int, list[int]] = {}  # by the id of a bulk: how many entries hold it, and its size
-        self._bytes = 0
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._bytes = max_bytes, 0
+        self._entries: OrderedDict[Hashable, tuple[V, _Bulk]] = OrderedDict()
+        self._bulks: dict[int, _Bulk] = {}  # by the id of their content
 
-    def get(self, key: str) -> V | None:
-        entry = self._entries.get(key)
-        return entry[0] if entry else None
+    def get(self, key: Hashable) -> V | None:
+        with _lock:
+            if (entry := self._entries.get(key)) is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
 
-    def put(self, key: str, value: V, bulk: object, size: int) -> None:
-        """`bulk` is the part of the value that takes `size` bytes. Entries that share it are weighed once."""
+    def put(self, key: Hashable, value: V, size: int, *, shared: object = None) -> None:
+        """`size` is the bytes that the entry keeps alive, a long key's included.
+
+        If they belong to an object that other entries hold too, name it as `shared`, and it is counted once.
+        """
         with _lock:
             self._forget(key)
-            if len(key) + size > self._max_bytes:
+            if ENTRY_BYTES + size > self._max_bytes:
                 return
-            share = self._shares.setdefault(id(bulk), [0, size])
-            self._bytes += len(key) + (0 if share[0] else size)
-            share[0] += 1
+            content = object() if shared is None else shared
+            bulk = self._bulks.setdefault(id(content), _Bulk(content, size))
+            self._bytes += ENTRY_BYTES + (0 if bulk.holders else bulk.size)
+            bulk.holders += 1
             self._entries[key] = value, bulk
-            while self._entries and (len(self._entries) > self._max_entries or self._bytes > self._max_bytes):
+            while self._entries and self._bytes > self._max_bytes:
                 self._forget(next(iter(self._entries)))
 
-    def _forget(self, key: str) -> None:
+    def _forget(self, key: Hashable) -> None:
         if entry := self._entries.pop(key, None):
-            share = self._shares[id(entry[1])]
-            share[0] -= 1
-            self._bytes -= len(key) + (0 if share[0] else self._shares.pop(id(entry[1]))[1])
+            bulk = entry[1]
+            bulk.holders -= 1
+            self._bytes -= ENTRY_BYTES
+            if not bulk.holders:
+                self._bytes -= self._bulks.pop(id(bulk.content)).size
+
+
+def remembered[*Arguments, V](
+    max_bytes: int, size: Callable[..., int]
+) -> Callable[[Callable[[*Arguments], V]], Callable[[*Arguments], V]]:
+    """Like `lru_cache`, for a function that never gives None. `size(result, *arguments)` is an entry's bytes."""
+
+    def decorate(function: Callable[[*Arguments], V]) -> Callable[[*Arguments], V]:
+        memory = Memory[V](max_bytes)
+
+        @functools.wraps(function)
+        def recall(*arguments: *Arguments) -> V:
+            if (result := memory.get(arguments)) is None:
+                result = function(*arguments)
+                memory.put(arguments, result, size(result, *arguments))
+            return result
+
+        return recall
+
+    return decorate

@@ -1,12 +1,12 @@
 """Reading the model spans of other instrumentations: OpenInference, OpenLLMetry, OpenTelemetry GenAI, Vercel AI SDK."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from raindrop import tools
+from raindrop.formats.memory import remembered, weight
 from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json, loads
 from raindrop.tools.model import Offered, Tool, ToolChoice, ToolList, Unknown
@@ -46,7 +46,8 @@ def read_tools(attributes: Attributes) -> Offered:
         return Unknown("mirrored.truncated")  # as a limit on the length or the number of attributes leaves it
 
 
-@functools.lru_cache(maxsize=8)  # an agent sends the same list on span after span
+# An agent sends the same list on span after span.
+@remembered(16 << 20, lambda found, documents, ours: weight(found) + sum(map(len, documents)))
 def _read_documents(documents: tuple[str, ...], ours: bool) -> ToolList:
     return _tool_list(list(map(loads, documents)), ours)
 
