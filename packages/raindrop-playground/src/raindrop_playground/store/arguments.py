@@ -1,19 +1,22 @@
 """The tool calls in an answer, with their arguments checked against the schemas that were offered."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from raindrop.export.batch import loading
+from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store.engine import Offer
 
 MAX_FAULTS = 10
 CALL_PARTS = ("tool_call", "server_tool_call")
+_TRUNCATED = "...[truncated by raindrop]"  # what `max_text_field_chars=` leaves at the end of a text
 
 
 class ToolCall(msgspec.Struct, kw_only=True):
@@ -21,7 +24,7 @@ class ToolCall(msgspec.Struct, kw_only=True):
     name: str
     arguments: Any = None
     server: bool = False  # the provider ran it
-    checked: bool = False  # there were both arguments and a schema
+    checked: bool = False  # the arguments were compared with a schema, so no faults means valid
     faults: list[str] = []
 
     @property
@@ -46,55 +49,75 @@ def parts_of(messages: Any) -> list[Json]:
     return [part for message in objects(messages) for part in objects(message.get("parts"))]
 
 
-def tool_calls(called: Sequence[str], parts: Iterable[Json], offer: Offer, tools: ToolList | None) -> list[ToolCall]:
-    """One for each name in `called`. The parts of the answer add the arguments, unless messages were withheld."""
+def was_edited(attributes: Mapping[str, Any]) -> bool:
+    """Whether a span says that its messages may differ from what the model read and wrote."""
+    return attributes.get(names.EDITED) in (True, "true") or bool(attributes.get(names.SHED))
+
+
+def tool_calls(
+    called: Sequence[str], parts: Iterable[Json], offer: Offer, tools: ToolList | None, *, edited: bool = False
+) -> list[ToolCall]:
+    """One for each name in `called`. The parts of the answer add the arguments, unless messages were withheld.
+
+    `edited` is what `was_edited` says of the span.
+    """
     made = [part for part in parts if part.get("type") in CALL_PARTS and part.get("name")]
     if len(made) != len(called):
-        # A hosted tool may answer under other names than its own, so a stranger beside one is taken for it.
+        # A hosted tool may answer under another name than its own, so a name that is no function's is taken for it.
         listed = tools.tools if tools else ()
         hosted, functions = any(tool.id for tool in listed), {tool.name for tool in listed if not tool.id}
         return [ToolCall(name=name, server=hosted and name not in functions) for name in called]
+    # An override is not what the model saw, and an answer that was cut off or edited is not what it meant.
+    checkable = offer.answered and offer.capture != "override" and not edited
     calls = []
     for name, part in zip(called, made, strict=True):
         server = part["type"] == "server_tool_call"
-        call = ToolCall(id=part.get("id"), name=name, arguments=part.get(part["type"] if server else "arguments"))
-        call.server = server
-        # An override is not what the model saw, and an answer that was cut off is not what it meant.
-        if tools and not server and "arguments" in part and offer.answered and offer.capture != "override":
-            schema = _schemas(tools).get((part.get("namespace") and str(part["namespace"]), name))
-            if schema is not None:
-                call.checked, call.faults = True, faults(call.arguments, schema)
+        arguments = part.get("server_tool_call" if server else "arguments")
+        call = ToolCall(id=part.get("id"), name=name, arguments=arguments, server=server)
+        if checkable and tools and not server and "arguments" in part and not _cut_short(arguments, offer):
+            schema = _schema_of(tools, part.get("namespace"), name)
+            if schema is not None and (found := faults(arguments, schema)) is not None:
+                call.checked, call.faults = True, found
         calls.append(call)
     return calls
 
 
-def faults(arguments: Any, schema: str) -> list[str]:
-    if arguments in ("", None):  # how some providers spell a call without arguments
+def faults(arguments: Any, schema: Json) -> list[str] | None:
+    """What is wrong with the arguments; None if they could not be checked."""
+    if arguments in ("", None):  # Some providers spell a call without arguments so.
         arguments = {}
     if isinstance(arguments, str):
         try:
             arguments = loads(arguments)
-        except (ValueError, RecursionError):
+        except ValueError:
             return ["the arguments are not JSON"]
-    errors = itertools.islice(_validator(schema)(arguments), MAX_FAULTS)
-    try:
-        return [f"{error.json_path}: {_shorten(error.message)}" for error in errors]
-    except Exception:  # the schema is past making sense of, which is no fault of the arguments
-        return []
+        except RecursionError:
+            return None
+    errors = _validation().validate(arguments, schema, MAX_FAULTS)
+    return None if errors is None else [f"{error.json_path}: {_shorten(error.message)}" for error in errors]
+
+
+@functools.cache
+def _validation() -> Any:
+    """jsonschema is slow to import, and a child that was forked in the middle of an import could never finish it."""
+    with loading:
+        return importlib.import_module("raindrop_playground.store.validation")
+
+
+def _cut_short(arguments: Any, offer: Offer) -> bool:
+    """Whether a length limit may have cut the arguments, on a span that has no mark to say so."""
+    if offer.capture == "mirrored" and isinstance(arguments, str):
+        try:
+            loads(arguments or "{}")
+        except (ValueError, RecursionError):
+            return True  # OpenTelemetry's limit leaves JSON that does not parse, and no other trace.
+    return _TRUNCATED in dumps(arguments)
+
+
+def _schema_of(tools: ToolList, namespace: Any, name: str) -> Json | None:
+    schemas = (tool.input_schema for tool in reversed(tools.tools) if (tool.namespace, tool.name) == (namespace, name))
+    return next((schema for schema in schemas if isinstance(schema, dict)), None)
 
 
 def _shorten(message: str) -> str:
     return message if len(message) <= 200 else f"{message[:80]} … {message[-110:]}"
-
-
-@functools.lru_cache(maxsize=512)
-def _schemas(tools: ToolList) -> dict[tuple[str | None, str], str]:
-    with_schema = [tool for tool in tools.tools if isinstance(tool.input_schema, dict)]
-    return {(tool.namespace, tool.name): dumps(tool.input_schema) for tool in with_schema}
-
-
-@functools.lru_cache(maxsize=2048)
-def _validator(schema: str) -> Callable[[Any], Iterator[Any]]:
-    from raindrop_playground.store.validation import validator
-
-    return validator(loads(schema))
