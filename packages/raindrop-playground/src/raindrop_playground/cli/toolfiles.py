@@ -6,8 +6,8 @@ import typer
 
 from raindrop import tools
 from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, print_json, safe, say
+from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.cli.inputs import read_tools
-from raindrop_playground.cli.render import print_diff
 
 _INPUT = "A file of tools in any shape, - for stdin, or a call: its id, a prefix of it, or last."
 File = Annotated[str, typer.Argument(metavar="FILE", help=_INPUT)]
