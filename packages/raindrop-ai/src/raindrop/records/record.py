@@ -24,6 +24,7 @@ class SpanRecord(msgspec.Struct, kw_only=True):
     body: bytes | None = None  # `raindrop.request.body`, for sinks with `keeps_body` alone
     client: bool = False  # the span's kind: CLIENT or INTERNAL
     error: str | None = None  # the description of an ERROR status, perhaps empty
+    resource: dict[str, Any] = {}  # such as `service.version`; it overrides what a destination would detect
 
 
 class Sink(Protocol):

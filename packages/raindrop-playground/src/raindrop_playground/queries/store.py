@@ -89,6 +89,12 @@ class Store:
         """A call's span, with its list and its body as they were written."""
         return self._record(self._find(id))
 
+    def whole_traces(self, filter: Filter = EVERYTHING) -> Iterator[list[SpanRecord]]:
+        """The spans of each trace that holds a call which passes the filter, as they were written. Oldest first."""
+        for trace_id in dict.fromkeys(row.trace_id for row in self._engine.every_call(self._select(filter))):
+            ids = [f"{span.span_id:016x}" for span in self._engine.spans(trace_id)]
+            yield [record for id in ids for record in self._engine.spans(trace_id, id)]
+
     def tool_list(self, id: str) -> list[Tool]:
         ((row, situation),) = self._situate([self._find(id)])
         if situation.tools is None:
