@@ -14,8 +14,11 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 import wrapt
 
+from raindrop import formats, providers
+from raindrop.formats import WireFormat
 from raindrop.guard import contained, warn_once
 from raindrop.patching import patch
+from raindrop.providers import Provider
 
 if TYPE_CHECKING:
     from raindrop.records.record import Sink
@@ -65,6 +68,14 @@ class Hooks:
     def raindrop_integration(self) -> Integration | list[Integration] | None:
         """Declare an SDK or a framework, or several."""
 
+    @hookspec
+    def raindrop_format(self) -> WireFormat | list[WireFormat] | None:
+        """Declare a wire format, or several."""
+
+    @hookspec
+    def raindrop_provider(self) -> Provider | list[Provider] | None:
+        """Declare a provider with the APIs that a replay can go to, or several."""
+
     @hookspec(firstresult=True)
     def raindrop_store(self, path: Path) -> "Sink | None":
         """Open the local store."""
@@ -80,16 +91,28 @@ def manager() -> pluggy.PluginManager:
         with contained(f"the plugin {entry.name}"):
             if not plugins.is_registered(plugin := entry.load()):
                 plugins.register(plugin, entry.name)
+    # The lower layers know nothing of plugins, so they are handed what plugins add.
+    for wire_format in _declared(plugins.hook.raindrop_format, WireFormat):
+        with contained(f"the format {wire_format.name}"):
+            formats.add(wire_format)
+    for provider in _declared(plugins.hook.raindrop_provider, Provider):
+        with contained(f"the provider {provider.name}"):
+            providers.add(provider)
     return plugins
 
 
 def integrations() -> list[Integration]:
+    return _declared(manager().hook.raindrop_integration, Integration)
+
+
+def _declared[T](hook: pluggy.HookCaller, kind: type[T]) -> list[T]:
+    """What all plugins return from a hook. A plugin that fails does not keep the others from being asked."""
     found: list[object] = []
-    for plugin in manager().hook.raindrop_integration.get_hookimpls():
+    for plugin in hook.get_hookimpls():
         with contained(f"the plugin {plugin.plugin_name}"):
             declared = plugin.function()
             found += declared if isinstance(declared, list) else [declared]
-    return [integration for integration in found if isinstance(integration, Integration)]
+    return [each for each in found if isinstance(each, kind)]
 
 
 def in_use() -> list[Integration]:

@@ -1,101 +1,94 @@
-"""The wire formats, found by name or by URL. Each one's module is imported when it is first needed."""
+"""The wire formats, found by name or by URL. A format's reader and writer are imported when they are first needed."""
 
 import functools
-import importlib
+import pkgutil
 import re
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from raindrop.formats.model import Format
+from raindrop.providers import provider_for
 
-# Each format, and how the paths that it serves end.
-_ROUTES = {
-    "openai-chat": r"/chat/completions|/publishers/mistralai/models/[^/]+:(?:streamR|r)awPredict",
-    "openai-responses": r"/responses(?:/compact)?",
-    "anthropic": r"/v1/messages|/publishers/anthropic/models/(?!count-tokens)[^/]+:(?:streamR|r)awPredict",
-    "bedrock-converse": r"/model/.+/converse(?:-stream)?",
-    # InvokeModel also serves models that hold no conversation.
-    "bedrock-invoke": r"/model/(?![^/]*(?:embed|rerank|titan-image|nova-canvas|stability\.))"
-    r".+/invoke(?:-with-response-stream)?",
-    "gemini": r"/[^/]+:(?:streamG|g)enerateContent",
-    "gemini-interactions": r"(?:^|/v\d\w*|/locations/[^/]+)/interactions",
-    "cohere": r"/v2/chat",
-    "cohere-v1": r"/v1/chat",
-    "ollama": r"/api/(?:chat|generate)",
-}
-FORMAT_NAMES = tuple(_ROUTES)
+if TYPE_CHECKING:
+    from raindrop.formats.writers.base import Writer
 
-# By domain, in OpenTelemetry's GenAI names where it has one.
-_PROVIDERS = {
-    "openai.com": "openai",
-    "anthropic.com": "anthropic",
-    "openai.azure.com": "azure.ai.openai",
-    "cognitiveservices.azure.com": "azure.ai.openai",
-    "ai.azure.com": "azure.ai.inference",
-    "generativelanguage.googleapis.com": "gcp.gemini",
-    "cerebras.ai": "cerebras",
-    "cohere.ai": "cohere",
-    "cohere.com": "cohere",
-    "deepinfra.com": "deepinfra",
-    "deepseek.com": "deepseek",
-    "fireworks.ai": "fireworks",
-    "groq.com": "groq",
-    "huggingface.co": "huggingface",
-    "minimax.io": "minimax",
-    "mistral.ai": "mistral_ai",
-    "ml.cloud.ibm.com": "ibm.watsonx.ai",
-    "models.github.ai": "github",
-    "moonshot.ai": "moonshot_ai",
-    "moonshot.cn": "moonshot_ai",
-    "nebius.com": "nebius",
-    "novita.ai": "novita",
-    "api.nvidia.com": "nvidia",
-    "ollama.com": "ollama",
-    "openrouter.ai": "openrouter",
-    "perplexity.ai": "perplexity",
-    "sambanova.ai": "sambanova",
-    "together.ai": "together",
-    "together.xyz": "together",
-    "ai-gateway.vercel.sh": "vercel",
-    "x.ai": "x_ai",
-    "z.ai": "z_ai",
+__all__ = ["FORMAT_NAMES", "WireFormat", "format_for", "get_format", "get_writer", "maker_of", "provider_for"]
+
+
+class WireFormat(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a format's code is, and which requests are in it. A plugin adds one through the hook `raindrop_format`."""
+
+    name: str  # `raindrop.request.format`
+    route: str  # a regular expression for how the paths that it serves end
+    maker: str  # the provider of a call to a server that is not known by name
+    reader: str  # "module:name" of a `Format`
+    writer: str | None = None  # "module:name" of a subclass of `Writer`, if a replay can be written in this format
+
+
+def _built_in(name: str, maker: str, route: str, *, written: bool = True) -> WireFormat:
+    module = name.replace("-", "_")
+    writer = f"{__name__}.writers.{module}:WRITER" if written else None
+    return WireFormat(name=name, route=route, maker=maker, reader=f"{__name__}.{module}:FORMAT", writer=writer)
+
+
+_RAW_PREDICT = r"[^/]+:(?:streamR|r)awPredict"
+# InvokeModel also serves models that hold no conversation.
+_INVOKE = r"/model/(?![^/]*(?:embed|rerank|titan-image|nova-canvas|stability\.)).+/invoke(?:-with-response-stream)?"
+_FORMATS = {
+    each.name: each
+    for each in (
+        _built_in("openai-chat", "openai", rf"/chat/completions|/publishers/mistralai/models/{_RAW_PREDICT}"),
+        _built_in("openai-responses", "openai", r"/responses(?:/compact)?"),
+        _built_in(
+            "anthropic", "anthropic", rf"/v1/messages|/publishers/anthropic/models/(?!count-tokens){_RAW_PREDICT}"
+        ),
+        _built_in("bedrock-converse", "aws.bedrock", r"/model/.+/converse(?:-stream)?"),
+        _built_in("bedrock-invoke", "aws.bedrock", _INVOKE, written=False),
+        _built_in("gemini", "gcp.gemini", r"/[^/]+:(?:streamG|g)enerateContent"),
+        _built_in("gemini-interactions", "gcp.gemini", r"(?:^|/v\d\w*|/locations/[^/]+)/interactions", written=False),
+        _built_in("cohere", "cohere", r"/v2/chat", written=False),
+        _built_in("cohere-v1", "cohere", r"/v1/chat", written=False),
+        _built_in("ollama", "ollama", r"/api/(?:chat|generate)"),
+    )
 }
-_REGIONAL = {
-    r"(?:.*\.)?bedrock[\w-]*\..*\.(?:amazonaws\.com(?:\.cn)?|api\.aws)": "aws.bedrock",
-    r"(?:.*[.-])?aiplatform\.(?:.*\.)?googleapis\.com": "gcp.vertex_ai",
-    r"dashscope[\w-]*\.aliyuncs\.com": "dashscope",
-}
-_OLLAMA_PORT = 11434
+FORMAT_NAMES = _FORMATS.keys()  # a view, so it shows the formats that plugins add
+
+
+def add(wire_format: WireFormat) -> None:
+    if wire_format.name in _FORMATS:
+        raise ValueError(f"there is already a wire format named {wire_format.name!r}")
+    re.compile(f"(?:{wire_format.route})$")  # a bad pattern must fail here, and not on every later request
+    _FORMATS[wire_format.name] = wire_format
+    format_for.cache_clear()
+
+
+def _named(name: str) -> WireFormat:
+    if name not in _FORMATS:
+        raise ValueError(f"unknown wire format {name!r}; the formats are {', '.join(_FORMATS)}")
+    return _FORMATS[name]
 
 
 @functools.cache
 def get_format(name: str) -> Format:
-    if name not in _ROUTES:
-        raise ValueError(f"unknown wire format {name!r}; the formats are {', '.join(_ROUTES)}")
-    found: Format = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").FORMAT
-    return found
+    reader: Format = pkgutil.resolve_name(_named(name).reader)
+    return reader
+
+
+@functools.cache
+def get_writer(name: str) -> "type[Writer] | None":
+    """None for a format that we only read."""
+    writer = _named(name).writer
+    return pkgutil.resolve_name(writer) if writer else None
 
 
 @functools.lru_cache(maxsize=512)
 def format_for(path: str) -> Format | None:
     """The format of a POST to this URL path, whatever its prefix; None if it runs no model."""
     path = "/" + path.partition("?")[0].strip("/").replace("%3A", ":")
-    return next((get_format(name) for name, ending in _ROUTES.items() if re.search(f"(?:{ending})$", path)), None)
+    return next((get_format(each.name) for each in _FORMATS.values() if re.search(f"(?:{each.route})$", path)), None)
 
 
 def maker_of(wire_format: Format) -> str:
     """The provider whose format this is, for a server that is not known by name."""
-    maker = wire_format.name.partition("-")[0]
-    return {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}.get(maker, maker)
-
-
-@functools.lru_cache(maxsize=512)
-def provider_for(host: str, port: int | None, default: str) -> str:
-    """`gen_ai.provider.name` for a server: one SDK talks to many services."""
-    host = host.lower().rstrip(".")
-    for domain, provider in _PROVIDERS.items():
-        if host == domain or host.endswith("." + domain):
-            # A Foundry resource serves Azure OpenAI too, and the client knows which it speaks.
-            return default if provider.startswith("azure.") and default.startswith("azure.") else provider
-    for pattern, provider in _REGIONAL.items():
-        if re.fullmatch(pattern, host):
-            return provider
-    return "ollama" if port == _OLLAMA_PORT else default
+    return _FORMATS[wire_format.name].maker

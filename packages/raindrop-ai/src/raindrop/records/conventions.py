@@ -2,6 +2,7 @@
 
 import functools
 
+from raindrop.providers import PROVIDERS
 from raindrop.records import attributes as names
 from raindrop.tools import convert, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads, present
@@ -9,7 +10,6 @@ from raindrop.tools.model import ToolList
 
 # OpenInference keeps each tool in the provider's own shape, which its playground sends back to that provider.
 _SHAPES = {"openai-responses": "openai-responses", "anthropic": "anthropic", "bedrock-converse": "bedrock"}
-_PROVIDERS = {"aws.bedrock": "aws", "azure.ai.openai": "azure", "gcp.gemini": "google", "gcp.vertex_ai": "google"}
 _RENAMED = {"llm.model_name": names.REQUEST_MODEL, "user.id": names.USER, "session.id": names.CONVERSATION}
 
 
@@ -26,7 +26,8 @@ def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList 
         if tools is not None and names.TOOL_CHOICE in attributes:
             parameters.update(_choice(tools, shape, attributes[names.TOOL_CHOICE]))
         added["llm.invocation_parameters"] = dumps(parameters)
-        added["llm.provider"] = _PROVIDERS.get(attributes[names.PROVIDER], attributes[names.PROVIDER])
+        provider = PROVIDERS.get(attributes[names.PROVIDER])
+        added["llm.provider"] = (provider and provider.openinference) or attributes[names.PROVIDER]
         added["openinference.span.kind"] = "LLM"
         added.update({theirs: attributes[ours] for theirs, ours in _RENAMED.items() if ours in attributes})
     return added

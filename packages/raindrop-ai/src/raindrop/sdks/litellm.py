@@ -13,6 +13,7 @@ from raindrop.context import frames
 from raindrop.context.activation import Activation
 from raindrop.context.overrides import read_tools
 from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.providers import standard_name
 from raindrop.sdks import posts
 
 _HANDLERS = "litellm.llms.custom_httpx.http_handler"
@@ -31,7 +32,7 @@ def _begin(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
 
 def _begin_route(logger: Any, url: str, body: Any) -> ModelCall | None:
     route = getattr(logger, "custom_llm_provider", None)
-    provider = _PROVIDERS.get(route, route or "")
+    provider = standard_name(route or "")
     if route != "ollama" or not (tools := logger.optional_params.get("tools", logger.optional_params.get("functions"))):
         return posts.begin_post("litellm", None, url, body, provider)
     frame = frames.Frame("scope", frames.current())  # this route writes its tools into the prompt
@@ -101,19 +102,6 @@ def _step(name: str, read: Callable[..., None]) -> Seam:
 
     return Seam(_NATIVE, name, after(on_step), since="1.116")
 
-
-# Where LiteLLM's name for a route is not OpenTelemetry's for the provider.
-_PROVIDERS: dict[Any, str] = {
-    "azure": "azure.ai.openai",
-    "bedrock": "aws.bedrock",
-    "cohere_chat": "cohere",
-    "gemini": "gcp.gemini",
-    "mistral": "mistral_ai",
-    "ollama_chat": "ollama",
-    "xai": "x_ai",
-    "vertex_ai": "gcp.vertex_ai",
-    "vertex_ai_beta": "gcp.vertex_ai",
-}
 
 INTEGRATION = Integration(
     name="litellm",

@@ -86,7 +86,7 @@ def _listen(port: int) -> socket.socket:
 
 
 def _upstreams(options: list[str], port: int) -> "list[Upstream]":
-    from raindrop_playground.proxy.upstreams import SERVICES, BadUpstream, configured, in_dotenv_files
+    from raindrop_playground.proxy.upstreams import BadUpstream, configured, in_dotenv_files, services
 
     later = in_dotenv_files(Path.cwd())
     try:
@@ -97,7 +97,7 @@ def _upstreams(options: list[str], port: int) -> "list[Upstream]":
         if each.url.port == port and (is_loopback(each.url.host or "") or each.url.host == "0.0.0.0"):
             fail(f"{each.variable} points at this proxy itself: unset it, or give --upstream {each.variable}=URL")
     taken = {each.variable for each in upstreams}
-    for name, (variable, _, rivals) in SERVICES.items():
+    for name, (variable, _, rivals) in services().items():
         if variable not in taken:
             rival = next(each for each in (variable, *rivals) if each in taken or each in later)
             notice(

@@ -17,10 +17,11 @@ from raindrop.context.routing import Route
 from raindrop.formats import maker_of
 from raindrop.formats.model import Format
 from raindrop.guard import contained
+from raindrop.providers import standard_name
 from raindrop.records.record import SpanRecord
 from raindrop.tools.model import REDACTED
 from raindrop_playground.proxy.retries import Retries
-from raindrop_playground.proxy.upstreams import SERVICES, Upstream
+from raindrop_playground.proxy.upstreams import Upstream, services
 
 Headers = Mapping[str, str]
 
@@ -67,8 +68,8 @@ class Exchange:
 
     def _provider(self) -> str:
         """For a host that is not known by name."""
-        if self.upstream.name not in SERVICES and self.upstream.variable.endswith("_BASE_URL"):
-            return self.upstream.name
+        if self.upstream.name not in services() and self.upstream.variable.endswith("_BASE_URL"):
+            return standard_name(self.upstream.name)
         return maker_of(self.format)
 
     def _keys(self) -> Iterator[str]:

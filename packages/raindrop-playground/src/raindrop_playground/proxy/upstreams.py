@@ -11,6 +11,9 @@ from urllib.parse import unquote
 
 from yarl import URL
 
+from raindrop import plugins
+from raindrop.providers import APIS
+
 
 class Service(NamedTuple):
     variable: str
@@ -18,16 +21,17 @@ class Service(NamedTuple):
     rivals: tuple[str, ...] = ()  # other variables that some clients read, but only while `variable` is unset
 
 
-SERVICES = {
-    "openai": Service("OPENAI_BASE_URL", "https://api.openai.com/v1", ("OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")),
-    "anthropic": Service(
-        "ANTHROPIC_BASE_URL", "https://api.anthropic.com", ("ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
-    ),
-    "gemini": Service("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
-    "ollama": Service("OLLAMA_HOST", "http://127.0.0.1:11434"),
-}
-_NAMES = {service.variable: name for name, service in SERVICES.items()}
 _ASSIGNED = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?[^\s"'#]""", re.MULTILINE)
+
+
+def services() -> dict[str, Service]:
+    """The services that the proxy stands in for unless it is told otherwise, by name."""
+    plugins.manager()  # plugins may add providers, and the formats that they speak
+    return {
+        api.name: Service(api.url_envs[0], api.url, api.fallback_url_envs)
+        for api in APIS.values()
+        if api.proxied and api.url and api.url_envs
+    }
 
 
 class BadUpstream(ValueError):
@@ -41,7 +45,8 @@ class Upstream:
 
     @cached_property
     def name(self) -> str:
-        return _NAMES.get(self.variable) or self.variable.removesuffix("_BASE_URL").lower()
+        names = {service.variable: name for name, service in services().items()}
+        return names.get(self.variable) or self.variable.removesuffix("_BASE_URL").lower()
 
     @cached_property
     def origin(self) -> str:
@@ -75,7 +80,7 @@ class Upstream:
 def configured(environ: Mapping[str, str], options: Iterable[str] = (), later: Collection[str] = ()) -> list[Upstream]:
     """The upstreams that an environment and some `NAME=URL` options name. The program may set `later` itself."""
     addresses: dict[str, str] = {}
-    for variable, default, rivals in SERVICES.values():
+    for variable, default, rivals in services().values():
         held = {name: value for name in (variable, *rivals) if (value := environ.get(name, "").strip())}
         addresses |= held
         # The default would outrank any of these, and calls meant for a private server would go to the provider.
@@ -117,8 +122,8 @@ def variables(upstreams: Iterable[Upstream], port: int, environ: Mapping[str, st
 
 
 def _variable(name: str) -> str:
-    if name.lower() in SERVICES:
-        return SERVICES[name.lower()].variable
+    if service := services().get(name.lower()):
+        return service.variable
     return name if name.isupper() and "_" in name else f"{name.upper().replace('-', '_')}_BASE_URL"
 
 

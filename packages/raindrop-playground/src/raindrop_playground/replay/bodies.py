@@ -7,8 +7,12 @@ from typing import Any
 
 import msgspec
 
-from raindrop.formats import get_format
+from raindrop.formats import get_format, get_writer
 from raindrop.formats.model import Message
+from raindrop.formats.writers.anthropic import Anthropic
+from raindrop.formats.writers.base import Prompt
+from raindrop.formats.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
+from raindrop.providers import Api, owner
 from raindrop.tools import ToolError, convert, parse, parse_choice
 from raindrop.tools.conversion import Conversion
 from raindrop.tools.dialects import dialect
@@ -18,9 +22,7 @@ from raindrop_playground.queries import Store
 from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.patching import freeze, merge_fields, patch_history, patch_tools, spelling
 from raindrop_playground.replay.source import HELD_FIELDS, Source
-from raindrop_playground.replay.targets import Provider, ReplayError
-from raindrop_playground.replay.writers import WRITERS, Prompt
-from raindrop_playground.replay.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
+from raindrop_playground.replay.targets import ReplayError, writer_for
 
 # Fields that a new body accounts for through its model, messages, tools and choice.
 _REWRITTEN: Json = dict.fromkeys(
@@ -35,10 +37,9 @@ _REWRITTEN: Json = dict.fromkeys(
 class Composer:
     """Makes one body. Afterwards its fields say what happened on the way."""
 
-    def __init__(self, store: Store, draft: Draft, source: Source | None, provider: Provider) -> None:
+    def __init__(self, store: Store, draft: Draft, source: Source | None, provider: Api) -> None:
         self.store, self.draft, self.source, self.provider = store, draft, source, provider
-        reasoning_key = "reasoning_content" if provider.name == "deepseek" else None
-        self.writer = WRITERS[provider.format](draft.model, reasoning_key=reasoning_key)
+        self.writer = writer_for(provider)(draft.model, reasoning_key=provider.reasoning_key)
         self.dialect = dialect(provider.dialect)
         self.format = provider.format
         self.warnings: list[str] = []
@@ -46,7 +47,7 @@ class Composer:
         self.renamed: dict[str, str] = {}
         self.is_chat = True  # false for the bodies of InvokeModel and Ollama's generate, which no writer knows
         self.patched = False  # the body is the recorded one, perhaps with edits
-        self.foreign = source is not None and source.provider.company != provider.company
+        self.foreign = source is not None and owner(source.provider) != owner(provider)
 
         self.tools = None if draft.tools is None else parse(draft.tools)
         self.choice = parse_choice(draft.choice)
@@ -69,7 +70,7 @@ class Composer:
             self.writer.losses.clear()
             body = self._rebuild()
         if self.format == "openai-chat" and (self.foreign or not self.patched):
-            body = _respelled(body, at_openai=self.provider.company in ("openai", "azure"))
+            body = _respelled(body, at_openai=owner(self.provider).name in ("openai", "azure.ai.openai"))
         if self.is_chat:
             body = self._with_credentials(body)
         extra = self.draft.extra_body
@@ -254,7 +255,7 @@ def _respelled(body: Json, *, at_openai: bool) -> Json:
 
 def _other_fields(source: Source, body: Json) -> Json:
     """What the recorded body says beyond its draft."""
-    writer = WRITERS.get(str(source.format), WRITERS["anthropic"])()
+    writer = (get_writer(str(source.format)) or Anthropic)()
     rest = merge_fields(body, writer.write(Prompt(model="", parameters=source.parameters)) | _REWRITTEN, {})
     return {key: value for key, value in rest.items() if value not in (None, {}, [], "") and (key, value) != ("n", 1)}
 

@@ -12,10 +12,10 @@ from itertools import groupby
 from typing import Any
 
 from raindrop.formats.model import Message
+from raindrop.formats.writers.base import Writer
 from raindrop.tools.dialects import Dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import Tool
-from raindrop_playground.replay.writers import Writer
 
 Piece = tuple[int, str, Json]  # a part, with the number and role of its message
 Slot = tuple[Any, Any, Tool]  # a list or object, the index or key of a tool in it, and the tool

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from raindrop.formats import get_format
 from raindrop.formats.model import Request
+from raindrop.providers import Api, owner
 from raindrop.records import attributes as names
 from raindrop.tools import ToolError
 from raindrop.tools.jsonio import Json, dumps, loads
@@ -14,14 +15,14 @@ from raindrop_playground.queries import Store
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.source import Source
-from raindrop_playground.replay.targets import Provider, ReplayError, Target, get_provider, resolve
+from raindrop_playground.replay.targets import ReplayError, Target, get_provider, install_command, is_installed, resolve
 
 _PROBE = "raindrop-probe"
 
 
 @dataclass(kw_only=True)
 class Prepared:
-    provider: Provider
+    provider: Api
     format: str
     source: str | None = None
     target: Target | None = None
@@ -54,8 +55,8 @@ def prepare(store: Store, draft: Draft, *, stream: bool = True) -> Prepared:
         prepared.target = resolve(provider, draft.base_url, draft.key_env)
     except ReplayError as error:
         prepared.refusals.append(str(error))
-    if not provider.installed:
-        prepared.refusals.append(f"The SDK for {provider.label} is not installed. Run: {provider.install}")
+    if not is_installed(provider):
+        prepared.refusals.append(f"The SDK for {provider.label} is not installed. Run: {install_command(provider)}")
     try:
         draft.check()
         composer = Composer(store, draft, source, provider)
@@ -87,25 +88,25 @@ def _route(prepared: Prepared, composer: Composer, body: Json, stream: bool) -> 
         stream = False
     elif composer.format == "ollama" and not composer.patched:
         body["stream"] = stream  # Ollama streams unless told not to
-    elif stream and not already and provider.extra in ("openai", "anthropic", "ollama"):
-        body["stream"] = True
-        if composer.format == "openai-chat" and provider.name not in ("perplexity", "compatible"):
+    elif stream and not already and composer.writer.stream_key:
+        body[composer.writer.stream_key] = True
+        if composer.format == "openai-chat" and provider.takes_stream_options:
             body.setdefault("stream_options", {"include_usage": True})
     else:
         stream = stream or already
     prepared.stream = stream
 
-    name = quote(model.removeprefix("models/"), safe="")
-    prepared.path = {
-        "openai-chat": "/chat/completions",
-        "openai-responses": "/responses/compact" if recorded.endswith("/compact") else "/responses",
-        "anthropic": "/v1/messages",
-        "bedrock-converse": f"/model/{name}/converse{'-stream' if stream else ''}",
-        "bedrock-invoke": f"/model/{name}/invoke{'-with-response-stream' if stream else ''}",
-        "gemini": f"/v1beta/models/{name}:{'streamG' if stream else 'g'}enerateContent",
-        "ollama": "/api/generate" if recorded.endswith("/generate") else "/api/chat",
-    }[composer.format]
-    if provider.company == "azure" and not (prepared.target and prepared.target.shown_url.endswith("/v1")):
+    name = composer.writer.model_in_path
+    if composer.format == "bedrock-invoke":
+        prepared.path = f"/model/{name}/{'invoke-with-response-stream' if stream else 'invoke'}"
+    elif recorded.endswith("/responses/compact"):
+        prepared.path = "/responses/compact"
+    elif recorded.endswith("/api/generate"):
+        prepared.path = "/api/generate"
+    else:
+        prepared.path = composer.writer.path(stream)
+    at_azure = owner(provider).name == "azure.ai.openai"
+    if at_azure and not (prepared.target and prepared.target.shown_url.endswith("/v1")):
         prepared.path = (
             f"/openai/deployments/{name}" if composer.format == "openai-chat" else "/openai"
         ) + prepared.path
@@ -134,7 +135,9 @@ def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
         )
     tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
     held = source.tools or [] if source and composer.patched and source.held else []
-    at_openai = prepared.provider.company in ("openai", "azure") and (not prepared.target or prepared.target.own)
+    at_openai = owner(prepared.provider).name in ("openai", "azure.ai.openai") and (
+        not prepared.target or prepared.target.own
+    )
     prepared.side_effects = list(dict.fromkeys(_side_effects(body, tools + held, at_openai)))
     if not draft.allow_side_effects:
         prepared.refusals += [f"{effect} Allow side effects to send it." for effect in prepared.side_effects]
@@ -206,9 +209,9 @@ def _doubts(source: Source, composer: Composer) -> list[str]:
 
 def _compare_addresses(prepared: Prepared, source: Source) -> None:
     host, provider, target = str(source.attributes.get(names.SERVER_ADDRESS, "")), prepared.provider, prepared.target
-    if not (host and target and provider.company == source.provider.company and target.url == provider.default_url):
+    if not (host and target and owner(provider) == owner(source.provider) and target.url == provider.url):
         return
-    usual = urlsplit(provider.default_url or "https://amazonaws.com").hostname or ""
+    usual = urlsplit(provider.url or "https://amazonaws.com").hostname or ""
     if not f".{host}".endswith(f".{usual}") and provider.name != "ollama":
         prepared.moved = host
         prepared.warnings.append(f"This call went to {host}. The replay goes to {provider.label}.")

@@ -12,6 +12,8 @@ from raindrop.calls.call import ModelCall, called_tools
 from raindrop.context.routing import Recorder, route_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Message, Response
+from raindrop.formats.writers.history import CALL, claim, edit_parts
+from raindrop.providers import owner
 from raindrop.records import attributes as names
 from raindrop.records.privacy import Privacy
 from raindrop.records.record import SpanRecord
@@ -21,10 +23,8 @@ from raindrop_playground.queries import Store
 from raindrop_playground.replay.preparing import Prepared
 from raindrop_playground.replay.targets import ReplayError, Target
 from raindrop_playground.replay.transports import TRANSPORTS
-from raindrop_playground.replay.writers.history import CALL, claim, edit_parts
 
 _PAUSE = 0.05  # between partial answers, in seconds
-_PROVIDER_NAMES = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini", "xai": "x_ai"}
 
 
 class _Cancelled(BaseException):
@@ -57,8 +57,8 @@ class Run:
 
         route = route_for("", (Recorder(sinks=(self._sink,)),))
         assert route is not None
-        company, address = prepared.provider.company, urlsplit(target.url or "")
-        self._call = ModelCall(route, _PROVIDER_NAMES.get(company, company), self._format)
+        address = urlsplit(target.url or "")
+        self._call = ModelCall(route, owner(prepared.provider).name, self._format)
         self._call.attributes[names.REPLAY_OF] = prepared.source or ""
         path = address.path.rstrip("/") + prepared.path
         self._call.sending(dumps(body).encode(), path, address.hostname, address.port)
@@ -82,7 +82,7 @@ class Run:
     def _receive(self, body: Json) -> None:
         prepared, due, shown = self._prepared, 0.0, None
         try:
-            transport = TRANSPORTS[prepared.provider.extra]
+            transport = TRANSPORTS[prepared.provider.client]
             with closing(transport(self._target, prepared.path, body, prepared.stream)) as chunks:
                 next(chunks)
                 self._call.span.start_ns = time.time_ns()  # importing the SDK is no part of the call

@@ -8,9 +8,12 @@ from urllib.parse import unquote
 
 import msgspec
 
-from raindrop.formats import FORMAT_NAMES, get_format
+from raindrop import plugins, providers
+from raindrop.formats import FORMAT_NAMES, get_format, maker_of
 from raindrop.formats.model import Message
 from raindrop.formats.reader import read_parameters
+from raindrop.formats.writers.history import claim
+from raindrop.providers import Api
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools import ToolError, parse_choice
@@ -18,40 +21,24 @@ from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice
 from raindrop_playground.queries import Filter, Store
 from raindrop_playground.replay.drafts import Draft, Parameters
-from raindrop_playground.replay.targets import PROVIDERS, ReplayError
-from raindrop_playground.replay.writers.history import claim
+from raindrop_playground.replay.targets import ReplayError
 
 # Fields that stand for earlier turns or instructions, which the provider holds.
 HELD_FIELDS = ("previous_response_id", "conversation", "thread", "prompt", "cachedContent", "cached_content")
 
-_BY_FORMAT = {
-    **{name: name for name in ("openai-responses", "anthropic", "gemini", "ollama")},
-    "bedrock-converse": "bedrock",
-    "bedrock-invoke": "bedrock",
-    "gemini-interactions": "gemini",
-}
-# By a word in `gen_ai.provider.name`, which each instrumentation spells in its own way.
-_BY_WORD = {
-    **{name: name for name in ("azure", "bedrock", "anthropic", "gemini", "perplexity", "deepseek", "xai", "ollama")},
-    "aws": "bedrock",
-    "gcp": "gemini",
-    "google": "gemini",
-    "vertex": "gemini",
-    "x_ai": "xai",
-    "openai": "openai",
-}
 _ROLES = {"developer": "system", "model": "assistant", "function": "tool", "human": "user", "ai": "assistant"}
 
 
 class Source:
     def __init__(self, record: SpanRecord) -> None:
+        plugins.manager()  # the call may be in a format that a plugin adds
         self.attributes = attributes = record.attributes
         self.id, self._start_ns = f"{record.span_id:016x}", record.start_ns
         self.path = str(attributes.get(names.URL_PATH, "")).partition("?")[0].replace("%3A", ":")
         self.format: str | None = attributes.get(names.FORMAT) if attributes.get(names.FORMAT) in FORMAT_NAMES else None
         if self.format and re.search(r"/model/.+/invoke[\w-]*$", self.path):
             self.format = "bedrock-invoke"  # Anthropic's own Bedrock client too
-        self.provider = PROVIDERS[self._provider_name()]
+        self.provider = self._api()
         self.tools: list[Tool] | None = list(record.tools.tools) if record.tools else None
         self.body: Json | None = None
         with suppress(ValueError):
@@ -127,17 +114,18 @@ class Source:
         only = Filter(response_id=response_id, until=until, provider=self.attributes.get(names.PROVIDER))
         return next((Source(store.record(f"{call.trace_id}:{call.id}")) for call in store.calls(only, 1).items), None)
 
-    def _provider_name(self) -> str:
+    def _api(self) -> Api:
+        """Where the call goes if it is replayed with no provider named."""
         recorded = str(self.attributes.get(names.PROVIDER, "")).lower()
-        name = next((name for word, name in _BY_WORD.items() if word in recorded), None)
         if "/openai/deployments/" in self.path:
-            name = "azure"
-        if self.format == "openai-responses" and name == "azure":
-            return "azure-responses"
-        if self.format in _BY_FORMAT:
-            return _BY_FORMAT[self.format]
-        fits = name and (self.format is None or PROVIDERS[name].format == self.format)
-        return str(name) if fits else "compatible"
+            recorded = "azure"
+        # Each instrumentation spells the provider in its own way, such as "amazon-bedrock" or "openai.chat".
+        named = filter(None, map(providers.named, [recorded, *re.split(r"[^a-z0-9]+", recorded)]))
+        found = [api for provider in named for api in provider.apis if self.format in (None, api.format)]
+        if not found and self.format not in (None, "openai-chat"):
+            makers = providers.named(maker_of(get_format(str(self.format))))
+            found = sorted(makers.apis if makers else (), key=lambda api: api.format != self.format)
+        return found[0] if found else providers.APIS["compatible"]
 
     def _parameters(self) -> Json:
         found = {}

@@ -14,6 +14,7 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import unquote
 
+from raindrop.providers import owner
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop_playground.replay.targets import Target
 
@@ -52,7 +53,7 @@ def _openai(target: Target, path: str, body: Json, stream: bool) -> Chunks:
         client = openai.AzureOpenAI(base_url=target.url or "", api_version=version, **options)
     else:
         client = openai.OpenAI(base_url=target.url, **options)
-    if not (target.own and target.provider.company == "openai"):
+    if not (target.own and owner(target.provider).name == "openai"):
         client.organization = client.project = None
         client._custom_headers = {}  # from OPENAI_CUSTOM_HEADERS
     yield from _post(client, path, body, stream, {})
@@ -190,10 +191,21 @@ def _ollama(target: Target, path: str, body: Json, stream: bool) -> Chunks:
             yield client._request_raw("POST", path, content=dumps(body)).content
 
 
+def _http(target: Target, path: str, body: Json, stream: bool) -> Chunks:
+    import httpx
+
+    headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {target.key}"} if target.key else {})
+    with httpx.Client(timeout=_TIMEOUT, verify=_tls()) as client:
+        yield b""
+        with client.stream("POST", f"{target.url}{path}", content=dumps(body), headers=headers) as response:
+            yield from response.raise_for_status().iter_bytes()
+
+
 TRANSPORTS: dict[str, Callable[[Target, str, Json, bool], Chunks]] = {
     "openai": _openai,
     "anthropic": _anthropic,
     "bedrock": _bedrock,
     "gemini": _gemini,
     "ollama": _ollama,
+    "http": _http,
 }

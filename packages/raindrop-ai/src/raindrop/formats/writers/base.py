@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from raindrop.formats.model import Message
 from raindrop.tools.jsonio import Json, dumps
+
+__all__ = ["Prompt", "Writer"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +32,21 @@ class Writer:
     valid_id: ClassVar[str | None] = None  # of a tool call; None if results are matched by name
     system_key: ClassVar[str | None] = None  # None if instructions are messages like any other
     blocks_key: ClassVar[str | None] = None  # set if a turn is one entry with a list of blocks under this key
-    roles: ClassVar[dict[str, str]] = {}
+    roles: ClassVar[dict[str, str]] = {}  # neutral role to wire role; any other is sent as the user's
+    stream_key: ClassVar[str | None] = "stream"  # the field that asks for a stream; None if the path does
 
     model: str = ""
     joins: bool = True  # texts become one string where the format allows, since not every server takes a list
     reasoning_key: str | None = None  # of a chat message, for a server that wants its reasoning back
     losses: dict[str, None] = field(default_factory=dict)
+
+    def path(self, stream: bool) -> str:
+        """Where the body is posted, under the provider's base URL."""
+        raise NotImplementedError
+
+    @property
+    def model_in_path(self) -> str:
+        return quote(self.model.removeprefix("models/"), safe="")
 
     def write(self, prompt: Prompt) -> Json:
         system, messages = self.split(prompt)

@@ -2,8 +2,7 @@
 
 from typing import Any, ClassVar
 
-from raindrop.tools.jsonio import Json
-from raindrop_playground.replay.writers.base import (
+from raindrop.formats.writers.base import (
     Prompt,
     Writer,
     is_image,
@@ -12,6 +11,7 @@ from raindrop_playground.replay.writers.base import (
     take_tools,
     web_url,
 )
+from raindrop.tools.jsonio import Json
 
 DEFAULT_MAX_TOKENS = 4096
 
@@ -23,6 +23,9 @@ class Anthropic(Writer):
     system_key = "system"
     blocks_key = "content"
     roles: ClassVar = {"assistant": "assistant"}
+
+    def path(self, stream: bool) -> str:
+        return "/v1/messages"
 
     def head(self, prompt: Prompt) -> Json:
         if "max_tokens" not in prompt.parameters:
@@ -76,3 +79,6 @@ def thinking_faults(settings: Json, forced: bool) -> list[str]:
             'Claude cannot be made to call a tool while it thinks. Choose auto, or remove "thinking" from the body.'
         ]
     return []
+
+
+WRITER = Anthropic

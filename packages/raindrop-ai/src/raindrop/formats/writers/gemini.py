@@ -4,9 +4,9 @@ import re
 from typing import Any, ClassVar
 
 from raindrop.formats.model import Message
+from raindrop.formats.writers.base import Prompt, Writer, media_type, result_parts
 from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.jsonio import Json
-from raindrop_playground.replay.writers.base import Prompt, Writer, media_type, result_parts
 
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a call that no Gemini model made
 
@@ -23,6 +23,10 @@ class Gemini(Writer):
     system_key = "systemInstruction"
     blocks_key = "parts"
     roles: ClassVar = {"assistant": "model"}
+    stream_key = None
+
+    def path(self, stream: bool) -> str:
+        return f"/v1beta/models/{self.model_in_path}:{'streamGenerateContent' if stream else 'generateContent'}"
 
     def head(self, prompt: Prompt) -> Json:
         return {}
@@ -69,3 +73,6 @@ class Gemini(Writer):
                 kind = {"mimeType": part["mime_type"]} if part.get("mime_type") else {}
                 return {"fileData": {**kind, "fileUri": part["uri"]}}
         return None
+
+
+WRITER = Gemini

@@ -3,9 +3,9 @@
 import hashlib
 from typing import ClassVar
 
+from raindrop.formats.writers.anthropic import thinking_faults
+from raindrop.formats.writers.base import Prompt, Writer, as_text, media_type, result_parts
 from raindrop.tools.jsonio import Json
-from raindrop_playground.replay.writers.anthropic import thinking_faults
-from raindrop_playground.replay.writers.base import Prompt, Writer, as_text, media_type, result_parts
 
 _MEDIA = {
     **{f"image/{kind}": ("image", kind) for kind in ("png", "jpeg", "gif", "webp")},
@@ -31,6 +31,10 @@ class Converse(Writer):
     system_key = "system"
     blocks_key = "content"
     roles: ClassVar = {"assistant": "assistant"}
+    stream_key = None
+
+    def path(self, stream: bool) -> str:
+        return f"/model/{self.model_in_path}/{'converse-stream' if stream else 'converse'}"
 
     def head(self, prompt: Prompt) -> Json:
         return {}
@@ -76,3 +80,6 @@ class Converse(Writer):
             return ["Converse takes only a conversation that the user starts."]
         forced = bool({"any", "tool"} & set(config.get("toolChoice") or ()))
         return super().faults(body) + thinking_faults(body.get("additionalModelRequestFields") or {}, forced)
+
+
+WRITER = Converse
