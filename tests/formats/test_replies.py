@@ -154,8 +154,7 @@ def test_responses_custom_and_computer_calls():
     ]
     tools = [{"type": "custom", "name": "sql"}, {"type": "computer_use_preview"}]
     _, response = read("/responses", {"input": "hi", "tools": tools}, {"output": output})
-    assert calls(response) == [("1", "sql", "42")]
-    assert [part["name"] for part in parts_of(response, "server_tool_call")] == ["computer_use_preview"]
+    assert calls(response) == [("1", "sql", "42"), ("2", "computer_use_preview", {"action": {"type": "screenshot"}})]
 
 
 def test_responses_that_failed_or_have_not_run():
@@ -310,7 +309,7 @@ def test_anthropic_usage_counts_a_compaction():
     assert response.usage == {"gen_ai.usage.input_tokens": 905, "gen_ai.usage.output_tokens": 42}
 
 
-def test_runs_of_gemini_text_read_like_their_events_one_by_one():
+def test_gemini_events_read_alike_as_bytes_and_as_objects():
     odd = [{"thought": True}, {"thoughtSignature": "c2ln"}, {"text": "\ud83d"}, {"text": ""}]
     gemini, rng = get_format("gemini"), random.Random(0)
     request = gemini.read_request(b'{"contents": []}')

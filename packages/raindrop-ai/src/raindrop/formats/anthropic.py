@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import msgspec
 
 from raindrop.formats import parts
-from raindrop.formats.changes import SERVER, Change, Held, History, apply, key_of
+from raindrop.formats.changes import SERVER, Change, History, ServerState, apply, key_of
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
@@ -52,12 +52,14 @@ class Anthropic(Reader):
         previous = str(thread.get("previous_message_id")) if thread and thread["type"] != "create" else None
         turn = _Turn(previous, request.tools, changes, servers)
         self._offer(request, turn)
-        request.memo = turn if thread else None
+        request.turn = turn if thread else None
 
-    def _offer(self, request: Request, turn: _Turn) -> Held:
+    def _offer(self, request: Request, turn: _Turn) -> ServerState:
         """A thread's later turns send no tools: the server still has those of its first."""
         before = self.history.before(turn.previous)
-        tools = _UNSEEN_THREAD if not before.whole else before.tools if turn.tools is NO_TOOLS else turn.tools
+        tools = before.tools if turn.tools is NO_TOOLS else turn.tools
+        if not before.whole:
+            tools = _UNSEEN_THREAD
         changes = [*before.changes, *turn.changes]
         if turn.servers and isinstance(tools, ToolList):
             # A server with a toolset is already in the list; one without offers all its tools.
@@ -77,7 +79,9 @@ class Anthropic(Reader):
             else:
                 adding = block["type"] == "tool_addition"
                 if change := read_reference(tool.get("name"), tool.get("server_name"), adding=adding):
-                    yield from (change, Change("reveal", key=change.key)) if adding else (change,)
+                    yield change
+                    if adding:
+                        yield Change("reveal", key=change.key)
 
     def redact_others(self, fields: Json) -> None:
         self.redact_tools(fields, "mcp_servers")
@@ -128,8 +132,8 @@ class Anthropic(Reader):
             response.messages = [parts.answer(_read_content(reply["content"]), reply.get("stop_reason"))]
 
     def remember(self, request: Request, response: Response, reply: Json) -> None:
-        if (turn := request.memo) is not None:
-            before = self._offer(request, turn)  # again: the previous turn's stream may have been open till now
+        if (turn := request.turn) is not None:
+            before = self._offer(request, turn)  # Again, as the previous turn may have ended only now.
             if response.id and isinstance(request.tools, ToolList):
                 changes = [*turn.changes, *self._read_changes([reply])]  # the server's own search loads tools too
                 self.history.keep(response.id, before, changes, None if turn.tools is NO_TOOLS else turn.tools)
@@ -139,10 +143,10 @@ def read_usage(usage: Json) -> dict[str, int]:
     for step in usage.get("iterations") or ():
         if step["type"] == "compaction":  # billed, and left out of the totals
             usage = usage | {key: parts.total(usage.get(key), step.get(key)) for key in _COUNTS}
-    cached, stored = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    sent = parts.total(usage.get("input_tokens"), cached, stored)
-    reasoned = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
-    return parts.usage(sent, usage.get("output_tokens"), cached, stored, reasoned)
+    cache_read, cache_write = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    input_tokens = parts.total(usage.get("input_tokens"), cache_read, cache_write)
+    reasoning = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
+    return parts.usage(input_tokens, usage.get("output_tokens"), cache_read, cache_write, reasoning)
 
 
 def read_reference(name: str | None, server: str | None, *, adding: bool) -> Change | None:
@@ -176,10 +180,11 @@ def _read_content(content: Any) -> list[Json]:
         if kind == "text":
             found += parts.text(block.get("text"))
         elif kind == "tool_use":
-            found.append(parts.tool_call(block.get("id"), block.get("name"), _input(block)))
+            found.append(parts.tool_call(block.get("id"), block.get("name"), _input(block), **_toolset(block)))
         elif kind == "tool_result":
-            result = parts.outcome(_read_content(block.get("content")))
-            found.append(parts.tool_result(block.get("tool_use_id"), result, failed=block.get("is_error")))
+            result = parts.result_of(_read_content(block.get("content")))
+            failed = block.get("is_error")
+            found.append(parts.tool_result(block.get("tool_use_id"), result, failed=failed, **_toolset(block)))
         elif kind in ("thinking", "redacted_thinking"):
             found += parts.reasoning(block.get("thinking"), parts.state(NAME, block, "signature", "data"))
         elif kind.endswith("_tool_use"):
@@ -193,6 +198,13 @@ def _read_content(content: Any) -> list[Json]:
         elif kind not in _CHANGES:
             found.append(parts.other(block, "tool_changes"))
     return found
+
+
+def _toolset(block: Json) -> Json:
+    """A toolset's member, such as the browser's `screenshot`, is in no list under its own name."""
+    if not (name := string(block.get("toolset_name"))):
+        return {}
+    return {"namespace": name, "state": {NAME: {"toolset_name": name}}}
 
 
 def _input(block: Json) -> Any:

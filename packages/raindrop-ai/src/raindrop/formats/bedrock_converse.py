@@ -1,21 +1,16 @@
 """Bedrock Converse. Nova's own InvokeModel body is nearly the same."""
 
-import functools
 import re
 from collections.abc import Iterator
-from itertools import groupby
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import unquote
 
-import msgspec
-
-from raindrop.formats import anthropic, openai_chat, parts, payloads
+from raindrop.formats import anthropic, openai_chat, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow
 from raindrop.formats.reader import Reader
-from raindrop.tools.jsonio import Json, loads, objects
+from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import Unknown
 
 NAME = "bedrock-converse"
@@ -25,45 +20,18 @@ _NATIVE = "additionalModelRequestFields"  # passed on to the model, so in its ma
 _MEDIA = ("image", "document", "video", "audio")
 
 
-@functools.lru_cache(maxsize=256)
-def _route(path: str) -> tuple[str, bool] | None:
-    return (unquote(match[1]), match[2].endswith("stream")) if (match := _PATH(path)) else None
-
-
-class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    text: str
-
-
-class _TextDelta(msgspec.Struct, gc=False):
-    delta: _Text
-    index: int = msgspec.field(default=0, name="contentBlockIndex")
-
-
-_decode_texts = msgspec.json.Decoder(list[_TextDelta]).decode
-
-
-def _parse_deltas(data: bytes) -> Any:
-    """A run of deltas. Most runs are one block's text, and become one event."""
-    try:
-        runs = groupby(_decode_texts(data), attrgetter("index"))
-    except ValueError:
-        return loads(data)
-    return [{"contentBlockIndex": at, "delta": {"text": "".join([e.delta.text for e in run])}} for at, run in runs]
-
-
 class BedrockReader(Reader):
     dialect_name = "bedrock"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        if route := _route(path):
-            request.model, request.stream = route
+        if match := _PATH(path):
+            request.model, request.stream = unquote(match[1]), match[2].endswith("stream")
 
 
 class BedrockConverse(BedrockReader):
     name = NAME
     tools_within = "toolConfig"
     settings_within = "inferenceConfig"
-    parsers: ClassVar[payloads.Parsers] = {"contentBlockDelta": _parse_deltas}
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         changes = []
@@ -98,7 +66,7 @@ class BedrockConverse(BedrockReader):
             if piece := event.get("contentBlockDelta"):
                 for kind, delta in piece["delta"].items():
                     block = blocks.setdefault((piece.get("contentBlockIndex", 0), kind), {})
-                    (grow if kind == "text" else _add_delta)(block, kind, delta)
+                    _add_delta(block, kind, delta)
             elif piece := event.get("contentBlockStart"):
                 for kind, start in piece["start"].items():
                     blocks[piece.get("contentBlockIndex", 0), kind] = {kind: {**start}}
@@ -112,10 +80,10 @@ class BedrockConverse(BedrockReader):
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         if usage := reply.get("usage"):
-            cached = usage.get("cacheReadInputTokens", usage.get("cacheReadInputTokenCount"))
-            stored = usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount"))
-            sent = parts.total(usage.get("inputTokens"), cached, stored)
-            response.usage = parts.usage(sent, usage.get("outputTokens"), cached, stored)
+            cache_read = usage.get("cacheReadInputTokens", usage.get("cacheReadInputTokenCount"))
+            cache_write = usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount"))
+            input_tokens = parts.total(usage.get("inputTokens"), cache_read, cache_write)
+            response.usage = parts.usage(input_tokens, usage.get("outputTokens"), cache_read, cache_write)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if "output" in reply:
@@ -129,7 +97,9 @@ def _native_reader(native: Json) -> Reader:
 
 
 def _add_delta(block: Json, kind: str, delta: Any) -> None:
-    if kind == "toolUse":
+    if kind == "text":
+        grow(block, kind, delta)
+    elif kind == "toolUse":
         grow(block.setdefault(kind, {}), "input", delta["input"])
     elif kind == "toolResult":
         block.setdefault(kind, {}).setdefault("content", []).extend(delta)
@@ -156,7 +126,7 @@ def _read_content(content: Any) -> list[Json]:
         elif kind == "toolResult":
             blocks = value.get("content") or []
             only_json = len(blocks) == 1 and "json" in blocks[0]
-            result = blocks[0]["json"] if only_json else parts.outcome(_read_content(blocks))
+            result = blocks[0]["json"] if only_json else parts.result_of(_read_content(blocks))
             found.append(parts.tool_result(value.get("toolUseId"), result, failed=value.get("status") == "error"))
         elif kind == "reasoningContent":
             thought = {**value, **value.get("reasoningText", {})}

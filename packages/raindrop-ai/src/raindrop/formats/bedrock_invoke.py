@@ -22,8 +22,8 @@ _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _LISTS = ("results", "outputs", "generations", "completions", "choices")
 _TEXTS = ("outputText", "generation", "completion", "text")
 _REASONS = ("completionReason", "stop_reason", "finish_reason")
-_SENT = ("inputTokenCount", "inputTextTokenCount", "prompt_token_count", "prompt_tokens")
-_RECEIVED = (
+_INPUT_COUNTS = ("inputTokenCount", "inputTextTokenCount", "prompt_token_count", "prompt_tokens")
+_OUTPUT_COUNTS = (
     "outputTokenCount",
     "totalOutputTextTokenCount",
     "tokenCount",
@@ -76,20 +76,23 @@ class BedrockInvoke(BedrockReader):
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         for event in map(_flat, events):
-            grow(reply, "written", _first(event, _TEXTS))
-            reply.update({key: event[key] for key in (*_REASONS, *_SENT, *_RECEIVED) if event.get(key) is not None})
+            grow(reply, "streamed", _first(event, _TEXTS))
+            reply.update(
+                {key: event[key] for key in (*_REASONS, *_INPUT_COUNTS, *_OUTPUT_COUNTS) if event.get(key) is not None}
+            )
             response.complete = response.complete or _METRICS in event or bool(_first(event, _REASONS))
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id = string(reply.get("id")) or None
-        response.usage = parts.usage(_first(reply, _SENT), _first(reply, _RECEIVED))
+        response.usage = parts.usage(_first(reply, _INPUT_COUNTS), _first(reply, _OUTPUT_COUNTS))
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
-        if text := parts.text(_first(reply, ("written", *_TEXTS))):
+        if text := parts.text(_first(reply, ("streamed", *_TEXTS))):
             response.messages = [parts.answer(text, _first(reply, _REASONS))]
 
 
 def _keys(body: bytes) -> set[str]:
+    """The top-level keys. `_split` skips the values unparsed, and `loads` takes the odd JSON that it refuses."""
     for parse in (_split, loads):
         try:
             return set(parse(body).keys())
@@ -99,6 +102,7 @@ def _keys(body: bytes) -> set[str]:
 
 
 def _family(keys: set[str], path: str) -> str | None:
+    """The name of the format that a body with these keys is written in, if we know it."""
     if "messages" not in keys:
         return "cohere-v1" if "message" in keys and "cohere." in path else None
     if "anthropic_version" in keys:

@@ -15,7 +15,7 @@ from raindrop.tools.model import NO_TOOLS, Offered, Tool, ToolList, Unknown
 Key = tuple[str | None, str | None]
 """What a change refers to: (namespace, name); (namespace, None) for all its members; (SERVER, an MCP server)."""
 
-SERVER = "\0mcp"
+SERVER = "\0mcp"  # No namespace can have this name.
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
@@ -29,16 +29,17 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
     key: Key = (None, None)
 
 
-class Held(msgspec.Struct, frozen=True):
+class ServerState(msgspec.Struct, frozen=True):
     """What the server knows after a turn."""
 
     tools: ToolList = NO_TOOLS  # where later turns do not send the list again
     changes: tuple[Change, ...] = ()
     whole: bool = True  # false if the conversation began out of our sight
-    sent_ns: tuple[int, ...] = ()  # of each change's request, where all turns go under one id
+    sent_ns: tuple[int, ...] = ()  # when each change was sent, in a conversation whose turns all share one id
 
 
-_NOTHING, _UNSEEN = Held(), Held(whole=False)
+_NEW_CONVERSATION = ServerState()
+_UNSEEN_CONVERSATION = ServerState(whole=False)
 _changed: Memory[ToolList] = Memory(16 << 20)
 
 
@@ -72,8 +73,9 @@ def _fold(base: ToolList, changes: Sequence[Change]) -> Iterable[Tool]:
             key = key_of(tool)
             if change.action == "reveal":
                 # Tool search shows a plain function inside a namespace of its own name.
-                alone = key not in declared and tool.namespace == tool.name and (None, tool.name) in declared
-                loaded.add(key := (None, tool.name) if alone else key)
+                if key not in declared and tool.namespace == tool.name and (None, tool.name) in declared:
+                    key = None, tool.name
+                loaded.add(key)
             if change.action == "define" or key not in declared:
                 declared[key] = [tool]
                 active.add(key)
@@ -84,7 +86,10 @@ def _fold(base: ToolList, changes: Sequence[Change]) -> Iterable[Tool]:
         elif change.action in ("enable", "disable"):
             namespace, name = change.key
             keys = [change.key] if name else [key for key in declared if namespace and key[0] == namespace]
-            (active.update if change.action == "enable" else active.difference_update)(keys)
+            if change.action == "enable":
+                active.update(keys)
+            else:
+                active.difference_update(keys)
     return (
         msgspec.structs.replace(tool, defer_loading=False) if tool.defer_loading and key in loaded else tool
         for key, tools in declared.items()
@@ -97,12 +102,15 @@ class History:
     """Conversations that a server holds, by the id under which the next request will name them."""
 
     def __init__(self) -> None:
-        self._held: Memory[Held] = Memory(64 << 20)
+        self._held: Memory[ServerState] = Memory(64 << 20)
 
-    def before(self, previous: str | None, sent_ns: int = LATEST) -> Held:
-        held = _NOTHING if previous is None else self._held.get(previous) or _UNSEEN
-        if (count := bisect(held.sent_ns, sent_ns)) < len(held.sent_ns):  # a later turn was read first
-            return Held(held.tools, held.changes[:count], held.whole)
+    def before(self, previous: str | None, sent_ns: int = LATEST) -> ServerState:
+        """What the server knew when a request that continues `previous` was sent."""
+        if previous is None:
+            return _NEW_CONVERSATION
+        held = self._held.get(previous) or _UNSEEN_CONVERSATION
+        if (count := bisect(held.sent_ns, sent_ns)) < len(held.sent_ns):  # A later turn was read before this one.
+            return ServerState(held.tools, held.changes[:count], held.whole)
         return held
 
     def insert(self, key: str, changes: Sequence[Change], sent_ns: int) -> None:
@@ -110,12 +118,15 @@ class History:
         held = self.before(key)
         at = bisect(held.sent_ns, sent_ns)
         times = (*held.sent_ns[:at], *[sent_ns] * len(changes), *held.sent_ns[at:])
-        self.keep(key, Held(held.tools, (*held.changes[:at], *changes, *held.changes[at:]), held.whole, times), ())
+        self.keep(
+            key, ServerState(held.tools, (*held.changes[:at], *changes, *held.changes[at:]), held.whole, times), ()
+        )
 
-    def keep(self, key: str, before: Held, changes: Sequence[Change], tools: ToolList | None = None) -> None:
+    def keep(self, key: str, before: ServerState, changes: Sequence[Change], tools: ToolList | None = None) -> None:
+        """Note what the server knows after the turn `key`: what it knew before, with that turn's changes."""
         held = before
         if changes or (tools and tools != before.tools):
-            held = Held(tools or before.tools, (*before.changes, *changes), before.whole)
+            held = ServerState(tools or before.tools, (*before.changes, *changes), before.whole)
         if held.changes:
             self._held.put(key, held, weight(held.tools) + PARSED * len(dumps(held.changes)), shared=held)
         else:
@@ -129,15 +140,15 @@ class Turn(msgspec.Struct):
     previous: str | None
     tools: Offered
     changes: list[Change]
-    doubt: str  # the source to name if the earlier turns were not seen
+    source_if_unseen: str  # the source to name if the earlier turns were not seen
     hidden: bool = False  # the request itself points at history that we cannot see
 
-    def offer(self, request: Request) -> Held:
-        """Set the request's list. Done again with the response: the previous stream may have been open till now."""
+    def offer(self, request: Request) -> ServerState:
+        """Set the request's list. This is done again with the response, as the previous turn may only now be over."""
         before = self.history.before(self.previous, request.sent_ns)
         if self.hidden:
             before = msgspec.structs.replace(before, whole=False)
         request.tools = apply(self.tools, (*before.changes, *self.changes))
         request.carried = bool(before.changes)
-        request.source = None if before.whole else self.doubt
+        request.source = None if before.whole else self.source_if_unseen
         return before

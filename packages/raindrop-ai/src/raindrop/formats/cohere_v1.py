@@ -14,7 +14,7 @@ from raindrop.tools.jsonio import Json
 class CohereV1(Reader):
     name = "cohere-v1"
     dialect_name = "cohere-v1"
-    marks = ("message", "chat_history", "tool_results")
+    prompt_fields = ("message", "chat_history", "tool_results")
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         if connectors := fields.get("connectors"):

@@ -13,7 +13,7 @@ from raindrop.tools.model import NO_TOOLS, Offered
 _MAX_LISTS, _MAX_BYTES = 64, 8 << 20
 _KEY = b'"tools":'
 _SPACE = re.compile(rb"\s*").match
-_STAND_IN = os.urandom(8).hex()  # no body holds this by chance
+_STAND_IN = os.urandom(8).hex()  # It takes a known list's place while the rest is parsed. No body holds it by chance.
 _QUOTED_STAND_IN = f'"{_STAND_IN}"'.encode()
 
 
@@ -21,7 +21,7 @@ class Declared(msgspec.Struct, frozen=True):
     """What a body's `tools` held."""
 
     tools: Offered
-    clean: bool  # of credentials
+    clean: bool  # it holds no credential
 
 
 _NONE = Declared(NO_TOOLS, clean=True)
@@ -43,14 +43,15 @@ class BodyParser:
             raw, declared = self._list_at(body, start)
             if raw:
                 fields = loads(b"".join((body[:start], _QUOTED_STAND_IN, body[start + len(raw) :])))
-                if self._holder(fields).pop("tools", None) == _STAND_IN:  # and not some other object's key
+                # The first `"tools":` in the bytes may belong to some other object, such as a call's arguments.
+                if self._holder(fields).pop("tools", None) == _STAND_IN:
                     return fields, declared
         fields = loads(body)
         entries = self._holder(fields).pop("tools", None)
         return fields, _NONE if entries is None else self._declared(self._raw(body) or dumps(entries).encode())
 
     def _list_at(self, body: bytes, start: int) -> tuple[bytes, Declared]:
-        """Comparing bytes is some fifty times faster than even skipping them as JSON."""
+        """The list that begins at `start`, if any. Comparing bytes is fifty times faster than skipping them as JSON."""
         for known in self._recent:
             if body.startswith(known[0], start):
                 return known
@@ -58,6 +59,7 @@ class BodyParser:
         return (raw, self._declared(raw)) if raw.startswith(b"[") and body.startswith(raw, start) else (b"", _NONE)
 
     def _raw(self, body: bytes) -> bytes:
+        """The bytes of `tools`, unparsed."""
         try:
             found: Any = self._locate(body)
         except ValueError:  # no tools, or JSON that only `loads` takes, such as NaN

@@ -1,91 +1,38 @@
 """Gemini generateContent, on the Gemini API and on Vertex. Any field may be in camel case or in snake case."""
 
-import functools
 import re
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, ClassVar, Literal
+from typing import Any
 from urllib.parse import unquote
 
-import msgspec
-
-from raindrop.formats import parts, payloads
+from raindrop.formats import parts
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import Pieces, grow, string
 from raindrop.formats.reader import Reader, read_parameters
 from raindrop.tools.dialects.gemini import camel_fields
-from raindrop.tools.jsonio import Json, loads, objects
+from raindrop.tools.jsonio import Json, objects, present
 from raindrop.tools.model import Tool, Unknown
 
 NAME = "gemini"
 
-_PATH = re.compile(r"([^/]+):(streamG|g)enerateContent$").search
+_PATH = re.compile(r"([^/]+):(streamGenerateContent|generateContent)$").search
 _PATH_STEPS = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[['\"](.*?)['\"]\]").findall
 # With `enum-encoding=int`, which the older Vertex client asks for.
 _FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER"), 1))
 # Hosted tools leave no part, only metadata on the candidate.
-_GROUNDS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
-_HOSTED = {"GOOGLE_SEARCH_WEB": "google_search", "GOOGLE_SEARCH_IMAGE": "google_search"}
-_ABSENT = msgspec.Raw()
-
-
-class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    text: str
-
-
-class _Content(msgspec.Struct, gc=False):
-    parts: tuple[_Text]
-
-
-class _Candidate(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    content: _Content
-    index: Literal[0] = 0
-
-
-class _Chunk(msgspec.Struct, gc=False):
-    candidates: tuple[_Candidate]
-    usage: msgspec.Raw = msgspec.field(default=_ABSENT, name="usageMetadata")
-    id: msgspec.Raw = msgspec.field(default=_ABSENT, name="responseId")
-    model: msgspec.Raw = msgspec.field(default=_ABSENT, name="modelVersion")
-
-
-_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_decode_text = msgspec.json.Decoder(_Chunk).decode
-
-
-def _parse_chunks(data: bytes) -> list[Json]:
-    """A stream's events. A run that only adds text, with the same fields beside it, becomes its last event."""
-    events: list[Json] = []
-    for fields, run in groupby(map(_classify, _split(data)), itemgetter(0)):
-        _, texts, chunks = zip(*run, strict=True)
-        if fields:
-            events.append(last := loads(chunks[-1]))
-            last["candidates"][0]["content"]["parts"] = [{"text": "".join(texts)}]
-        else:
-            events += map(loads, chunks)
-    return events
-
-
-def _classify(raw: msgspec.Raw) -> tuple[tuple[bool, ...], str, msgspec.Raw]:
-    """If an event only adds text: which of the other fields that we record it lacks, and that text."""
-    try:
-        chunk = _decode_text(raw)
-    except ValueError:
-        return (), "", raw
-    return (not chunk.usage, not chunk.id, not chunk.model), chunk.candidates[0].content.parts[0].text, raw
+_TOOL_BY_SOURCE = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
+_TOOL_BY_TYPE = {"GOOGLE_SEARCH_WEB": "google_search", "GOOGLE_SEARCH_IMAGE": "google_search"}
 
 
 class Gemini(Reader):
     name = NAME
     operation = "generate_content"
     dialect_name = "gemini"
-    marks = ("contents",)
-    parsers: ClassVar[payloads.Parsers] = {"data": _parse_chunks}
+    prompt_fields = ("contents",)
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        if route := _route(path):
-            request.model, request.stream = route
+        if match := _PATH(unquote(path)):
+            request.model, request.stream = match[1], match[2].startswith("stream")
 
     def read_settings(self, fields: Json) -> Json:
         return read_parameters(fields.get("generationConfig") or fields.get("generation_config"))
@@ -106,8 +53,9 @@ class Gemini(Reader):
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         candidates: dict[int, Json] = reply.setdefault("streamed", {})
         for event in events:
-            reply |= event
-            reply["streamed"] = candidates
+            if not event.get("usageMetadata"):  # An empty one must not erase the counts of an earlier event.
+                event = {**event, "usageMetadata": reply.get("usageMetadata")}
+            reply.update(event, streamed=candidates)
             for piece in event.get("candidates") or ():
                 if (candidate := candidates.get(index := piece.get("index", 0))) is None:
                     candidate = candidates[index] = {"content": {"parts": []}}
@@ -124,12 +72,12 @@ class Gemini(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.model = string(reply.get("responseId")), string(reply.get("modelVersion"))
         if usage := reply.get("usageMetadata"):
-            reasoned = usage.get("thoughtsTokenCount")
+            reasoning = usage.get("thoughtsTokenCount")
             response.usage = parts.usage(
                 parts.total(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")),
-                parts.total(usage.get("candidatesTokenCount"), reasoned),
+                parts.total(usage.get("candidatesTokenCount"), reasoning),
                 usage.get("cachedContentTokenCount"),
-                reasoned=reasoned,
+                reasoning=reasoning,
             )
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
@@ -138,17 +86,14 @@ class Gemini(Reader):
             if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
                 called = {part["name"] for part in found if part["type"] == "server_tool_call"}
                 found[:0] = [call for call in _hosted_calls(candidate) if call["name"] not in called]
-            response.messages.append(parts.answer(found, _FINISH_REASONS.get(reason, reason)))
+            answer = parts.answer(found, _FINISH_REASONS.get(reason, reason))
+            response.messages.append(answer | present(finish_message=string(candidate.get("finishMessage"))))
         if not response.messages and (reason := _block_reason(reply)):
             response.messages = [parts.answer([], reason)]
 
 
-@functools.lru_cache(maxsize=256)
-def _route(path: str) -> tuple[str, bool] | None:
-    return (match[1], match[2] != "g") if (match := _PATH(unquote(path))) else None
-
-
 def _listed(value: Any) -> Any:
+    """Gemini takes a single object wherever it takes a list of them."""
     return [value] if isinstance(value, dict) else value
 
 
@@ -189,7 +134,8 @@ def _assemble(pieces: list[Json]) -> Json:
         leaf = string(value) if type(value) is Pieces else value
         steps = [int(index) if index else name or quoted for name, index, quoted in _PATH_STEPS(path)]
         for step, following in zip(steps, [*steps[1:], None], strict=True):
-            fresh = leaf if following is None else [] if type(following) is int else {}
+            container: Any = [] if type(following) is int else {}
+            fresh = leaf if following is None else container
             if type(holder) is list and step == len(holder):
                 holder.append(fresh)
             holder = holder[step] if type(holder) is list else holder.setdefault(step, fresh)
@@ -198,7 +144,7 @@ def _assemble(pieces: list[Json]) -> Json:
 
 def _hosted_calls(candidate: Json) -> Iterator[Json]:
     grounding = candidate.get("groundingMetadata") or {}
-    names = {_GROUNDS.get(kind): None for chunk in objects(grounding.get("groundingChunks")) for kind in chunk}
+    names = {_TOOL_BY_SOURCE.get(kind): None for chunk in objects(grounding.get("groundingChunks")) for kind in chunk}
     if candidate.get("urlContextMetadata"):
         yield parts.server_call(None, "url_context", {"type": "url_context", **candidate["urlContextMetadata"]})
         names.pop("google_search", None)  # fetched pages are cited as web results too
@@ -211,7 +157,7 @@ def _hosted_calls(candidate: Json) -> Iterator[Json]:
 def _read_parts(content: Json) -> list[Json]:
     found = []
     for given in _listed(content.get("parts")) or ():
-        if len(given) == 1 and "text" in given:  # most parts
+        if len(given) == 1 and "text" in given:  # Most parts are plain text, and have no key to respell.
             found += parts.text(given["text"])
             continue
         part = camel_fields(given)
@@ -230,7 +176,8 @@ def _read_part(part: Json) -> list[Json]:
         given = _assemble(call["partialArgs"]) if call.get("partialArgs") else call.get("args")
         return [parts.tool_call(call.get("id"), call.get("name"), given)]
     if result := part.get("functionResponse"):
-        return [parts.tool_result(result.get("id"), result.get("response"), result.get("name"))]
+        media = _read_parts(result) or None
+        return [parts.tool_result(result.get("id"), result.get("response"), result.get("name"), attachments=media)]
     if data := camel_fields(part.get("inlineData") or part.get("fileData") or {}):
         return [parts.media(None, data.get("mimeType"), data=data.get("data"), uri=data.get("fileUri"))]
     kind = next((key for key in part if key not in ("thought", "thoughtSignature")), None)
@@ -239,7 +186,7 @@ def _read_part(part: Json) -> list[Json]:
     wire = {"type": kind, kind: part[kind]}
     if kind in ("executableCode", "toolCall"):
         hosted = camel_fields(part[kind]).get("toolType", "code_execution")
-        return [parts.server_call(part[kind].get("id"), _HOSTED.get(hosted) or hosted.lower(), wire)]
+        return [parts.server_call(part[kind].get("id"), _TOOL_BY_TYPE.get(hosted) or hosted.lower(), wire)]
     if kind in ("codeExecutionResult", "toolResponse"):
         return [parts.server_result(part[kind].get("id"), wire)]
     return [parts.other(wire)]

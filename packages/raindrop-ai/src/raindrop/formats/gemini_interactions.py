@@ -21,7 +21,7 @@ class GeminiInteractions(Reader):
     name = NAME
     operation = "generate_content"
     dialect_name = "gemini-interactions"
-    marks = ("input", "previous_interaction_id")
+    prompt_fields = ("input", "previous_interaction_id")
     settings_within = "generation_config"
     history = History()
 
@@ -42,8 +42,8 @@ class GeminiInteractions(Reader):
         elif fields.get("cached_content"):
             tools = Unknown("gemini.cached_content")
         previous = fields.get("previous_interaction_id") or None
-        request.memo = Turn(self.history, previous, tools, changes, "gemini.request.tools")
-        request.memo.offer(request)
+        request.turn = Turn(self.history, previous, tools, changes, "gemini.request.tools")
+        request.turn.offer(request)
 
     def redact_others(self, fields: Json) -> None:
         for step in _system_steps(fields):
@@ -80,12 +80,12 @@ class GeminiInteractions(Reader):
             errors = map(payloads.error_in, objects(reply.get("errors")) + objects(reply.get("steps")))
             response.error = next(filter(None, errors), ("failed", ""))
         if usage := reply.get("usage"):
-            reasoned = usage.get("total_thought_tokens")
+            reasoning = usage.get("total_thought_tokens")
             response.usage = parts.usage(
                 parts.total(usage.get("total_input_tokens"), usage.get("total_tool_use_tokens")),
-                parts.total(usage.get("total_output_tokens"), reasoned),
+                parts.total(usage.get("total_output_tokens"), reasoning),
                 usage.get("total_cached_tokens"),
-                reasoned=reasoned,
+                reasoning=reasoning,
             )
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
@@ -95,7 +95,7 @@ class GeminiInteractions(Reader):
             response.messages = [parts.answer(found, reply.get("status") if response.complete else None)]
 
     def remember(self, request: Request, response: Response, reply: Json) -> None:
-        if (turn := request.memo) is not None:
+        if (turn := request.turn) is not None:
             before = turn.offer(request)
             if response.id:
                 self.history.keep(response.id, before, turn.changes)
@@ -104,7 +104,9 @@ class GeminiInteractions(Reader):
 def _steps(given: Any) -> list[Any]:
     if type(given) is str:
         return [{"type": "text", "text": given}]
-    return given if type(given) is list else [given] if given else []
+    if type(given) is list:
+        return given
+    return [given] if given else []
 
 
 def _system_steps(fields: Json) -> list[Json]:
@@ -112,13 +114,14 @@ def _system_steps(fields: Json) -> list[Json]:
 
 
 def _add_delta(step: Json, delta: Json) -> None:
+    """What is streamed goes under keys of our own, since the step may have opened with content under the wire's."""
     kind = delta["type"]
     if kind == "arguments_delta":
-        grow(step, "written_arguments", delta.get("arguments"))
+        grow(step, "streamed_arguments", delta.get("arguments"))
     elif kind == "thought_summary":
-        grow(step, "written", delta["content"].get("text"))
+        grow(step, "streamed_summary", delta["content"].get("text"))
     elif kind == "text" or kind in _MEDIA:
-        added = step.setdefault("added", [])
+        added = step.setdefault("streamed_content", [])
         if kind == "text" and added and added[-1]["type"] == "text":
             grow(added[-1], "text", delta["text"])
         else:
@@ -135,17 +138,21 @@ def _read_step(step: Json) -> list[Json]:
     if kind in _MEDIA:
         return [parts.media(kind, step.get("mime_type"), data=step.get("data"), uri=step.get("uri"))]
     if kind in (None, "user_input", "system_input", "model_output"):
-        return [part for each in _steps(step.get("content")) + step.get("added", []) for part in _read_step(each)]
+        return [
+            part for each in _steps(step.get("content")) + step.get("streamed_content", []) for part in _read_step(each)
+        ]
     if kind == "thought":
         summary = "".join(each.get("text", "") for each in step.get("summary") or ())
-        return parts.reasoning(summary + (string(step.get("written")) or ""), parts.state(NAME, step, "signature"))
+        return parts.reasoning(
+            summary + (string(step.get("streamed_summary")) or ""), parts.state(NAME, step, "signature")
+        )
     if kind == "function_call":
-        given = string(step.get("written_arguments")) or step.get("arguments")
+        given = string(step.get("streamed_arguments")) or step.get("arguments")
         return [parts.tool_call(step.get("id"), step.get("name"), given, state=parts.state(NAME, step, "signature"))]
     if kind == "function_result":
         result = step.get("result")
         if type(result) is list and all(each.get("type") in ("text", *_MEDIA) for each in objects(result) or [{}]):
-            result = parts.outcome([part for each in result for part in _read_step(each)])
+            result = parts.result_of([part for each in result for part in _read_step(each)])
         return [parts.tool_result(step.get("call_id"), result, step.get("name"), failed=step.get("is_error"))]
     if step["type"].endswith("_call"):
         name = step.get("name") or step["type"].removesuffix("_call")

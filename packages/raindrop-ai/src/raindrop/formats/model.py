@@ -11,15 +11,18 @@ Message = Json
 """A message in the OpenTelemetry GenAI shape, `{"role": ..., "parts": [...]}`. It never holds a tool declaration.
 
 Roles are `system`, `user`, `assistant` and `tool`; a `tool` message holds one result. Output messages add
-`finish_reason`, the provider's own word, empty if none came. The parts, by `type`:
+`finish_reason`, the provider's own word, empty if none came, and `finish_message` if it explains that word.
+The parts, by `type`:
 
     text                        content
     reasoning                   content?
     tool_call                   id?, name, arguments (parsed; text if they are not JSON), namespace?
-    tool_call_response          id?, name?, response, is_error?
+    tool_call_response          id?, name?, namespace?, response, attachments? (media parts), is_error?
     server_tool_call            id?, name, server_tool_call
     server_tool_call_response   id?, server_tool_call_response
     blob, uri, file             modality, mime_type?, and content (base64), uri or file_id
+
+`namespace` is an OpenAI namespace or an Anthropic toolset. A server tool is one that the provider ran.
 
 Any part may hold `state`, `{format name: fields}`: signatures and the like, which only that format's provider accepts.
 A part of another kind keeps its wire `type`.
@@ -43,7 +46,7 @@ class Request(msgspec.Struct, kw_only=True):
     stream: bool = False
     clean: bool = False  # the body is known to hold no credential
     family: str | None = None  # for `bedrock-invoke`, the format that the body is written in
-    memo: Any = None  # the format's own note, from reading the request to reading its response
+    turn: Any = None  # in a conversation that the server holds: what `remember` needs once the response has come
 
 
 class Response(msgspec.Struct, kw_only=True):

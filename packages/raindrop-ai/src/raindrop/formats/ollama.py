@@ -12,7 +12,7 @@ from raindrop.tools.jsonio import Json
 class Ollama(Reader):
     name = "ollama"
     dialect_name = "ollama"
-    marks = ("messages", "prompt")
+    prompt_fields = ("messages", "prompt")
     settings_within = "options"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:

@@ -1,14 +1,12 @@
 """OpenAI Chat Completions, and the many services that copy it."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
-
-import msgspec
+from typing import Any
 
 from raindrop.formats import parts, payloads
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
-from raindrop.formats.parts import Pieces, grow, string
+from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import REDACTED, Tool
@@ -16,50 +14,9 @@ from raindrop.tools.model import REDACTED, Tool
 NAME = "openai-chat"
 
 
-class _Choice(msgspec.Struct, gc=False, omit_defaults=True):
-    delta: Json = {}
-    index: int = 0
-    finish_reason: Any = None
-    error: Any = None
-
-
-class _Chunk(msgspec.Struct, gc=False, omit_defaults=True):
-    id: Any = None
-    model: Any = None
-    choices: tuple[_Choice, ...] = ()
-    usage: Any = None
-    x_groq: Any = None
-    error: Any = None
-    code: Any = None
-    message: Any = None
-
-
-_decode_chunks = msgspec.json.Decoder(list[_Chunk]).decode
-
-
-def _parse_chunks(data: bytes) -> list[Json]:
-    """A stream's events. Nearly all hold only a little more text, and each run of those becomes one."""
-    events: list[Json] = []
-    run: list[str] = []
-    for chunk in _decode_chunks(data):
-        if len(choices := chunk.choices) == 1 and not (chunk.usage or chunk.x_groq or chunk.error):
-            choice = choices[0]
-            text = choice.delta.get("content")
-            if type(text) is str and len(choice.delta) == 1 and not (choice.index or choice.finish_reason):
-                if not run:
-                    run = Pieces()
-                    events.append({"id": chunk.id, "model": chunk.model, "choices": [{"delta": {"content": run}}]})
-                run.append(text)
-                continue
-        run = []
-        events.append(msgspec.to_builtins(chunk))
-    return events
-
-
 class OpenAIChat(Reader):
     name = NAME
     dialect_name = "openai"
-    parsers: ClassVar[payloads.Parsers] = {"data": _parse_chunks}
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         super().read_route(request, fields, path)
@@ -141,18 +98,21 @@ def _add_delta(choice: Json, delta: Json) -> None:
         elif key == "content" and type(value) is list:  # Mistral streams typed blocks
             for block in read_content(value):
                 grow(message, "reasoning" if block["type"] == "reasoning" else key, block.get("content"))
+                if "state" in block:
+                    message["signature"] = block["state"][NAME]["signature"]
         elif key in ("content", "refusal", "reasoning", "reasoning_content"):
             grow(message, key, string(value))
 
 
 def _add_call(choice: Json, fragment: Json) -> None:
     """Services omit `index`, repeat it for different calls, or repeat the id and name in every fragment."""
-    known, index, call_id = choice["calls"], fragment.get("index"), fragment.get("id")
+    known = choice["calls"]  # by index and id, with None for "the latest"
+    index, call_id = fragment.get("index"), fragment.get("id")
     kind = "custom" if any((fragment.get("custom") or {}).values()) else "function"
     given = fragment.get(kind) or {}
     call = known.get((index, call_id or None))
     if call is None and call_id and not given.get("name"):
-        call = known.get((index, None))  # a fresh id on a mere continuation
+        call = known.get((index, None))  # Some services give every fragment of one call a new id.
     if call is None or (given.get("name") and not call_id and index is None):
         call = {"id": call_id, kind: {}}
         choice["message"].setdefault("tool_calls", []).append(call)
@@ -172,7 +132,7 @@ def _add_call(choice: Json, fragment: Json) -> None:
 def _read_turn(message: Json) -> list[Json]:
     if message["role"] not in ("tool", "function"):
         return read_message(message)
-    result = parts.outcome(read_content(message.get("content")))
+    result = parts.result_of(read_content(message.get("content")))
     return [parts.tool_result(message.get("tool_call_id"), result, message.get("name"))]
 
 
@@ -181,8 +141,8 @@ def read_message(message: Json) -> list[Json]:
     get = message.get
     found = read_content(get("content"))
     thought = get("reasoning_content") or get("reasoning") or get("thinking") or get("tool_plan")
-    if thought or get("reasoning_details"):
-        found = parts.reasoning(thought, parts.state(NAME, message, "reasoning_details")) + found
+    if thought or get("reasoning_details") or get("signature"):
+        found = parts.reasoning(thought, parts.state(NAME, message, "reasoning_details", "signature")) + found
     if refusal := get("refusal"):
         found += parts.text(refusal)
     if audio := get("audio"):
@@ -210,9 +170,10 @@ def read_content(content: Any) -> list[Json]:
         if kind in ("text", "refusal"):
             found += parts.text(value)
         elif kind == "thinking":
-            found += parts.reasoning("".join(piece.get("content", "") for piece in read_content(value)))
+            thought = "".join(piece.get("content", "") for piece in read_content(value))
+            found += parts.reasoning(thought, parts.state(NAME, block, "signature"))
         elif kind in ("image_url", "video_url", "audio_url"):
-            found.append(parts.media(kind[:5], uri=value if type(value) is str else value["url"]))
+            found.append(parts.media(kind.removesuffix("_url"), uri=value if type(value) is str else value["url"]))
         elif kind == "input_audio":
             found.append(parts.media("audio", f"audio/{value.get('format')}", data=value.get("data")))
         elif kind == "file":

@@ -29,6 +29,17 @@ _DELTAS = {
     "response.reasoning_text.delta": "content",
 }
 
+# The built-in tools that the client runs, unless an item says that the server did.
+_CLIENT_CALLS = ("apply_patch_call", "computer_call", "local_shell_call", "shell_call", "tool_search_call")
+_CLIENT_RESULTS = (
+    "apply_patch_call_output",
+    "computer_call_output",
+    "local_shell_call_output",
+    "shell_call_output",
+    "tool_search_output",
+)
+_ARGUMENT_FIELDS = ("operation", "action", "actions")
+
 
 class _Reply(TypedDict, total=False):
     id: Any
@@ -53,7 +64,7 @@ _decode_ending: Callable[[memoryview], Any] = msgspec.json.Decoder(_Ending).deco
 class OpenAIResponses(Reader):
     name = NAME
     dialect_name = "openai-responses"
-    marks = ("input", "prompt", "previous_response_id", "conversation", "instructions")
+    prompt_fields = ("input", "prompt", "previous_response_id", "conversation", "instructions")
     history = History()
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
@@ -65,9 +76,11 @@ class OpenAIResponses(Reader):
         conversation = conversation["id"] if isinstance(conversation, dict) else conversation
         previous = fields.get("previous_response_id") or conversation
         tools = _STORED_PROMPT if fields.get("prompt") else request.tools
-        turn = Turn(self.history, previous or None, tools, changes, "openai.request.tools", any(map(_hides, items)))
+        turn = Turn(
+            self.history, previous or None, tools, changes, "openai.request.tools", any(map(_may_hide_tools, items))
+        )
         turn.offer(request)
-        request.memo = turn, conversation
+        request.turn = turn, conversation
 
     def _read_changes(self, items: list[Json]) -> list[Change]:
         changes = []
@@ -100,13 +113,14 @@ class OpenAIResponses(Reader):
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
         given = fields.get("input") or []
+        items = [{"role": "user", "content": given}] if type(given) is str else given
+        hosted = _hosted_shells(items)
         messages: list[Message] = []
-        for item in [{"role": "user", "content": given}] if type(given) is str else given:
-            kind = item.get("type") or ""
-            role = item.get("role") or ("user" if kind.endswith(("_output", "_response")) else "assistant")
-            if item.get("execution") == "server":
-                role = "assistant"
-            parts.add_turn(messages, role, _read_item(item), merge=role == "assistant")
+        for item in items:
+            on_server = _on_server(item, hosted)
+            is_result = (item.get("type") or "").endswith(("_output", "_response"))
+            role = item.get("role") or ("user" if is_result and not on_server else "assistant")
+            parts.add_turn(messages, role, _read_item(item, on_server), merge=role == "assistant")
         return _read_content(fields.get("instructions")), messages
 
     def decode(self, payload: bytes | list[Json]) -> Json | list[Json]:
@@ -146,10 +160,15 @@ class OpenAIResponses(Reader):
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         # A compaction's output repeats the user's messages, which the model did not write.
         items = [item for item in reply.get("output") or () if item.get("role", "assistant") == "assistant"]
-        found = [part for item in items for part in _read_item(item)]
-        for part in found:
-            if part["type"] == "server_tool_call" and part["server_tool_call"]["type"] != "mcp_call":
-                part["name"] = _as_declared(part["name"], request)
+        hosted = _hosted_shells(items)
+        # Only the server can have run a call whose result is in the same response.
+        hosted |= {string(item.get("call_id")) for item in items if item.get("type") in _CLIENT_RESULTS}
+        found = []
+        for item in items:
+            for part in _read_item(item, _on_server(item, hosted)):
+                if part["type"] in ("tool_call", "server_tool_call") and not item.get("name"):
+                    part["name"] = _as_declared(part["name"], request)
+                found.append(part)
         reason = (reply.get("incomplete_details") or {}).get("reason")
         if not reason and response.complete and not response.error:
             reason = "tool_calls" if any(part["type"] == "tool_call" for part in found) else "stop"
@@ -157,9 +176,9 @@ class OpenAIResponses(Reader):
             response.messages = [parts.answer(found, reason)]
 
     def remember(self, request: Request, response: Response, reply: Json) -> None:
-        if request.memo is None:
+        if request.turn is None:
             return
-        turn, conversation = request.memo
+        turn, conversation = request.turn
         before = turn.offer(request)
         if not response.id:
             return
@@ -186,7 +205,7 @@ def _key(reference: Json) -> Key:
     return reference.get("namespace"), reference.get("name") or kind
 
 
-def _hides(item: Json) -> bool:
+def _may_hide_tools(item: Json) -> bool:
     """Whether an item is a reference to a stored one that may declare tools."""
     is_reference = item.get("type") == "item_reference" or (
         "id" in item and not item.get("type") and "role" not in item
@@ -195,12 +214,40 @@ def _hides(item: Json) -> bool:
 
 
 def _as_declared(name: str, request: Request) -> str:
-    """A `web_search_call` answers to `web_search_preview` too."""
+    """The declared name of a built-in tool: a `web_search_call` may be a call of `web_search_preview`."""
     tools = request.tools.tools if isinstance(request.tools, ToolList) else ()
-    return next((tool.name for tool in tools if tool.id and tool.id.startswith(name)), name)
+    return next((tool.name for tool in tools if name and tool.id and tool.id.startswith(name)), name)
 
 
-def _read_item(item: Json) -> list[Json]:
+def _hosted_shells(items: list[Json]) -> set[str | None]:
+    """The ids of the shell calls that run in a container of the provider's."""
+    shells = [item for item in items if item.get("type") == "shell_call" and item.get("environment")]
+    return {string(item.get("call_id")) for item in shells if item["environment"].get("type") != "local"}
+
+
+def _on_server(item: Json, hosted: set[str | None]) -> bool:
+    if item.get("type") in ("tool_search_call", "tool_search_output"):
+        return item.get("execution") != "client"
+    return bool(hosted) and (string(item.get("call_id")) or "") in hosted
+
+
+def _client_call(call_id: Any, item: Json) -> Json:
+    """The state holds the rest of the item, so that a replay can write it again."""
+    arguments = item.get("arguments") or {key: item[key] for key in _ARGUMENT_FIELDS if key in item}
+    rest = {key: value for key, value in item.items() if key not in ("call_id", "arguments", *_ARGUMENT_FIELDS)}
+    return parts.tool_call(call_id, item["type"].removesuffix("_call"), arguments, state={NAME: rest})
+
+
+def _client_result(call_id: Any, item: Json) -> Json:
+    """A tool search's result is declarations, which no message may hold, so it is recorded as empty."""
+    output = item.get("output", "")
+    if item["type"] == "computer_call_output" and isinstance(output, dict):
+        output = [parts.media("image", uri=output.get("image_url"), file=output.get("file_id"))]
+    rest = {key: value for key, value in item.items() if key not in ("call_id", "output", "tools")}
+    return parts.tool_result(call_id, output, failed=item.get("status") == "failed", state={NAME: rest})
+
+
+def _read_item(item: Json, on_server: bool) -> list[Json]:
     kind, call_id = item.get("type") or "message", item.get("call_id") or item.get("id")
     if kind == "message":
         return _read_content(item.get("content"))
@@ -212,7 +259,13 @@ def _read_item(item: Json) -> list[Json]:
         call = parts.tool_call(call_id, item.get("name"), None, namespace=namespace, state=state)
         return [{**call, "arguments": string(item.get("input")) or ""}]
     if kind in ("function_call_output", "custom_tool_call_output"):
-        return [parts.tool_result(call_id, parts.outcome(_read_content(item.get("output"))))]
+        output = item.get("output")
+        result = output if isinstance(output, dict) else parts.result_of(_read_content(output))
+        return [parts.tool_result(call_id, result)]
+    if kind in _CLIENT_CALLS and not on_server:
+        return [_client_call(call_id, item)]
+    if kind in _CLIENT_RESULTS and not on_server:
+        return [_client_result(call_id, item)]
     if kind == "reasoning":
         thoughts = _read_content(item.get("summary")) or _read_content(item.get("content"))
         state = parts.state(NAME, item, "id", "encrypted_content")

@@ -4,26 +4,20 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from raindrop.formats.model import Message
-from raindrop.tools.jsonio import Json, loads
+from raindrop.tools.jsonio import Json, loads, objects, present
 
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading JSON of the wrong shape raises."""
 
 _ROLES = {"developer": "system", "model": "assistant", "chatbot": "assistant", "function": "tool"}
-_USAGE = (
-    "gen_ai.usage.input_tokens",
-    "gen_ai.usage.output_tokens",
-    "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.reasoning.output_tokens",
-)
 
 
 class Pieces(list[str]):
-    """Streamed text, joined once when it is read."""
+    """Streamed text. It is joined once, by `string`, since adding to a string each time takes quadratic time."""
 
 
 def grow(holder: Json, key: str, piece: Any) -> None:
+    """Add a piece of streamed text to `holder[key]`."""
     if type(piece) is str:
         held = holder.get(key)
         if type(held) is Pieces:
@@ -33,31 +27,25 @@ def grow(holder: Json, key: str, piece: Any) -> None:
 
 
 def string(value: Any) -> str | None:
-    return value if type(value) is str else "".join(value) if type(value) is Pieces else None
+    """The text of a string or of streamed pieces; None for anything else."""
+    if type(value) is Pieces:
+        return "".join(value)
+    return value if type(value) is str else None
 
 
 def blocks(messages: Any) -> list[Json]:
     """The content blocks of all these messages."""
-    return [
-        block
-        for message in (messages if type(messages) is list else ())
-        if type(message) is dict and type(content := message.get("content")) is list
-        for block in content
-        if type(block) is dict
-    ]
+    return [block for message in objects(messages) for block in objects(message.get("content"))]
 
 
 def part(kind: str, **fields: Any) -> Json:
-    found = {"type": kind}
-    for key, value in fields.items():
-        if value is not None:
-            found[key] = value
-    return found
+    """A part with the fields that are not None."""
+    return present(type=kind, **fields)
 
 
 def text(content: Any) -> list[Json]:
     """A text part, or none if there is no text."""
-    content = content if type(content) is str else string(content)
+    content = string(content)
     return [{"type": "text", "content": content}] if content else []
 
 
@@ -73,6 +61,7 @@ def state(format_name: str, source: Json, *keys: str) -> Json | None:
 
 
 def arguments(value: Any) -> Any:
+    """A call's arguments, parsed if they came as JSON text. Text that is no JSON stays as the model wrote it."""
     written = string(value)
     if written is None:
         return {} if value is None else value
@@ -87,14 +76,15 @@ def tool_call(call_id: Any, name: Any, given: Any, **more: Any) -> Json:
 
 
 def tool_result(call_id: Any, response: Any, name: Any = None, *, failed: Any = False, **more: Any) -> Json:
-    result = part("tool_call_response", id=string(call_id), name=string(name), is_error=bool(failed) or None, **more)
-    result["response"] = response
-    return result
+    result = part("tool_call_response", id=string(call_id) or None, name=string(name), is_error=bool(failed) or None)
+    return {**result, **present(**more), "response": response}
 
 
-def outcome(parts: list[Json]) -> Any:
+def result_of(parts: list[Json]) -> Any:
     """A tool's result that came as parts: plain text if that is all it is."""
-    return parts[0]["content"] if len(parts) == 1 and parts[0]["type"] == "text" else parts or ""
+    if len(parts) == 1 and parts[0]["type"] == "text":
+        return parts[0]["content"]
+    return parts or ""
 
 
 def server_call(call_id: Any, name: Any, wire: Json) -> Json:
@@ -108,12 +98,16 @@ def server_result(call_id: Any, wire: Json) -> Json:
 def media(modality: str | None, mime_type: Any = None, *, data: Any = None, uri: Any = None, file: Any = None) -> Json:
     """Inline data, a link or an uploaded file. Without a modality, the media type gives it."""
     if isinstance(link := uri or data, str) and link.startswith("data:") and ";base64," in link[:200]:
-        (mime_type, _, data), uri = link[5:].partition(";base64,"), None
+        mime_type, _, data = link.removeprefix("data:").partition(";base64,")
     if modality is None:
         family = str(mime_type).partition("/")[0]
         modality = family if family in ("image", "audio", "video") else "document"
-    kind, key, value = ("blob", "content", data) if data else ("uri", "uri", uri) if uri else ("file", "file_id", file)
-    return part(kind, modality=modality, mime_type=string(mime_type), **{key: string(value)})
+    described = {"modality": modality, "mime_type": string(mime_type)}
+    if data:
+        return part("blob", **described, content=string(data))
+    if uri:
+        return part("uri", **described, uri=string(uri))
+    return part("file", **described, file_id=string(file))
 
 
 def other(wire: Json, *declarations: str) -> Json:
@@ -129,8 +123,9 @@ def turns(given: Any, read: Callable[[Json], list[Json]]) -> list[Message]:
     for message in given:
         role, content = message["role"], message.get("content")
         if type(content) is list and len(content) == 1 and type(block := content[0]) is dict and len(block) == 1:
-            content = block.get("text")
-        if content and type(content) is str and len(message) == 2 and role in ("user", "assistant"):  # most are
+            content = block.get("text")  # Bedrock spells plain text as `[{"text": ...}]`.
+        # Most messages of a long conversation are a role and a text, and need none of the general reader's work.
+        if content and type(content) is str and len(message) == 2 and role in ("user", "assistant"):
             messages.append({"role": role, "parts": [{"type": "text", "content": content}]})
         else:
             add_turn(messages, role, read(message))
@@ -146,7 +141,8 @@ def add_turn(messages: list[Message], role: str, parts: Iterable[Json], *, merge
             messages.append({"role": "tool", "parts": [each]})
             current = None
         elif current is None:
-            messages.append({"role": role, "parts": (current := [each])})
+            current = [each]
+            messages.append({"role": role, "parts": current})
         else:
             current.append(each)
 
@@ -156,27 +152,38 @@ def answer(parts: list[Json], finish_reason: Any) -> Message:
     return {"role": "assistant", "parts": parts, "finish_reason": reason}
 
 
-def usage(sent: Any, received: Any, cached: Any = None, stored: Any = None, reasoned: Any = None) -> dict[str, int]:
-    """Usage attributes. `sent` includes the cached and stored tokens, and `received` the reasoning."""
-    counts = {}
-    for at, count in enumerate((sent, received, cached, stored, reasoned)):
-        if count is not None and (type(count) is int or type(count) is float) and 0 <= count < 2**53:
-            counts[_USAGE[at]] = int(count)
-    return counts
+def usage(
+    input_tokens: Any, output_tokens: Any, cache_read: Any = None, cache_write: Any = None, reasoning: Any = None
+) -> dict[str, int]:
+    """Usage attributes. The input includes the tokens read from and written to a cache, and the output reasoning."""
+    counts = {
+        "gen_ai.usage.input_tokens": input_tokens,
+        "gen_ai.usage.output_tokens": output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": cache_read,
+        "gen_ai.usage.cache_write.input_tokens": cache_write,
+        "gen_ai.usage.cache_creation.input_tokens": cache_write,  # the conventions' older name, which Phoenix reads
+        "gen_ai.usage.reasoning.output_tokens": reasoning,
+    }
+    return {name: int(count) for name, count in counts.items() if _is_number(count) and 0 <= count < 2**53}
 
 
-def openai_usage(counts: Json, sent: str, received: str) -> dict[str, int]:
+def openai_usage(counts: Json, input_key: str, output_key: str) -> dict[str, int]:
     """Chat Completions and Responses differ only in what they call the two totals."""
-    of_sent, of_received = counts.get(sent + "_details") or {}, counts.get(received + "_details") or {}
-    cached = of_sent.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
-    stored, reasoned = of_sent.get("cache_write_tokens"), of_received.get("reasoning_tokens")
-    return usage(counts.get(sent), counts.get(received), cached, stored, reasoned)
+    input_tokens, output_tokens = counts.get(input_key), counts.get(output_key)
+    input_details = counts.get(input_key + "_details") or {}
+    cache_read = input_details.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
+    reasoning = (counts.get(output_key + "_details") or {}).get("reasoning_tokens")
+    # xAI's Chat API leaves reasoning out of the output, which shows in its grand total.
+    if reasoning and counts.get("total_tokens") == total(input_tokens, output_tokens, reasoning):
+        output_tokens = total(output_tokens, reasoning)
+    return usage(input_tokens, output_tokens, cache_read, input_details.get("cache_write_tokens"), reasoning)
 
 
 def total(*counts: Any) -> Any:
     """The sum of the counts that are present; None if none is."""
-    found = None
-    for count in counts:
-        if count is not None and type(count) in (int, float):
-            found = count + (found or 0)
-    return found
+    numbers = [count for count in counts if _is_number(count)]
+    return sum(numbers) if numbers else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or type(value) is float

@@ -6,7 +6,7 @@ import contextlib
 import json
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from raindrop.formats.model import UNTYPED_ERROR
@@ -14,37 +14,36 @@ from raindrop.tools.jsonio import Json, loads, objects
 
 DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
 
-Parsers = Mapping[str, Callable[[bytes], Any]]
-"""Quicker ways than `loads` to read an array of events, by the type of their AWS frames, or else "data"."""
-
-_DATA_LINES = re.compile(rb"\ndata: ?(\{[^\n]*)").findall
 _DONE_LINE = re.compile(rb"(?m:^)data: ?\[DONE]\s*$").search
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)", re.DOTALL).match
 _BETWEEN = re.compile(r"[\s,\[\ufeff]*").match
 _STRING_HEADER = re.compile(rb"(:(?:event-type|exception-type|error-code|error-message))\x07(..)", re.DOTALL).finditer
-_PRELUDE = struct.Struct(">II4x")
+_PRELUDE = struct.Struct(">II4x")  # the length of a frame, the length of its headers, and a checksum
+_CHECKSUM_BYTES = 4
 
 
 class Frames(list[Any]):
-    """An AWS event stream, as runs of frames that have the same headers: `(headers, payloads)`."""
+    """An AWS event stream that an SDK has split already: `(headers, payload)` for each frame."""
 
 
-def decode(payload: bytes | list[Json], parsers: Parsers) -> Json | list[Json]:
-    """The payload's own first byte says what it is: gateways and mocks mislabel content types."""
-    found: Any = _framed(payload, parsers) if isinstance(payload, Frames) else payload
-    if not isinstance(payload, list):
-        opening = b"{" if payload.startswith(b"{") else _OPENING(payload)[1]  # type: ignore[index]
-        if opening in (b"{", b"["):
-            try:
-                found = loads(payload) if opening == b"{" else parsers.get("data", loads)(payload)
-            except ValueError:
-                found = list(_documents(payload))
-            if isinstance(found, dict):
-                return found
-        elif opening == b"\0":
-            found = _framed(_frames(payload), parsers)
-        else:
-            return _server_sent(payload, parsers.get("data", loads))
+def decode(payload: bytes | list[Json]) -> Json | list[Json]:
+    """One document, or a stream's events. The first byte says which, since gateways mislabel content types."""
+    found: Any
+    if isinstance(payload, Frames):
+        found = _frame_events(payload)
+    elif isinstance(payload, list):
+        found = payload
+    elif (opening := _OPENING(payload)[1]) == b"\0":  # type: ignore[index]
+        found = _frame_events(_split_frames(payload))
+    elif opening in (b"{", b"["):
+        try:
+            found = loads(payload)
+        except ValueError:
+            found = list(_documents(payload))
+    else:
+        return _server_sent(payload)
+    if isinstance(found, dict):
+        return found
     events = objects(found)
     return list(_unwrapped(events)) if events and "chunk" in events[0] else events
 
@@ -69,20 +68,10 @@ def _message(error: Any) -> str:
     return str(error)
 
 
-def _server_sent(payload: bytes, parse_events: Callable[[bytes], Any]) -> list[Json]:
+def _server_sent(payload: bytes) -> list[Json]:
     payload = payload.removeprefix(codecs.BOM_UTF8)
     done = _DONE_LINE(payload, max(len(payload) - 24, 0))
-    if done:
-        payload = payload[: done.start()]
-    try:  # nearly always each event is one whole line, and one parse reads them all
-        if payload.startswith(b"data:"):
-            joined = payload[5:].replace(b"\ndata:", b",     ")  # fastest when both are of one length
-        else:
-            joined = b",".join(_DATA_LINES(payload))
-        events = objects(parse_events(b"[%b]" % joined))
-    except ValueError:
-        events = []
-    events = events or list(_each_event(payload))
+    events = list(_each_event(payload[: done.start()] if done else payload))
     return [*events, DONE] if done else events
 
 
@@ -97,10 +86,12 @@ def _each_event(payload: bytes) -> Iterator[Json]:
 
 
 def _object(data: bytes) -> list[Json]:
-    with contextlib.suppress(ValueError):
-        if isinstance(found := loads(data), dict):
-            return [found]
-    return []
+    """The JSON object in these bytes, as a list that is empty if they hold none."""
+    try:
+        found = loads(data)
+    except ValueError:
+        return []
+    return [found] if isinstance(found, dict) else []
 
 
 def _documents(payload: bytes) -> Iterator[Any]:
@@ -112,19 +103,17 @@ def _documents(payload: bytes) -> Iterator[Any]:
             yield document
 
 
-def _frames(payload: bytes) -> Frames:
-    """Checksums are the SDK's business."""
-    runs, start, last_headers = Frames(), 0, None
-    while start + 12 <= len(payload):
+def _split_frames(payload: bytes) -> Iterator[tuple[Mapping[str, str], bytes]]:
+    """The headers and payload of each whole frame. The SDK checks the checksums, so we do not."""
+    start = 0
+    while start + _PRELUDE.size <= len(payload):
         length, headers_length = _PRELUDE.unpack_from(payload, start)
-        body, end = start + 12 + headers_length, start + length
-        if not body + 4 <= end <= len(payload):
-            break
-        if (headers := payload[start + 12 : body]) != last_headers:
-            runs.append((_string_headers(last_headers := headers), []))
-        runs[-1][1].append(payload[body : end - 4])
+        headers_start, end = start + _PRELUDE.size, start + length
+        body_start, body_end = headers_start + headers_length, end - _CHECKSUM_BYTES
+        if body_start > body_end or end > len(payload):
+            return
+        yield _string_headers(payload[headers_start:body_start]), payload[body_start:body_end]
         start = end
-    return runs
 
 
 def _string_headers(headers: bytes) -> dict[str, str]:
@@ -134,16 +123,12 @@ def _string_headers(headers: bytes) -> dict[str, str]:
     }
 
 
-def _framed(runs: Frames, parsers: Parsers) -> list[Json]:
+def _frame_events(frames: Iterable[tuple[Mapping[str, str], bytes]]) -> list[Json]:
     """Each frame as `{event or exception type: payload}`."""
     events: list[Json] = []
-    for headers, bodies in runs:
+    for headers, body in frames:
         if kind := headers.get(":event-type") or headers.get(":exception-type"):
-            try:  # one parse for all, unless one of them is broken
-                found = parsers.get(kind, loads)(b"[%b]" % b",".join(bodies))
-            except ValueError:
-                found = [event for each in bodies for event in _object(each)]
-            events += [{kind: event} for event in found if type(event) is dict]
+            events += [{kind: event} for event in _object(body)]
         elif code := headers.get(":error-code"):
             events.append({"error": {"type": code, "message": headers.get(":error-message")}})
     return events

@@ -15,37 +15,67 @@ from raindrop.tools.model import NO_TOOLS, REDACTED, Tool, ToolList
 
 # Gateways take the upstream provider's credentials in the body.
 _SECRET_FIELDS = frozenset(
-    {"api_key", "apiKey", "authorization", "headers", "extra_headers", "azure_ad_token", "vertex_credentials"}
-    | {"aws_access_key_id", "aws_secret_access_key", "aws_session_token"}
+    {
+        "api_key",
+        "apiKey",
+        "authorization",
+        "headers",
+        "extra_headers",
+        "azure_ad_token",
+        "vertex_credentials",
+        "aws_access_key_id",
+        "aws_secret_access_key",
+        "aws_session_token",
+    }
 )
+# Each `gen_ai.request.*` attribute, with its type and the names that providers give it.
+_SPELLINGS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "temperature": (float, ("temperature",)),
+    "top_p": (float, ("top_p", "topP", "p")),
+    "top_k": (float, ("top_k", "topK", "k")),
+    "frequency_penalty": (float, ("frequency_penalty", "frequencyPenalty")),
+    "presence_penalty": (float, ("presence_penalty", "presencePenalty")),
+    "max_tokens": (
+        int,
+        (
+            "max_tokens",
+            "max_completion_tokens",
+            "max_output_tokens",
+            "max_new_tokens",
+            "max_tokens_to_sample",
+            "max_gen_len",
+            "maxTokens",
+            "maxOutputTokens",
+            "maxTokenCount",
+            "num_predict",
+        ),
+    ),
+    "seed": (int, ("seed", "random_seed")),
+    "choice.count": (int, ("n", "candidateCount", "candidate_count")),
+    "stop_sequences": (list, ("stop", "stop_sequences", "stopSequences")),
+}
 _PARAMETERS = {
-    wire: (f"gen_ai.request.{name}", kind)
-    for name, kind, spellings in (
-        ("temperature", float, "temperature"),
-        ("top_p", float, "top_p topP p"),
-        ("top_k", float, "top_k topK k"),
-        ("frequency_penalty", float, "frequency_penalty frequencyPenalty"),
-        ("presence_penalty", float, "presence_penalty presencePenalty"),
-        ("max_tokens", int, "max_tokens max_completion_tokens max_output_tokens maxTokens maxOutputTokens"),
-        ("max_tokens", int, "max_new_tokens max_tokens_to_sample max_gen_len maxTokenCount num_predict"),
-        ("seed", int, "seed"),
-        ("choice.count", int, "n candidateCount candidate_count"),
-        ("stop_sequences", list, "stop stop_sequences stopSequences"),
-    )
-    for wire in spellings.split()
+    spelling: (f"gen_ai.request.{name}", kind)
+    for name, (kind, spellings) in _SPELLINGS.items()
+    for spelling in spellings
 }
 
 
 def read_parameters(settings: Any) -> Json:
+    """The sampling parameters among a request's settings, as attributes."""
+    if not isinstance(settings, dict):
+        return {}
     found: Json = {}
-    for key, value in settings.items() if isinstance(settings, dict) else ():
-        if key in _PARAMETERS:
-            name, kind = _PARAMETERS[key]
-            if kind is not list:
-                if type(value) in (int, float) and abs(value) < 2**63:
-                    found[name] = kind(value)
-            elif stops := [stop for stop in (value if type(value) is list else [value]) if type(stop) is str]:
-                found[name] = list(map(encodable, stops))
+    for key, value in settings.items():
+        if key not in _PARAMETERS:
+            continue
+        name, kind = _PARAMETERS[key]
+        if kind is list:
+            given = value if type(value) is list else [value]
+            if stops := [encodable(stop) for stop in given if type(stop) is str]:
+                found[name] = stops
+        elif type(value) in (int, float) and abs(value) < 2**63:
+            found[name] = kind(value)
     return found
 
 
@@ -55,10 +85,11 @@ class Reader:
     name: str
     operation = "chat"
     dialect_name: ClassVar[str]
-    marks: ClassVar[tuple[str, ...]] = ("messages",)  # a body with none of these fields is not of this format
+    # A body with none of these fields is of another format, so its lack of `tools` proves nothing.
+    prompt_fields: ClassVar[tuple[str, ...]] = ("messages",)
+    # The fields that hold `tools` and the sampling parameters, where the top level does not.
     tools_within: ClassVar[str | None] = None
     settings_within: ClassVar[str | None] = None
-    parsers: ClassVar[payloads.Parsers] = {}
 
     def __init__(self) -> None:
         self.dialect = dialect(self.dialect_name)
@@ -69,13 +100,14 @@ class Reader:
         fields: Json = {}
         try:
             fields, declared = self._parser.parse(body)
-            request.tools, request.clean = declared.tools, declared.clean and _SECRET_FIELDS.isdisjoint(fields)
-            if declared.tools is NO_TOOLS and fields.keys().isdisjoint(self.marks):
+            request.tools = declared.tools
+            request.clean = declared.clean and _SECRET_FIELDS.isdisjoint(fields)
+            if declared.tools is NO_TOOLS and fields.keys().isdisjoint(self.prompt_fields):
                 request.tools = UNREADABLE
             self.read_route(request, fields, path)
             self.read_other_tools(request, fields)
         except MALFORMED:
-            request.tools, request.clean, request.memo = UNREADABLE, False, None
+            request.tools, request.clean, request.turn = UNREADABLE, False, None
             self._skipped("tools")
             if not fields:
                 self.read_route(request, {}, path)
@@ -102,7 +134,8 @@ class Reader:
         except MALFORMED:
             self._skipped("response")
             reply = {}
-        for step in (self.read_summary, self.read_output, self.remember) if reply else (self.remember,):
+        steps = [self.read_summary, self.read_output] if reply else []
+        for step in [*steps, self.remember]:
             try:
                 step(request, response, reply)
             except MALFORMED:
@@ -146,12 +179,13 @@ class Reader:
     def _fold(self, response: Response, events: list[Json]) -> Json:
         reply: Json = {}
         rest = iter(events)
-        for _ in range(len(events) + 1):
+        for _ in range(len(events) + 1):  # Each failed attempt has used up the event at fault.
             try:
                 self.fold(response, reply, rest)
                 break
-            except MALFORMED:  # go on with the next event
+            except MALFORMED:
                 self._skipped("event")
+        # An error ends a stream, though a closing event or two may follow it.
         response.error = response.error or next(filter(None, map(payloads.error_in, events[-3:])), None)
         return reply
 
@@ -179,12 +213,13 @@ class Reader:
         raise NotImplementedError
 
     def decode(self, payload: bytes | list[Json]) -> Json | list[Json]:
-        return payloads.decode(payload, self.parsers)
+        return payloads.decode(payload)
 
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         """Build in `reply` what the unstreamed response would be, and set `response.complete` at the last event.
 
-        If an event makes this raise, it is called again with the rest.
+        If an event makes this raise, it is called again with the rest, so what is half built goes in
+        `reply["streamed"]` rather than in a local variable.
         """
         raise NotImplementedError
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from time import time_ns
 from typing import Any
 
 from raindrop.calls.call import ModelCall
@@ -11,41 +10,25 @@ from raindrop.formats.payloads import Frames
 
 
 class _FrameTap(Tap):
-    """Most frames are of the same type as the one before, and cost only an append.
-
-    The loop stands twice, since a shared step would add a call to every frame.
-    """
-
     def around(self, frames: Any) -> Any:
         return self._aframes(frames) if hasattr(frames, "__aiter__") else self._frames(frames)
 
     def _frames(self, frames: Iterable[Any]) -> Iterator[Any]:
-        kind, bodies = "", []
-        with self as recording:
+        with self:
             for frame in frames:
-                recording.last_ns = time_ns()
-                if frame.headers.get(":event-type") == kind:
-                    bodies.append(frame.payload)
-                else:
-                    kind, bodies = self._begin_run(frame)
+                self._add_frame(frame)
                 yield frame
 
     async def _aframes(self, frames: AsyncIterable[Any]) -> AsyncIterator[Any]:
-        kind, bodies = "", []
-        with self as recording:
+        with self:
             async for frame in frames:
-                recording.last_ns = time_ns()
-                if frame.headers.get(":event-type") == kind:
-                    bodies.append(frame.payload)
-                else:
-                    kind, bodies = self._begin_run(frame)
+                self._add_frame(frame)
                 yield frame
 
-    def _begin_run(self, frame: Any) -> tuple[Any, list[bytes]]:
-        self.add((frame.headers, bodies := [frame.payload]))
-        if frame.headers.get(":message-type") != "event":  # the SDK will raise, and leave the response open
+    def _add_frame(self, frame: Any) -> None:
+        self.add((frame.headers, frame.payload))
+        if frame.headers.get(":message-type") != "event":  # The SDK will raise, and leave the response open.
             self.end()
-        return frame.headers.get(":event-type"), bodies
 
 
 def tap_events(call: ModelCall, events: Any) -> None:
