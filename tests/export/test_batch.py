@@ -1,8 +1,9 @@
 import threading
-import time
 
 from raindrop.export import batch
-from raindrop.export.batch import Batcher, Refused, Retry, flush_all
+from raindrop.export.batch import Batcher
+from raindrop.export.failures import Refused, Retry
+from raindrop.export.queues import flush_all
 from raindrop.export.spans import SpanQueue
 from raindrop.guard import log
 from support.records import record, tool_list
@@ -74,7 +75,7 @@ def test_equal_tool_lists_are_held_once_and_different_ones_count():
         queue.emit(record(tools=tool_list(20, name=f"t{number}_", description="x" * 1000)))
     release.set()
     assert not queue.flush(5)
-    assert (queue._memory, queue._unsent, queue._lists) == (0, 0, {})
+    assert (queue._pending.memory_bytes, queue._pending.wire_bytes) == (0, 0)
 
 
 def test_an_item_that_breaks_delivery_is_lost_alone(contained_errors):
@@ -111,17 +112,19 @@ def test_a_batch_that_always_fails_does_not_block_the_queue_for_ever(caplog):
 
 
 def test_flushes_do_not_hammer_a_failing_destination():
-    attempts = []
+    attempts = threading.Semaphore(0)
 
     def deliver(items):
-        attempts.append(time.monotonic())
+        attempts.release()
         raise Retry("busy", after=30)
 
-    queue = numbers(deliver)
+    queue = numbers(deliver, delay=0)
+    queue.emit(0)
+    assert attempts.acquire(timeout=5)
     for number in range(20):
         queue.emit(number)
         assert not queue.flush(0.01)
-    assert len(attempts) <= 1
+    assert not attempts.acquire(blocking=False)
 
 
 def test_flush_all_is_not_held_up_by_one_queue():

@@ -41,13 +41,11 @@ def names(collector):
 
 def test_exit_delivers_what_is_queued_open_or_made_by_a_later_hook(run, collector):
     done = run("""
+        import atexit
+        atexit.register(work, "late")  # This runs after all of our hooks.
         raindrop.init("key", endpoint=URL)
         work("queued")
         raindrop.begin("u7", "open", input="Hi")
-        import atexit
-        from raindrop.export import batch
-        atexit.unregister(batch._exit)
-        atexit.register(lambda: (batch._exit(), work("late")))
     """)
     assert names(collector) == ["late", "open.workflow", "queued"]
     assert [event["is_pending"] for event in collector.events] == [True]
@@ -66,7 +64,7 @@ def test_exit_is_bounded_when_the_collector_hangs(run, collector):
     collector.default = "hang"
     program = """
         raindrop.init(endpoint=URL)
-        raindrop.export.batch.EXIT_SECONDS = 0.3
+        raindrop.export.queues.EXIT_SECONDS = 0.3
         work("a"), work("b")
     """
     done = run(program, OTEL_EXPORTER_OTLP_TIMEOUT="3600")
@@ -87,6 +85,7 @@ def test_a_forked_child_exports_its_own_spans_once(run, collector):
         for _ in "abc":
             os.wait()
         work("after")
+        assert raindrop.flush()
     """)
     assert names(collector) == ["a", "after", "b", "c", "queued", "sent"]
     assert len({span.span_id for span in collector.spans}) == 6
@@ -99,7 +98,7 @@ def test_a_fork_during_the_first_delivery_is_safe(run, collector):
         raindrop.init(endpoint=URL)
         work("parent")
         for number in range(6):
-            raindrop.export.batch.flush_all(0.002)
+            raindrop.export.queues.flush_all(0.002)
             if not os.fork():
                 work(number)
                 os._exit(0 if raindrop.flush() else 1)
@@ -142,7 +141,7 @@ def test_a_pool_waits_only_once_for_a_collector_that_is_down(run, collector):
     done = run("""
         import multiprocessing
         raindrop.init(endpoint=URL)
-        raindrop.export.batch.EXIT_SECONDS = 0.5
+        raindrop.export.queues.EXIT_SECONDS = 0.5
         with multiprocessing.get_context("fork").Pool(1) as pool:
             print(len(pool.map_async(work, range(200)).get(timeout=50)))
     """)
@@ -178,9 +177,9 @@ def test_the_standard_sampler_variables_apply(run, collector):
 def test_start_up_loads_no_provider_sdk_and_no_heavy_http_stack(run, collector):
     done = run("""
         raindrop.init("key", endpoint=URL)
-        assert "google.protobuf" not in sys.modules
+        assert not {"google.protobuf", "urllib3"} & sys.modules.keys()
         work("a")
         assert raindrop.flush()
-        print(*{"openai", "anthropic", "boto3", "pydantic", "requests", "urllib3", "grpc"} & sys.modules.keys())
+        print(*{"openai", "anthropic", "boto3", "pydantic", "requests", "grpc"} & sys.modules.keys())
     """)
     assert (done.stdout, names(collector)) == ("\n", ["a"])

@@ -8,7 +8,8 @@ from raindrop.context import overrides, routing
 from raindrop.context.bindings import Binding
 from raindrop.context.overrides import Declarations, Rank
 from raindrop.context.routing import Recorder, process
-from raindrop.export.events import Attachment
+from raindrop.events import Attachment
+from raindrop.lifecycle import workers
 from raindrop.options import NO_PII_REDACTION, Instruments, Options
 from raindrop.spans import ManualSpan, interaction, prompt_tools, set_llm_span_io, set_span_properties, task, tool
 from raindrop.turns import Interaction
@@ -66,7 +67,9 @@ def init(
     the global tracer provider, or else to `OTEL_EXPORTER_OTLP_ENDPOINT`. Calling this again replaces the settings.
     """
     options.update(tracing_enabled=tracing_enabled, auto_instrument=auto_instrument, endpoint=endpoint)
-    set_default(Raindrop(api_key, max_text_field_chars=max_text_field_chars, project_id=project_id, **options))
+    options.update(api_key=api_key, max_text_field_chars=max_text_field_chars, project_id=project_id)
+    set_default(Raindrop(**options))
+    workers.remember(init, {**options, "store": Options.read(options).store_path() or False})
 
 
 def set_default(new: Raindrop | None) -> None:
@@ -75,6 +78,7 @@ def set_default(new: Raindrop | None) -> None:
     ambient = new.ambient if new else None
     routing.configure(listeners=(ambient, *others) if ambient else others, default=ambient, spare=None)
     _default = new
+    workers.forget()
 
 
 def default_client() -> Raindrop:

@@ -1,6 +1,5 @@
 """`Raindrop`: one configuration, with its spans and its events."""
 
-import atexit
 import dataclasses
 import logging
 import time
@@ -18,9 +17,11 @@ from raindrop.context.bindings import Binding
 from raindrop.context.frames import Frame, current
 from raindrop.context.overrides import Declarations, Rank
 from raindrop.context.routing import Recorder, process
-from raindrop.export import batch
-from raindrop.export.events import Events, queue_for
-from raindrop.guard import contained, log
+from raindrop.events import Events
+from raindrop.export import queues
+from raindrop.export.events import queue_for
+from raindrop.guard import log
+from raindrop.lifecycle import ending
 from raindrop.options import Options
 from raindrop.otel.provider import release_held_spans
 from raindrop.records.privacy import Privacy
@@ -108,7 +109,7 @@ class Raindrop(Events):
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Wait until all that has ended is delivered. False, with a warning, if some of it was not."""
-        return flush(timeout, self.recorder)
+        return flush(timeout)
 
     def shutdown(self, timeout: float = SHUTDOWN_SECONDS) -> bool:
         """End this client's open interactions, and flush."""
@@ -142,19 +143,17 @@ def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
     return undo
 
 
-def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
+def flush(timeout: float = FLUSH_SECONDS) -> bool:
     deadline = time.monotonic() + timeout
     taps.end_finished_taps()
     deferred.drain(timeout)
     release_held_spans()
-    delivered = batch.flush_all(max(deadline - time.monotonic(), 0))
-    everyone = (*recorders, *process.listeners)
-    for provider in {routing.global_provider(), *(each for recorder in everyone for each in recorder.providers)}:
-        if force_flush := getattr(provider, "force_flush", None):
-            with contained("flushing the application's tracer provider"):
-                delivered &= force_flush(int(max(deadline - time.monotonic(), 0) * 1000)) is not False
-    if not delivered:
+    delivered = queues.flush_all(deadline - time.monotonic())
+    delivered &= ending.flush_providers(deadline - time.monotonic())
+    if not delivered and time.monotonic() >= deadline:
         log.warning("raindrop: flush() could not deliver everything within %g s", timeout)
+    elif not delivered:
+        log.warning("raindrop: flush() could not deliver everything: some of it was dropped, refused or held back")
     return delivered
 
 
@@ -175,7 +174,4 @@ def end_everything() -> None:
 def _start() -> None:
     plugins.install()
     follow_thread_pools()
-    # Exit hooks run last first. Ours must end what is open before any destination that exists by now flushes.
-    atexit.unregister(end_everything)
-    atexit.register(end_everything)
-    batch.before_exit.add(end_everything)
+    ending.start(end_everything)

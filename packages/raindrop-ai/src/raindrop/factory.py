@@ -15,7 +15,7 @@ from raindrop.context import bindings, overrides
 from raindrop.context.bindings import Binding, Summary
 from raindrop.context.overrides import Declarations, Rank
 from raindrop.context.routing import process
-from raindrop.export.events import Events
+from raindrop.events import Events
 from raindrop.guard import warn_once
 from raindrop.records import attributes as names
 from raindrop.records.privacy import Privacy

@@ -1,18 +1,32 @@
 """The options of `init`, `Raindrop` and every factory, and the recorder that they describe."""
 
+__lazy_modules__ = [
+    "opentelemetry.sdk.resources",
+    "opentelemetry.sdk.trace",
+    "opentelemetry.sdk.trace.sampling",
+    "raindrop.export.exporter",
+]
+
 import enum
 import functools
 import os
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, cast
 
 from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from raindrop import plugins
-from raindrop.context.routing import Edit, Recorder
+from raindrop.context.routing import Recorder, global_provider, process
+from raindrop.export.exporter import exporter_sink, postprocessor
 from raindrop.export.otlp import otlp_sink
+from raindrop.guard import warn_once
+from raindrop.lifecycle import ending
 from raindrop.otel.provider import share
 from raindrop.records.privacy import Privacy, Scrub
 from raindrop.records.record import Sink
@@ -25,10 +39,25 @@ NO_PII_REDACTION = (
 )
 
 # The vendor's options that change nothing here. Any other name is refused: it may be a misspelt privacy option.
-_INERT = frozenset(
-    {"app_git", "bypass_otel_for_tools", "local_workshop_url", "max_queue_size", "wizard_session", "image_uploader"}
-    | {"telemetry_enabled", "traceloop_sync_enabled", "should_enrich_metrics", "use_attributes", "propagator"}
-    | {"metrics_exporter", "metrics_headers", "logging_exporter", "logging_headers", "endpoint_is_traceloop"}
+_IGNORED = frozenset(
+    {
+        "app_git",
+        "bypass_otel_for_tools",
+        "endpoint_is_traceloop",
+        "image_uploader",
+        "local_workshop_url",
+        "logging_exporter",
+        "logging_headers",
+        "max_queue_size",
+        "metrics_exporter",
+        "metrics_headers",
+        "propagator",
+        "should_enrich_metrics",
+        "telemetry_enabled",
+        "traceloop_sync_enabled",
+        "use_attributes",
+        "wizard_session",
+    }
 )
 _INSTRUMENTS = """AGNO ALEPHALPHA ANTHROPIC BEDROCK CHROMA COHERE CREWAI GOOGLE_GENERATIVEAI GROQ HAYSTACK LANCEDB
     LANGCHAIN LITELLM LLAMA_INDEX MARQO MCP MILVUS MISTRAL OLLAMA OPENAI OPENAI_AGENTS PINECONE PYMYSQL QDRANT REDIS
@@ -74,10 +103,10 @@ class Options:
         if given.get("redact_pii"):
             raise ValueError(NO_PII_REDACTION)
         known = {field.name for field in fields(cls)}
-        if unknown := sorted(given.keys() - known - _INERT - {"redact_pii"}):
+        if unknown := sorted(given.keys() - known - _IGNORED - {"redact_pii"}):
             raise TypeError(f"raindrop has no option {unknown[0]!r}; it has {', '.join(sorted(known))}")
         for name in known.intersection(given):
-            if name.startswith("capture_") and isinstance(given[name], str):  # "false" is true
+            if name.startswith("capture_") and isinstance(given[name], str):  # Even "false" would count as true.
                 raise TypeError(f"{name}= takes True or False, not the text {given[name]!r}")
         if given.get("scrub") is not None and not callable(given["scrub"]):
             raise TypeError("scrub= takes a function from text to text")
@@ -94,7 +123,7 @@ class Options:
                 scrubs=(self.scrub,) if self.scrub else (),
                 max_chars=self.max_text_field_chars,
             ),
-            edit=self._edit(),
+            edit=postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
             capture_body=self.capture_body,
             conventions=self._conventions(),
         )
@@ -110,12 +139,10 @@ class Options:
     def _destinations(self) -> dict[str, Any]:
         resource = {**({"service.name": self.app_name} if self.app_name else {}), **(self.resource_attributes or {})}
         sampler = self.sampler or _sampler(os.getenv("OTEL_TRACES_SAMPLER"), os.getenv("OTEL_TRACES_SAMPLER_ARG"))
-        queue = {"resource_attributes": resource or None, "sampler": sampler, "wait": self.disable_batch}
+        queue = {"resource_attributes": resource or None, "sampler": sampler, "wait": self.disable_batch, **_limits()}
         otlp = functools.partial(_shared, otlp_sink, headers=self.headers, **queue)
         sinks, account = [], None
         if self.exporter:
-            from raindrop.export.exporter import exporter_sink
-
             sinks.append(_shared(exporter_sink, exporter=self.exporter, **queue))
         if self.api_key:
             account = otlp(endpoint=self.endpoint, project_id=self.project_id, api_key=self.api_key)
@@ -126,22 +153,18 @@ class Options:
         providers = [self.tracer_provider] if self.tracer_provider else []
         if self.processor:
             providers.append(_shared(_private_provider, processors=self.processor, sampler=sampler, resource=resource))
+        ending.providers.update(providers)
 
-        def from_environment() -> Sink | None:
-            return otlp() if self.otlp_variable() else None
-
-        return {"sinks": tuple(sinks), "account": account, "providers": tuple(providers), "fallback": from_environment}
-
-    def _edit(self) -> Edit | None:
-        if not self.span_postprocess_callback:
-            return None
-        from raindrop.export.exporter import postprocessor
-
-        return postprocessor(self.span_postprocess_callback)
+        fallback = functools.partial(_from_environment, otlp)
+        needs_fallback = not (sinks or account or providers or process.default or global_provider())
+        if needs_fallback and self.otlp_variable():
+            fallback()  # So that a mistake in the variables is reported now, and not at the first call.
+        return {"sinks": tuple(sinks), "account": account, "providers": tuple(providers), "fallback": fallback}
 
     @staticmethod
     def otlp_variable() -> str | None:
-        return next(filter(os.environ.get, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")), None)
+        """The name of the variable whose endpoint gets the spans when the program names no destination."""
+        return _endpoint_variable() if _otlp_is_wanted() else None
 
     def store_path(self) -> Path | None:
         if self.store is False:
@@ -149,7 +172,7 @@ class Options:
         if self.store not in (None, True):
             return Path(self.store).expanduser().absolute()
         configured = os.environ.get("RAINDROP_DB", "")
-        if "://" in configured:  # a database that the reading commands query, and that we never write
+        if "://" in configured:  # This is a database that the reading commands query, and that we never write.
             configured = ""
         return Path(configured or DEFAULT_STORE).expanduser().absolute() if configured or self.store else None
 
@@ -161,15 +184,52 @@ class Options:
         return chosen
 
 
-_made: list[tuple[object, dict[str, Any], Any]] = []
+def _endpoint_variable() -> str | None:
+    return next(filter(os.environ.get, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")), None)
+
+
+def _otlp_is_wanted() -> bool:
+    """`OTEL_TRACES_EXPORTER` lists exporters, such as `otlp`, `console` or `none`. Its default is `otlp`."""
+    listed = os.environ.get("OTEL_TRACES_EXPORTER", "").lower().replace(",", " ").split()
+    return not listed or ("none" not in listed and any(name.startswith("otlp") for name in listed))
+
+
+def _from_environment(otlp: Callable[[], Sink]) -> Sink | None:
+    """The destination that the standard variables name. The warnings here take the place of the general one."""
+    if not (variable := _endpoint_variable()):
+        return None
+    if not _otlp_is_wanted():
+        warn_once("nowhere", "raindrop: spans do not go to %s, as OTEL_TRACES_EXPORTER does not ask for otlp", variable)
+        return None
+    try:
+        return otlp()
+    except ValueError as error:
+        # This is not raised: the variables may be meant for a gRPC exporter that the program has yet to set up.
+        warn_once("nowhere", "raindrop: %s; spans go nowhere unless the program sets a global tracer provider", error)
+        return None
+
+
+def _limits() -> dict[str, int | None]:
+    """The limits on attributes that the standard variables set. The SDK's default of 128 attributes is not ours."""
+    limits = {}
+    if os.getenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT") or os.getenv("OTEL_ATTRIBUTE_COUNT_LIMIT"):
+        limits["max_attributes"] = SpanLimits().max_span_attributes
+    if os.getenv("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT") or os.getenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"):
+        limits["max_attribute_length"] = SpanLimits().max_span_attribute_length
+    return limits
+
+
+# What `_shared` has made: how, from which settings, and the result for as long as anything uses it.
+_made: dict[object, tuple[object, dict[str, Any], weakref.ref[Any]]] = {}
 
 
 def _shared[T](make: Callable[..., T], **settings: Any) -> T:
     """Equal settings give the same object, so that a program may make a factory for each request."""
-    for earlier, its_settings, made in _made:
-        if earlier is make and its_settings == settings:
+    for its_maker, its_settings, reference in _made.copy().values():
+        if its_maker is make and its_settings == settings and (made := reference()) is not None:
             return cast(T, made)
-    _made.append((make, settings, made := make(**settings)))
+    made, key = make(**settings), object()
+    _made[key] = (make, settings, weakref.ref(made, functools.partial(_made.pop, key)))
     return made
 
 
@@ -186,20 +246,14 @@ def _integrations(instruments: Iterable[str]) -> set[str]:
     return {_INTEGRATION_NAMES.get(name, name) for name in spelled}
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _sampler(name: str | None, argument: str | None) -> Any:
-    if not name:
-        return None
-    from opentelemetry.sdk.trace import TracerProvider
-
-    return TracerProvider(shutdown_on_exit=False).sampler  # it reads the two variables
+    """The SDK reads the two variables for itself. They are arguments so that the cache notices a change."""
+    return TracerProvider(shutdown_on_exit=False).sampler if name else None
 
 
 def _private_provider(processors: Any, sampler: Any, resource: Mapping[str, Any]) -> trace.TracerProvider:
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import TracerProvider, sampling
-
-    provider = TracerProvider(sampler or sampling.ALWAYS_ON, Resource.create(resource))
+    provider = TracerProvider(sampler or ALWAYS_ON, Resource.create(resource))
     listed = processors if isinstance(processors, list | tuple) else [processors]
     for processor in listed:
         provider.add_span_processor(processor)

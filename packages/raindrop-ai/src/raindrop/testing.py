@@ -15,7 +15,7 @@ import msgspec
 from raindrop import analytics, client
 from raindrop.calls import taps
 from raindrop.context import bindings, deferred, frames
-from raindrop.export import batch
+from raindrop.export import queues
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import loads
@@ -128,7 +128,7 @@ def capture() -> Iterator[Calls]:
 def reset() -> None:
     """Undo `init()` and every `setup()`, and end what a test left open. Wrapped objects stay wrapped."""
     client.end_everything()
-    batch.discard_all()  # or a later flush would wait for a collector that is gone
+    queues.discard_all()  # or a later flush would wait for a collector that is gone
     analytics.set_default(None)
     bindings.everywhere.clear()
     frames.CURRENT.set(None)

@@ -1,4 +1,4 @@
-"""Destinations and callbacks that take the OpenTelemetry SDK's spans. Its import is slow, so import this late."""
+"""Destinations and callbacks that take the OpenTelemetry SDK's spans."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,16 +12,16 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from raindrop import __version__
-from raindrop.context.routing import Edit
-from raindrop.export.batch import Retry, weigh_span
-from raindrop.export.spans import MAX_REQUEST_BYTES, SCOPE, SpanQueue, lighter, resource
+from raindrop.export.failures import Retry, TooLarge
+from raindrop.export.shedding import MAX_REQUEST_BYTES, lighter
+from raindrop.export.spans import SCOPE, SpanQueue, resource
 from raindrop.guard import contained
 from raindrop.records import attributes as names
 from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolList
 
-_PATIENCE = 300  # an exporter does not say whether its failure will pass
+_PATIENCE = 300  # An exporter does not say whether its failure will pass.
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _SCOPE = InstrumentationScope(SCOPE, __version__)
 
@@ -32,10 +32,14 @@ def exporter_sink(exporter: SpanExporter, resource_attributes: Mapping[str, Any]
     origin = resource(resource_attributes)
 
     def deliver(batch: list[SpanRecord]) -> None:
-        spans = [readable(_fitted(record) if len(batch) == 1 else record, origin) for record in batch]
+        if len(batch) == 1:
+            batch = [_cut_to_fit(batch[0])]
+        elif sum(map(_encoded_size, batch)) > MAX_REQUEST_BYTES:
+            raise TooLarge("too large")
+        spans = [readable(record, origin) for record in batch]
         try:
             failed = exporter.export(spans) is SpanExportResult.FAILURE
-        except OSError as error:  # older OTLP exporters let connection errors out
+        except OSError as error:  # Older OTLP exporters let connection errors out.
             raise Retry(type(error).__name__, patience=_PATIENCE) from error
         if failed:
             raise Retry("the export failed", patience=_PATIENCE)
@@ -44,7 +48,7 @@ def exporter_sink(exporter: SpanExporter, resource_attributes: Mapping[str, Any]
 
 
 def readable(record: SpanRecord, origin: Resource | None = None) -> ReadableSpan:
-    """A copy that its receiver may edit through `_attributes`."""
+    """A copy, which its receiver may edit."""
     attributes = {name: tuple(value) if type(value) is list else value for name, value in record.attributes.items()}
     if record.tools is not None:
         attributes[names.TOOLS] = record.tools.documents
@@ -62,7 +66,7 @@ def readable(record: SpanRecord, origin: Resource | None = None) -> ReadableSpan
     )
 
 
-def postprocessor(callback: Callable[[Any], object]) -> Edit:
+def postprocessor(callback: Callable[[Any], object]) -> Callable[[SpanRecord], SpanRecord]:
     def edit(record: SpanRecord) -> SpanRecord:
         """The callback protects data, so the body is never kept beside it, nor any attribute if it fails."""
         with contained("span_postprocess_callback"):
@@ -84,10 +88,19 @@ def postprocessor(callback: Callable[[Any], object]) -> Edit:
     return edit
 
 
-def _fitted(record: SpanRecord) -> SpanRecord:
-    """A span larger than a batch comes alone."""
-    room = MAX_REQUEST_BYTES - (record.tools.size if record.tools else 0)
+def _cut_to_fit(record: SpanRecord) -> SpanRecord:
+    """The fullest version of a span that fits in a request, or else the lightest."""
     for candidate in lighter(record):
-        if weigh_span(candidate)[0] <= room or len(str(candidate.attributes).encode(errors="replace")) <= room:
+        if _encoded_size(candidate) <= MAX_REQUEST_BYTES:
             break
     return candidate
+
+
+def _encoded_size(record: SpanRecord) -> int:
+    """About what an exporter makes of a span. Text can take more bytes there than in memory."""
+    size = 200 + len(record.error or "")
+    if record.tools:
+        size += record.tools.size + 8 * len(record.tools.documents)
+    for name, value in record.attributes.items():
+        size += 16 + len(name) + len(str(value).encode(errors="replace"))
+    return size

@@ -1,28 +1,28 @@
-"""One kept-alive connection to a destination, and what its answers mean for a queue.
+"""A destination's address and headers, and what its answers mean for a queue."""
 
-This is `http.client` because OpenTelemetry's transport loads `requests`, which alone is over our start-up budget.
-"""
+__lazy_modules__ = ["email.utils"]
 
-import base64
 import os
 import re
 import time
-import weakref
 from collections.abc import Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from raindrop import __version__
-from raindrop.export.batch import Refused, Retry, TooLarge, loading
+from raindrop.export.failures import Refused, Retry, TooLarge
+from raindrop.export.queues import loading
+from raindrop.guard import log
 
 if TYPE_CHECKING:
-    from http.client import HTTPConnection, HTTPResponse
+    from raindrop.export.transport import Answer, Transport
 
 RAINDROP = "https://api.raindrop.ai/v1/"
 
-_PASSING = frozenset({408, 429, 502, 503, 504})
-_PATIENCE = 300  # with another 5xx, which the batch itself may be causing
+_TEMPORARY_STATUSES = frozenset({408, 429, 502, 503, 504})
+_SERVER_ERROR_PATIENCE = 300  # With any other 5xx, the batch itself may be the cause.
 _LONGEST_RETRY_AFTER = 300
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t\x20-\x7e]*", re.ASCII)
 _SLUG = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
@@ -53,108 +53,76 @@ def account_headers(api_key: str | None, project_id: str | None) -> dict[str, st
 
 
 class Connection:
-    """Used by one queue. It follows no redirect, which would take the credentials along."""
+    """A destination over HTTP, for the use of one queue. Nothing is opened before the first `post`."""
 
     def __init__(self, url: SplitResult, headers: Mapping[str, str], *, timeout: float, **tls_files: str) -> None:
         """`tls_files` may name a `certificate` to trust, a `client_certificate` and its `client_key`."""
         self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        self._url, self._timeout, self._tls_files = url, timeout, tls_files
-        self._headers = {"user-agent": f"raindrop-python/{__version__}", **_basic("authorization", url)}
+        self._url = url
+        self._timeout = timeout
+        self._tls_files = tls_files
+        self._headers = {"user-agent": f"raindrop-python/{__version__}"}
         for name, value in headers.items():
             if not _HEADER.fullmatch(f"{name}:{value}"):
                 raise ValueError(f"the header {name!r} holds a line break or another character that HTTP forbids")
             self._headers[name.lower()] = str(value)
-        self._http: HTTPConnection | None = None
-        self._pid, self._origin = 0, ""
+        self._transport: Transport | None = None
+        self._opened_by = 0  # A process id: a forked child must not use its parent's connection.
 
     def post(self, body: bytes, path: str = "") -> bytes:
-        """The body of a successful answer; otherwise it raises what a queue should do."""
-        with loading:
-            from http.client import HTTPException
-        try:
-            if self._http is None or self._pid != os.getpid():
-                with loading:
-                    self._http, self._pid = self._connect(), os.getpid()
-                weakref.finalize(self, self._http.close).atexit = False
-            reused = self._http.sock is not None
-            try:
-                response, answer = self._exchange(self._http, body, path)
-            except (OSError, HTTPException) as error:
-                if not reused or isinstance(error, TimeoutError):
-                    raise
-                response, answer = self._exchange(self._http, body, path)  # the server had closed an idle connection
-        except (OSError, HTTPException) as error:
-            raise Retry(getattr(error, "strerror", None) or type(error).__name__) from error
-
-        status, reason = response.status, f"HTTP {response.status}"
+        """The body of a successful answer. For any other outcome, it raises what a queue should do."""
+        answer = self._exchange(body, path)
+        status, reason = answer.status, f"HTTP {answer.status}"
         if status < 300:
-            return answer
-        if status in _PASSING:
-            raise Retry(reason, _retry_after(response))
+            return answer.body
+        if status in _TEMPORARY_STATUSES:
+            raise Retry(reason, _seconds_from_now(answer.retry_after))
         if status >= 500:
-            raise Retry(reason, _retry_after(response), _PATIENCE)
-        if status == 413 or (status == 400 and b"too large" in answer):  # the second is the OpenTelemetry Collector's
-            raise TooLarge(reason + ", too large")
+            raise Retry(reason, _seconds_from_now(answer.retry_after), _SERVER_ERROR_PATIENCE)
+        # The OpenTelemetry Collector answers 400 where others answer 413.
+        if status == 413 or (status == 400 and b"too large" in answer.body):
+            raise TooLarge(f"{reason}, too large")
+        if status in (400, 422):
+            raise Refused(reason)
         hint = "check the key or headers" if status in (401, 403) else "check the endpoint"
-        raise Refused(reason if status in (400, 422) else f"{reason}; {hint}")
+        raise Refused(f"{reason}; {hint}")
 
-    def _exchange(self, http: "HTTPConnection", body: bytes, path: str) -> tuple["HTTPResponse", bytes]:
-        target = self._origin + ((self._url.path + path) or "/") + (f"?{self._url.query}" if self._url.query else "")
+    def _exchange(self, body: bytes, path: str) -> "Answer":
+        target = (self._url.path + path or "/") + (f"?{self._url.query}" if self._url.query else "")
+        transport, self._transport = self._transport, None
         try:
-            if http.sock is None:
-                http.connect()
-            with suppress(BrokenPipeError, ConnectionResetError):  # a server may answer 413 without reading on
-                http.request("POST", target, body, self._headers)
-            response = http.getresponse()
-            answer = response.read(1 << 16)
-        except BaseException:
-            http.close()
-            raise
-        if response.status >= 300 or not response.isclosed():
-            response.close()
-            http.close()
-        return response, answer
+            if transport is None or self._opened_by != os.getpid():
+                with loading:
+                    from raindrop.export.transport import Transport
 
-    def _connect(self) -> "HTTPConnection":
-        import encodings.idna  # noqa: F401 (or the first look-up of a host would import it, outside `loading`)
-        import ssl
-        from http.client import HTTPConnection, HTTPSConnection
-        from urllib.request import getproxies, proxy_bypass
-
-        url, host = self._url, self._url.hostname or ""
-        port = url.port or (443 if url.scheme == "https" else 80)
-        setting = None if proxy_bypass(f"{host}:{port}") else getproxies().get(url.scheme)
-        proxy = urlsplit(setting if "://" in setting else f"http://{setting}") if setting else None
-        peer = (proxy.hostname or "", proxy.port or 80) if proxy else (host, port)
-        if url.scheme == "http":
-            if proxy:
-                self._origin = self.name
-                self._headers.update(_basic("proxy-authorization", proxy))
-            return HTTPConnection(*peer, timeout=self._timeout)
-
-        authority = self._tls_files.get("certificate") or os.environ.get("REQUESTS_CA_BUNDLE")
-        tls = ssl.create_default_context(cafile=authority)
-        if not authority:
-            import certifi
-
-            tls.load_verify_locations(certifi.where())  # some builds of Python trust nothing by themselves
-        if own := self._tls_files.get("client_certificate"):
-            tls.load_cert_chain(own, self._tls_files.get("client_key"))
-        http = HTTPSConnection(*peer, timeout=self._timeout, context=tls)
-        if proxy:
-            http.set_tunnel(host, port, _basic("proxy-authorization", proxy))
-        return http
+                    transport = Transport(self._url, self._timeout, self._tls_files)
+                self._opened_by = os.getpid()
+            answer = transport.post(target, body, self._headers)
+        except Exception as error:
+            # Whatever went wrong, the batch is not to blame. The next attempt starts with a new transport.
+            if transport:
+                transport.close()
+            if isinstance(error, Retry):
+                raise
+            log.debug("raindrop: a request to %s failed", self.name, exc_info=True)
+            raise Retry(_describe(error)) from error
+        self._transport = transport
+        return answer
 
 
-def _basic(header: str, url: SplitResult) -> dict[str, str]:
-    secret = unquote(f"{url.username}:{url.password or ''}").encode()
-    return {header: "Basic " + base64.b64encode(secret).decode()} if url.username else {}
+def _describe(error: BaseException) -> str:
+    """The system's own words, if there are any. Those of urllib3 may quote an address with a secret in it."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, OSError) and cause.strerror:
+            return cause.strerror
+        cause = cause.__cause__ or cause.__context__
+    return type(error).__name__
 
 
-def _retry_after(response: "HTTPResponse") -> float:
-    from email.utils import parsedate_to_datetime
-
-    value = response.getheader("retry-after", "").strip()
+def _seconds_from_now(retry_after: str) -> float:
+    """`Retry-After` holds either seconds or a date."""
+    value = retry_after.strip()
     try:
         seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
     except ValueError:

@@ -1,11 +1,10 @@
 """Spans as an OTLP request. Joined protobuf messages merge, so each tool list is encoded once and then copied in."""
 
-import functools
+import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
+from google.protobuf.message import DecodeError
 
 from raindrop import __version__
 from raindrop.export.spans import SCOPE
@@ -13,14 +12,21 @@ from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import encodable
 
-# The tag bytes of the three fields that enclose a span.
-_RESOURCE_SPANS, _SCOPE_SPANS, _SPANS = b"\x0a", b"\x12", b"\x12"
-_SAMPLED_LOCAL = 0x101
-# These repeat from one model call to the next, and so are encoded once too.
-_STEADY = (
-    *(names.OPERATION, names.PROVIDER, names.FORMAT, names.URL_PATH, names.SERVER_ADDRESS, names.OUTCOME),
-    *(names.REQUEST_MODEL, names.RESPONSE_MODEL, names.TOOLS_CAPTURE),
-)
+# A generated module imports those that it builds on only for their side effects, which `-X lazy_imports=all` puts off
+# for ever. So each is loaded here by a call, which is never lazy, after those that it needs.
+for _name in ("common.v1.common", "resource.v1.resource", "trace.v1.trace", "collector.trace.v1.trace_service"):
+    importlib.import_module(f"opentelemetry.proto.{_name}_pb2")
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse  # noqa: E402
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope  # noqa: E402
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status  # noqa: E402
+
+# The tag bytes of the three fields that enclose a span, and of the one that reports a partial success.
+_RESOURCE_SPANS = b"\x0a"
+_SCOPE_SPANS = b"\x12"
+_SPANS = b"\x12"
+_PARTIAL_SUCCESS = b"\x0a"
+_SAMPLED_WITH_LOCAL_PARENT = 0x101
 
 
 class Encoder:
@@ -41,12 +47,22 @@ class Encoder:
         head = self._resource + _SCOPE_SPANS + _varint(size)
         return b"".join([_RESOURCE_SPANS, _varint(len(head) + size), head, *parts])
 
+    @staticmethod
+    def rejected_spans(answer: bytes) -> int:
+        """How many spans a successful answer says that it left out."""
+        if not answer.startswith(_PARTIAL_SUCCESS):
+            return 0
+        try:
+            return ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans
+        except DecodeError:  # Many servers answer in JSON.
+            return 0
+
     def _span(self, record: SpanRecord) -> bytes:
         span = Span(
             trace_id=record.trace_id.to_bytes(16),
             span_id=record.span_id.to_bytes(8),
             parent_span_id=record.parent_id.to_bytes(8) if record.parent_id else b"",
-            flags=_SAMPLED_LOCAL,
+            flags=_SAMPLED_WITH_LOCAL_PARENT,
             name=record.name,
             kind=Span.SPAN_KIND_CLIENT if record.client else Span.SPAN_KIND_INTERNAL,
             start_time_unix_nano=record.start_ns,
@@ -54,30 +70,12 @@ class Encoder:
         )
         if record.error is not None:
             span.status.code, span.status.message = Status.STATUS_CODE_ERROR, encodable(record.error)
-        own = {**record.attributes, **self._stamp}
-        steady = [(key, own.pop(key)) for key in _STEADY if type(own.get(key)) is str]
-        _fill(span, own)
-        return span.SerializeToString() + _encode_steady(*steady)
-
-
-def rejected_spans(answer: bytes) -> int:
-    """How many spans a successful answer says that it left out."""
-    from google.protobuf.message import DecodeError
-    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-
-    try:
-        return ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans
-    except DecodeError:  # many servers answer in JSON
-        return 0
-
-
-@functools.lru_cache(maxsize=256)
-def _encode_steady(*attributes: tuple[str, str]) -> bytes:
-    _fill(span := Span(), dict(attributes))
-    return span.SerializeToString()
+        _fill(span, {**record.attributes, **self._stamp})
+        return span.SerializeToString()
 
 
 def _tools(record: SpanRecord) -> bytes:
+    """A span that holds only `ai.prompt.tools`. It is kept on the list, and so lives no longer than that."""
     if (tools := record.tools) is None:
         return b""
     if tools.encoded is None:
@@ -110,7 +108,7 @@ def _set(target: AnyValue, value: object) -> None:
     elif isinstance(value, float):
         target.double_value = value
     elif isinstance(value, (list, tuple)):
-        target.array_value.SetInParent()  # or an empty array would arrive as no value
+        target.array_value.SetInParent()  # Without this, an empty array would arrive as no value.
         add = target.array_value.values.add
         for item in value:
             _set(add(), item)

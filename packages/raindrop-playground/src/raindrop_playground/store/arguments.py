@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from raindrop.export.batch import loading
+from raindrop.export.queues import loading
 from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop.tools.model import ToolList

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from raindrop.export import batch
+from raindrop.export.batch import MAX_QUEUE_BYTES
+from raindrop.export.failures import Refused, Retry
+from raindrop.export.queues import loading
 from raindrop.export.spans import SpanQueue
 from raindrop.guard import contained
 from raindrop.records.record import SpanRecord
@@ -24,7 +26,7 @@ def sink_for(path: Path) -> "StoreSink":
 class StoreSink(SpanQueue):
     keeps_body = True
 
-    def __init__(self, path: Path, max_bytes: int = batch.MAX_QUEUE_BYTES, *, spool: bool = True) -> None:
+    def __init__(self, path: Path, max_bytes: int = MAX_QUEUE_BYTES, *, spool: bool = True) -> None:
         """A process that handles its own signals, and flushes before it ends, can do without the spool."""
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
         self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path) if spool else None
@@ -39,15 +41,15 @@ class StoreSink(SpanQueue):
 
     def _write(self, records: list[SpanRecord]) -> None:
         # A fork waits for this lock. A child that inherited an open connection would misjudge SQLite's file locks.
-        with batch.loading:
+        with loading:
             from raindrop_playground.store.sqlite import Sqlite
 
             try:
                 Sqlite(self._path).write(records, patience=1)
             except Busy as error:
-                raise batch.Retry(str(error)) from error
+                raise Retry(str(error)) from error
             except StoreError as error:
-                raise batch.Refused(str(error)) from error
+                raise Refused(str(error)) from error
         if self._spool:
             for record in records:
                 self._spool.drop(record)
