@@ -27,7 +27,11 @@ OFFLINE = [
 @dataclass
 class Viewer:
     url: str  # as printed, with the token
-    pid: int
+    process: subprocess.Popen
+
+    @property
+    def pid(self):
+        return self.process.pid
 
     @property
     def origin(self):
@@ -37,6 +41,10 @@ class Viewer:
     def headers(self):
         return {"Authorization": "Bearer " + self.url.partition("token=")[2]}
 
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
 
 @contextmanager
 def viewer(db, *options, **environment):
@@ -45,7 +53,7 @@ def viewer(db, *options, **environment):
         try:
             url = process.stdout.readline().strip()
             assert url.startswith("http://"), f"raindrop ui ended with status {process.wait()}"
-            yield Viewer(url, process.pid)
+            yield Viewer(url, process)
         finally:
             process.terminate()
 
@@ -77,7 +85,7 @@ def watched_page(browser, origin, **options):
 
         page.on("console", logged)
         yield page
-        assert faults == []
+        assert faults == [], faults
 
 
 def function(name, description="Does a thing"):

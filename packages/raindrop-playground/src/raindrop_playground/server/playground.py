@@ -1,16 +1,13 @@
 """Replay over HTTP. The server keeps no state: each request carries its whole draft."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from raindrop.tools import parse
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop_playground import replay
 from raindrop_playground.queries import Store
@@ -21,13 +18,6 @@ RUNS_AT_ONCE = 4
 
 router = APIRouter(prefix="/api/replay")
 _TAKES_DRAFT = {"requestBody": content(replay.Draft)}
-
-
-class Declarations(msgspec.Struct):
-    """JSON text that holds one tool or several, in any shape, and the provider to show them for."""
-
-    provider: str
-    text: str
 
 
 @router.get("/providers")
@@ -45,25 +35,6 @@ def draft(store: TheStore, call: str | None = None) -> Response:
     if found.tools is not None:
         found.tools = list(map(dumps, found.tools))
     return answer(found)
-
-
-@router.post("/tools", openapi_extra={"requestBody": content(Declarations)})
-def tools(body: Body) -> Response:
-    """For each tool in a text: its `name`, its canonical `text`, and `shown`, in the provider's own shape."""
-    try:
-        given = msgspec.convert(_read(body), Declarations)
-    except msgspec.ValidationError as error:
-        raise HTTPException(400, str(error)) from error
-    return answer(
-        [
-            {
-                "name": each["name"],
-                "text": tool.to_json(),
-                "shown": json.dumps(each["declaration"], indent=2, ensure_ascii=False),
-            }
-            for each, tool in zip(replay.shaped(given.text, given.provider), parse(given.text), strict=True)
-        ]
-    )
 
 
 @router.post("/prepare", openapi_extra=_TAKES_DRAFT)

@@ -1,5 +1,5 @@
 import { html, render, useEffect, useErrorBoundary, useState } from "./vendor/preact.js";
-import { setToken, useApi, useStatus } from "./lib/api.js";
+import { storedToken, tryToken, useApi, useStatus } from "./lib/api.js";
 import { currentQuery, navigate, setQuery, useLocation, whyLink } from "./lib/router.js";
 import { Docs } from "./pages/docs.js";
 import { Calls, Traces } from "./pages/lists.js";
@@ -8,6 +8,8 @@ import { Tools } from "./pages/tools.js";
 import { CallRedirect, Trace } from "./pages/trace.js";
 import { Why } from "./pages/why.js";
 import { Notice } from "./parts/common.js";
+import { Locked, Offline } from "./parts/connection.js";
+import { lastAddress } from "./playground/kept.js";
 
 const ROUTES = [
   [/^\/$/, Calls, "Calls"],
@@ -19,7 +21,6 @@ const ROUTES = [
   [/^\/playground$/, Playground, "Playground"],
   [/^\/docs$/, Docs, "API"],
 ];
-const SECTIONS = { Calls: "/", Traces: "/traces", Tools: "/tools", Playground: "/playground", API: "/docs" };
 const root = document.documentElement;
 
 function toggleTheme() {
@@ -29,13 +30,15 @@ function toggleTheme() {
   localStorage.setItem("theme", root.dataset.theme);
 }
 
-/** `/` asks about a tool; `j` and `k` move through the page's rows. */
+/** `/` asks about a tool, `m` goes to a call's messages, and `j` and `k` move through the page's rows. */
 function shortcut(event) {
   const typing = event.composedPath()[0].matches?.("input, textarea, select, [contenteditable]");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/") {
     event.preventDefault();
     document.querySelector(".ask input").focus();
+  } else if (event.key === "m") {
+    document.querySelector(".messages")?.focus();
   } else if (event.key === "j" || event.key === "k") {
     const rows = [...document.querySelectorAll("[data-row]")];
     const at = rows.indexOf(
@@ -54,6 +57,7 @@ function ToolNames() {
 }
 
 function Masthead({ section, status }) {
+  const sections = { Calls: "/", Traces: "/traces", Tools: "/tools", Playground: lastAddress(), API: "/docs" };
   const ask = (event) => {
     event.preventDefault();
     const field = event.target.elements.tool;
@@ -67,7 +71,7 @@ function Masthead({ section, status }) {
       ><img src=${import.meta.resolve("./icon.svg")} width="16" height="16" alt="" />Raindrop</a
     >
     <nav>
-      ${Object.entries(SECTIONS).map(([name, path]) => html`<a href=${path} aria-current=${name === section ? "page" : null}>${name}</a>`)}
+      ${Object.entries(sections).map(([name, path]) => html`<a href=${path} aria-current=${name === section ? "page" : null}>${name}</a>`)}
     </nav>
     <form class="ask" role="search" onSubmit=${ask}>
       <input
@@ -80,42 +84,13 @@ function Masthead({ section, status }) {
         title="Shortcut: /"
       />
     </form>
-    <span class="live ${status.offline ? "bad" : "good"}" role="status" title=${status.location}
-      >${status.offline ? "Offline" : "Live"}</span
+    <span class="live ${status.error ? "bad" : "good"}" role="status" title=${status.location}
+      >${status.error ? "Offline" : "Live"}</span
     >
     <button class="icon" aria-label="Switch between light and dark" title="Light or dark" onClick=${toggleTheme}>
       ◐
     </button>
   </header>`;
-}
-
-function Locked() {
-  const unlock = (event) => {
-    event.preventDefault();
-    const given = event.target.elements.token.value.trim();
-    setToken(URL.canParse(given) ? (new URL(given).searchParams.get("token") ?? given) : given);
-    location.reload();
-  };
-  return html`<main class="page">
-    <form class="panel welcome stack" onSubmit=${unlock}>
-      <h1>This page needs its token</h1>
-      <p>
-        Open the address that <code>raindrop ui</code> printed, or paste it here. The token changes at each start,
-        unless <code>RAINDROP_UI_TOKEN</code> sets it.
-      </p>
-      <div class="row">
-        <input
-          class="grow"
-          name="token"
-          type="password"
-          autocomplete="off"
-          aria-label="Token"
-          placeholder="Token or address"
-        />
-        <button class="primary">Open</button>
-      </div>
-    </form>
-  </main>`;
 }
 
 function View({ route: [pattern, Page], path, query, status }) {
@@ -124,27 +99,28 @@ function View({ route: [pattern, Page], path, query, status }) {
   return html`<${Page} id=${decodeURIComponent(path.match(pattern)[1] ?? "")} query=${query} status=${status} />`;
 }
 
-function Viewer() {
+function Viewer({ givenToken }) {
   const { path, query } = useLocation();
   const status = useStatus();
   if (!status) return null; // queries start after the first status, so that no write can fall between the two
+  if (status.error?.status === 401)
+    return html`<main><${Locked} refused=${Boolean(givenToken ?? storedToken())} /></main>`;
   const route = ROUTES.find(([pattern]) => pattern.test(path));
   return html`
     <${Masthead} section=${route?.[2]} status=${status} />
     <main tabindex="-1">
+      ${status.error && html`<${Offline} status=${status} />`}
       ${route ? html`<${View} key=${path} route=${route} path=${path} query=${query} status=${status} />` : html`<${Notice}>There is no such page.<//>`}
     </main>
     <${ToolNames} />
   `;
 }
 
-if (currentQuery().token) {
-  setToken(currentQuery().token);
-  setQuery({ token: null });
-}
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("keydown", shortcut);
-addEventListener("locked", () => render(html`<${Locked} />`, document.body));
-// A restarted server opens a tab with its new token, which unlocks the old tabs too.
-addEventListener("storage", ({ key }) => key === "token" && render(html`<${Viewer} />`, document.body));
-render(html`<${Viewer} />`, document.body);
+const { token } = currentQuery();
+if (token) {
+  setQuery({ token: null }, { replace: true });
+  await tryToken(token);
+}
+render(html`<${Viewer} givenToken=${token} />`, document.body);

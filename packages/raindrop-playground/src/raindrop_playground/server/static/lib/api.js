@@ -5,7 +5,17 @@ import { useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 const POLL_MS = 1000;
 
 // Not a cookie: cookies go to every port of a host, and so to whatever else runs on this machine.
-export const setToken = (token) => localStorage.setItem("token", token);
+export const storedToken = () => localStorage.getItem("token");
+const bearer = (token) => ({ Authorization: `Bearer ${token ?? ""}` });
+
+/** Keeps a token only if the server accepts it, so that an old link cannot lock the tabs that are open. */
+export async function tryToken(token) {
+  const response = await fetch("/api/status", { headers: bearer(token) }).catch(() => null);
+  if (!response || response.status === 401) return false;
+  localStorage.setItem("token", token);
+  dispatchEvent(new Event("recheck"));
+  return true;
+}
 
 // JavaScript would round a 64-bit id in a tool's arguments; such a number keeps its spelling instead.
 const exactly = (key, value, context) =>
@@ -14,18 +24,20 @@ const exactly = (key, value, context) =>
     : value;
 export const parse = (text) => JSON.parse(text, /\d{16}/.test(text) ? exactly : undefined);
 
+/** An error has a `status` if the server answered. */
 async function send(path, body, signal) {
-  const headers = { Authorization: `Bearer ${localStorage.getItem("token") ?? ""}` };
+  const headers = bearer(storedToken());
   const post = body && {
     method: "POST",
     body: JSON.stringify(body),
     headers: { ...headers, "Content-Type": "application/json" },
   };
-  const response = await fetch(path, { headers, signal, ...post });
+  const response = await fetch(path, { headers, signal, ...post }).catch((cause) => {
+    throw new Error("The server did not answer.", { cause });
+  });
   if (response.ok) return response;
-  if (response.status === 401) dispatchEvent(new Event("locked"));
   const { detail } = await response.json().catch(() => ({}));
-  throw new Error(detail ?? `The server answered ${response.status}.`);
+  throw Object.assign(new Error(detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
 export const request = async (path, body, signal) => parse(await (await send(path, body, signal)).text());
@@ -51,6 +63,7 @@ export function useApi(path, { live = false, body, delay = 0 } = {}) {
     const controller = new AbortController();
     let loads = Promise.resolve();
     let waiting = false;
+    let failed = false;
     const load = () => {
       if (waiting) return;
       waiting = true;
@@ -60,35 +73,42 @@ export function useApi(path, { live = false, body, delay = 0 } = {}) {
           (data) => ({ data }),
           (error) => ({ error }),
         );
+        failed = Boolean(answer.error);
         if (!controller.signal.aborted) setState({ ...answer, key });
       });
     };
     const timer = setTimeout(load, first.current ? 0 : delay);
     first.current = false;
-    if (live) addEventListener("stored", load, { signal: controller.signal });
-    return () => (clearTimeout(timer), controller.abort());
+    addEventListener("stored", () => (live || failed) && load(), { signal: controller.signal });
+    return () => {
+      clearTimeout(timer);
+      controller.abort();
+    };
   }, [key]);
   return path ? { ...state, stale: state.key !== key } : {};
 }
 
-/** Polls the store's status, and announces each change to the live queries. Undefined until the first answer. */
+/**
+ * Polls the store's status, and announces each change, and each return of the server, to the queries. It is undefined
+ * until the first answer. While the server refuses or is away, it is the last status with an `error`.
+ */
 export function useStatus() {
   const [status, setStatus] = useState();
   useLayoutEffect(() => {
-    let timer, version;
-    let stopped = false;
+    let seen, timer;
     const poll = async () => {
-      if (!document.hidden || version === undefined) {
-        const answer = await request("/api/status").catch(() => null);
-        const now = answer && answer.version;
-        if (now !== version) setStatus((last) => ({ ...last, ...answer, offline: !answer }));
-        if (answer && version !== undefined && now !== version) dispatchEvent(new Event("stored"));
-        version = now;
+      if (!document.hidden || seen === undefined) {
+        const answer = await request("/api/status").catch((error) => ({ error }));
+        const now = answer.error?.message ?? answer.version;
+        if (now !== seen) setStatus((last) => ({ ...last, error: null, ...answer }));
+        if (now !== seen && seen !== undefined && !answer.error) dispatchEvent(new Event("stored"));
+        seen = now;
       }
-      if (!stopped) timer = setTimeout(poll, POLL_MS);
+      clearTimeout(timer);
+      timer = setTimeout(poll, POLL_MS);
     };
+    addEventListener("recheck", poll);
     poll();
-    return () => ((stopped = true), clearTimeout(timer));
   }, []);
   return status;
 }

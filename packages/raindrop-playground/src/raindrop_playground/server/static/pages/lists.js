@@ -1,12 +1,12 @@
 import { html } from "../vendor/preact.js";
-import { useApi } from "../lib/api.js";
 import { duration, moment, number } from "../lib/format.js";
-import { link, setQuery } from "../lib/router.js";
-import { Badge, Loaded, useTitle } from "../parts/common.js";
-import { conditions, Filters, Nothing, Pager } from "../parts/filters.js";
+import { callLink, link } from "../lib/router.js";
+import { Badge, useTitle } from "../parts/common.js";
+import { conditions, Filters, Pager } from "../parts/filters.js";
+import { Live } from "../parts/live.js";
+import { Nothing } from "../parts/nothing.js";
+import { Outcome } from "../parts/outcomes.js";
 import { CaptureBadge, Names, toolCount, Verdict } from "../parts/verdicts.js";
-
-export const callLink = ({ id, trace_id }, tool) => link(`/traces/${trace_id}`, { span: id, tool });
 
 const CostHeads = () =>
   html`<th class="optional">User</th>
@@ -22,14 +22,6 @@ const CostCells = ({ user, input_tokens: input, output_tokens: output, seconds }
 // The whole row opens its link, while the link itself serves the keyboard and the middle button.
 const openRow = ({ target, currentTarget }) =>
   target.closest("a, button") || getSelection().toString() || currentTarget.querySelector("a").click();
-
-export function Outcome({ call: { error, outcome, replay_of } }) {
-  const failed = error != null && (outcome ?? "failed") === "failed";
-  return html`
-    ${replay_of != null && html`<${Badge} tone="info">replay<//>`}
-    ${(failed || (outcome && outcome !== "complete")) && html`<${Badge} tone=${failed ? "bad" : "warn"} title=${error}>${outcome ?? "failed"}<//>`}
-  `;
-}
 
 const Offered = ({ call }) =>
   html`<span class="offered row">
@@ -109,19 +101,12 @@ const TraceTable = ({ traces, tool }) =>
 
 function List({ title, path, query, status, table }) {
   useTitle(title);
-  const answer = useApi(link(path, { ...conditions(query), cursor: query.cursor }), { live: true });
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">${title}</h1>
-      <label class="row muted"
-        ><input
-          type="checkbox"
-          checked=${query.replays !== "false"}
-          onChange=${({ target }) => setQuery({ replays: target.checked ? null : "false", cursor: null })}
-        />Replays</label
-      ><${Filters} query=${query} />
+      <${Filters} query=${query} />
     </header>
-    <${Loaded} answer=${answer}>
+    <${Live} path=${link(path, { ...conditions(query), cursor: query.cursor })}>
       ${({ items, next }) => (items.length ? html`${table(items)}<${Pager} query=${query} next=${next} />` : html`<${Nothing} query=${query} status=${status} />`)}
     <//>
   </div>`;

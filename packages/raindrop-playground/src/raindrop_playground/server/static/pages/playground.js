@@ -1,11 +1,14 @@
-import { html, useEffect, useRef, useState } from "../vendor/preact.js";
-import { stream, useApi } from "../lib/api.js";
+import { html, useLayoutEffect, useState } from "../vendor/preact.js";
+import { useApi } from "../lib/api.js";
 import { link } from "../lib/router.js";
-import { Loaded, Remove, useTitle } from "../parts/common.js";
+import { Loaded, Notice, Remove, useListener, useTitle } from "../parts/common.js";
 import { toolCount } from "../parts/verdicts.js";
+import { useBatches } from "../playground/batches.js";
 import { Conversation } from "../playground/conversation.js";
-import { newKey, toDraft, toVariant } from "../playground/draft.js";
-import { Preview, Results } from "../playground/results.js";
+import { continued, newKey, offered, toDraft, toVariant, unreadable } from "../playground/draft.js";
+import { keep, keepAddress, recall } from "../playground/kept.js";
+import { Preview } from "../playground/preview.js";
+import { Results } from "../playground/results.js";
 import { Settings } from "../playground/settings.js";
 import { Tools } from "../playground/tools.js";
 
@@ -13,21 +16,19 @@ import { Tools } from "../playground/tools.js";
 const LETTERS = "ABCD";
 const MOST_RUNS = 50;
 
-// Edits outlive a visit to another view, by their source. They hold prompts, so they are not written to disk.
-const kept = new Map();
-
-function Variant({ letter, variant, providers, suggestion, batch, update, onAppend, onRemove }) {
+function Variant({ letter, variant, providers, suggestion, batch, refusal, update, onReply, onGoOn, onRemove }) {
   const provider = providers.find(({ name }) => name === variant.provider);
-  const prepared = useApi("/api/replay/prepare", { body: toDraft(variant), delay: 200 });
+  const draft = toDraft(variant);
+  const prepared = useApi("/api/replay/prepare", { body: draft, delay: 200 });
+  const fault = unreadable(variant);
+  const stale = batch && (Boolean(fault) || JSON.stringify(batch.sent) !== JSON.stringify(draft));
   return html`<div class="variant panel" role="region" aria-label="Variant ${letter}">
     ${
       onRemove &&
       html`<header>
         <h2 class="clip">
           Variant ${letter}
-          <span class="muted"
-            >${[variant.model, toolCount(toDraft(variant).tools ?? [])].filter(Boolean).join(" · ")}</span
-          >
+          <span class="muted">${[variant.model, toolCount(offered(variant))].filter(Boolean).join(" · ")}</span>
         </h2>
         <${Remove} label="Remove variant ${letter}" onClick=${onRemove} />
       </header>`
@@ -40,53 +41,32 @@ function Variant({ letter, variant, providers, suggestion, batch, update, onAppe
       <${Tools} variant=${variant} provider=${provider} suggestion=${suggestion} update=${update} />
       <section class="stack answer">
         <header><h2>Answer</h2></header>
-        <${Preview} answer=${prepared} variant=${variant} update=${update} />
-        <${Results} batch=${batch} onAppend=${onAppend} />
+        ${fault ? html`<${Notice} tone="bad">${fault}<//>` : html`<${Preview} answer=${prepared} variant=${variant} update=${update} />`}
+        ${refusal && html`<${Notice} tone="bad">The last run was not sent. ${refusal}<//>`}
+        <${Results}
+          batch=${batch}
+          stale=${stale}
+          onReply=${onReply}
+          onGoOn=${onGoOn}
+          onAdd=${(answer) => update(continued(variant, answer))}
+        />
       </section>
     </div>
   </div>`;
 }
 
-/** The latest batch of runs of each variant, by the variant's key. */
-function useBatches() {
-  const [batches, setBatches] = useState({});
-  const controllers = useRef({});
-  const stop = (key) => controllers.current[key]?.abort();
-  const stopAll = () => Object.keys(controllers.current).forEach(stop);
-  useEffect(() => stopAll, []);
+/** `asked` is true from when the user asks for a run until it starts, which is once every edit has been applied. */
+function Bench({ draft, providers, suggestion, asked, setAsked }) {
+  const [kept] = useState(() => recall(draft));
+  const [variants, setVariants] = useState(() => kept?.variants ?? [toVariant(draft)]);
+  const [repeat, setRepeat] = useState(kept?.repeat ?? "1");
+  const { batches, refusals, change, run, stop, stopAll } = useBatches(kept?.batches);
+  useLayoutEffect(() => keep(draft, { variants, repeat, batches }), [variants, repeat, batches]);
+  useLayoutEffect(keepAddress, []);
 
-  async function run(variant, repeat) {
-    stop(variant.key);
-    const { signal } = (controllers.current[variant.key] = new AbortController());
-    let batch = { key: newKey(), running: true, runs: Array(repeat).fill({}) };
-    const show = (changes) => {
-      batch = { ...batch, ...changes };
-      const shown = batch;
-      setBatches((all) => (all[variant.key]?.key > shown.key ? all : { ...all, [variant.key]: shown }));
-    };
-    show();
-    let ending = { outcome: "incomplete" };
-    try {
-      for await (const event of stream(link("/api/replay", { repeat }), toDraft(variant), signal))
-        show({ runs: batch.runs.with(event.run, event) });
-    } catch (error) {
-      ending = signal.aborted ? { outcome: "cancelled" } : { outcome: "failed", error: error.message };
-    }
-    const refused = ending.error && batch.runs.every((one) => !one.type);
-    const runs = batch.runs.map((one) => (one.outcome ? one : { ...one, ...ending }));
-    show({ running: false, runs: refused ? [{ ...ending, outcome: "not sent" }] : runs });
-  }
-  return { batches, run, stop, stopAll };
-}
-
-function Bench({ draft, providers, suggestion }) {
-  const [variants, setVariants] = useState(() => kept.get(draft.source) ?? [toVariant(draft)]);
-  kept.set(draft.source, variants);
-  const [repeat, setRepeat] = useState("1");
-  const { batches, run, stop, stopAll } = useBatches();
   const running = variants.some(({ key }) => batches[key]?.running);
+  const settled = !variants.some((variant) => offered(variant).some((tool) => tool.edit?.pending));
   const times = Math.min(MOST_RUNS, Math.max(1, Math.trunc(repeat) || 1));
-  const runAll = () => running || (setRepeat(String(times)), variants.forEach((variant) => run(variant, times)));
 
   const update = (key) => (changes) =>
     setVariants((all) =>
@@ -94,25 +74,44 @@ function Bench({ draft, providers, suggestion }) {
         one.key === key ? { ...one, ...(typeof changes === "function" ? changes(one) : changes) } : one,
       ),
     );
-  const append = (variant) => (added, again) => {
-    const changes = { messages: [...variant.messages, ...added] };
-    // A forced choice would make the model call the tool again instead of reading its result.
-    if (again && ["tool", "required"].includes(variant.choice?.type)) changes.choice = { type: "auto" };
-    update(variant.key)(changes);
-    if (again) run({ ...variant, ...changes }, times);
+  const goOn = (variant) => {
+    const { runs, reply } = batches[variant.key];
+    const longer = continued(variant, runs[reply.index].message, reply.results);
+    update(variant.key)(longer);
+    change(variant.key, (batch) => ({ ...batch, reply: null }));
+    run(longer, times);
   };
-  const remove = (key) => () => (stop(key), setVariants(variants.filter((one) => one.key !== key)));
+  const remove = (key) => {
+    stop(key);
+    change(key, () => null);
+    setVariants((all) => all.filter((one) => one.key !== key));
+  };
+  const reset = () => {
+    variants.forEach(({ key }) => remove(key));
+    setVariants([toVariant(draft)]);
+  };
 
-  return html`<div
-    class="page"
-    onKeyDown=${(event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && runAll()}
-  >
+  useLayoutEffect(() => {
+    if (!asked || !settled) return;
+    setAsked(false);
+    setRepeat(String(times));
+    for (const variant of variants) {
+      if (batches[variant.key]?.reply?.results.some(Boolean)) goOn(variant);
+      else if (!running) run(variant, times);
+    }
+  }, [asked, settled]);
+
+  return html`<div class="page">
     <header class="page-head">
       <h1>Playground</h1>
       <span class="muted grow source"
-        >${draft.source && html`from call <a href="/calls/${draft.source}"><code>${draft.source.slice(-16)}</code></a>`}</span
+        >${
+          draft.source &&
+          html`from call <a href="/calls/${draft.source}"><code>${draft.source.slice(-16)}</code></a> ·
+            <a href="/playground">Start empty</a>`
+        }</span
       >
-      <button onClick=${() => (stopAll(), setVariants([toVariant(draft)]))}>Reset</button>
+      <button onClick=${reset}>Reset</button>
       <button
         disabled=${variants.length === LETTERS.length}
         onClick=${() => setVariants([...variants, { ...variants.at(-1), key: newKey() }])}
@@ -129,7 +128,7 @@ function Bench({ draft, providers, suggestion }) {
           value=${repeat}
           onInput=${({ target }) => setRepeat(target.value)}
       /></label>
-      <button class="primary" title="Ctrl+Enter" onClick=${running ? stopAll : runAll}>
+      <button class="primary" title="Ctrl+Enter" onClick=${running ? stopAll : () => setAsked(true)}>
         ${running ? "Stop" : "Run"}
       </button>
     </header>
@@ -143,23 +142,37 @@ function Bench({ draft, providers, suggestion }) {
             providers=${providers}
             suggestion=${suggestion}
             batch=${batches[variant.key]}
+            refusal=${refusals[variant.key]}
             update=${update(variant.key)}
-            onAppend=${append(variant)}
-            onRemove=${variants.length > 1 && remove(variant.key)}
+            onReply=${(reply) => change(variant.key, (batch) => ({ ...batch, reply }))}
+            onGoOn=${() => goOn(variant)}
+            onRemove=${variants.length > 1 && (() => remove(variant.key))}
           />`,
       )}
     </div>
   </div>`;
 }
 
-export function Playground({ query }) {
-  useTitle("Playground");
+function Opened({ query }) {
   const providers = useApi("/api/replay/providers");
   const draft = useApi(link("/api/replay/draft", { call: query.call }));
+  // The shortcut works wherever the focus is, and while the draft is still loading.
+  const [asked, setAsked] = useState(false);
+  useListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    setAsked(true);
+  });
+  const bench = { suggestion: query.tool, asked, setAsked };
   return html`<${Loaded} answer=${providers}>
     ${(providers) =>
       html`<${Loaded} answer=${draft}>
-        ${(draft) => html`<${Bench} key=${draft.source} draft=${draft} providers=${providers} suggestion=${query.tool} />`}
+        ${(draft) => html`<${Bench} draft=${draft} providers=${providers} ...${bench} />`}
       <//>`}
   <//>`;
+}
+
+export function Playground({ query }) {
+  useTitle("Playground");
+  return html`<${Opened} key=${query.call ?? ""} query=${query} />`;
 }

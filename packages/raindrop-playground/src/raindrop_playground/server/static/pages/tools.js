@@ -1,9 +1,10 @@
 import { html, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
-import { useApi } from "../lib/api.js";
 import { compact, contains, count, number, percent } from "../lib/format.js";
 import { link, setQuery, whyLink } from "../lib/router.js";
-import { Loaded, Meter, useTitle } from "../parts/common.js";
-import { conditions, Filters, Nothing } from "../parts/filters.js";
+import { Meter, Name, useTitle } from "../parts/common.js";
+import { conditions, Filters } from "../parts/filters.js";
+import { Live } from "../parts/live.js";
+import { Nothing } from "../parts/nothing.js";
 
 const COLUMNS = {
   offered: ["Offered", "Model calls whose captured list held it"],
@@ -44,7 +45,7 @@ function labels(points, width) {
     const crowded =
       placed.some((other) => meets(other.y - 14, other.left, other.left + other.length)) ||
       points.some((other) => meets(other.y, other.x, other.x));
-    if (!crowded && placed.length < 10) placed.push({ name: tool.name, left, length, x, y });
+    if (!crowded && left + length <= width && placed.length < 10) placed.push({ name: tool.name, left, length, x, y });
   }
   return placed;
 }
@@ -112,7 +113,7 @@ function Table({ tools, query, href }) {
               aria-label="Search tools"
               placeholder="Search tools"
               value=${query.find ?? ""}
-              onInput=${({ target }) => setQuery({ find: target.value })}
+              onInput=${({ target }) => setQuery({ find: target.value }, { replace: true })}
             />
           </th>
           ${columns.map(
@@ -133,7 +134,7 @@ function Table({ tools, query, href }) {
           (tool) =>
             html`<tr key=${tool.name}>
               <td class="wide">
-                <a class="clip" data-row href=${href(tool)}><code>${tool.name}</code></a>
+                <a data-row href=${href(tool)}><${Name} name=${tool.name} /></a>
               </td>
               ${columns.map((name) => html`<td class="${classes(name)} ${tool[name] ? (FAULTS.includes(name) ? "toned bad" : "") : "muted"}">${number(tool[name])}</td>`)}
               <td class="optional cost">
@@ -175,9 +176,9 @@ export function Tools({ query, status }) {
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">Tools</h1>
-      <${Filters} query=${query} without="tool" />
+      <${Filters} query=${query} without=${["tool", "replays"]} />
     </header>
-    <${Loaded} answer=${useApi(link("/api/tools", conditions(query)), { live: true })}>
+    <${Live} path=${link("/api/tools", conditions(query))}>
       ${(usage) => (usage.calls ? html`<${Usage} usage=${usage} query=${query} />` : html`<${Nothing} query=${query} status=${status} />`)}
     <//>
   </div>`;

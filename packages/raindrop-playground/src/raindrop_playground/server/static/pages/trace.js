@@ -1,13 +1,12 @@
 import { html, useEffect } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
 import { duration, moment, number } from "../lib/format.js";
-import { link, navigate, whyLink } from "../lib/router.js";
+import { callLink, link, navigate, whyLink } from "../lib/router.js";
 import { Attributes, CallPanel } from "../parts/call.js";
 import { Badge, Facts, Fold, Loaded, Notice, useTitle } from "../parts/common.js";
 import { Grid } from "../parts/grid.js";
 import { Text } from "../parts/messages.js";
 import { Waterfall } from "../parts/waterfall.js";
-import { callLink } from "./lists.js";
 
 function SpanPanel({ span: { id, name, kind, seconds, error, attributes } }) {
   const values = {
@@ -62,7 +61,7 @@ function TraceView({ trace, query: { span, tool } }) {
       />
     </header>
     <div class="split">
-      <div class="panel overview"><${Waterfall} ...${view} />${steps.length > 0 && html`<${Grid} ...${view} />`}</div>
+      <div class="overview"><${Waterfall} ...${view} />${steps.length > 0 && html`<${Grid} ...${view} />`}</div>
       <div class="panel detail" role="region" aria-label="Selected span" key=${selected.id}>
         ${
           selected.call

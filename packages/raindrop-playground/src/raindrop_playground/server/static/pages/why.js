@@ -3,7 +3,9 @@ import { useApi } from "../lib/api.js";
 import { count, number, percent } from "../lib/format.js";
 import { here, link, whyLink } from "../lib/router.js";
 import { Fold, Loaded, Meter, Notice, useTitle } from "../parts/common.js";
-import { conditions, Filters, Nothing, Pager } from "../parts/filters.js";
+import { conditions, Filters, Pager } from "../parts/filters.js";
+import { Live } from "../parts/live.js";
+import { Nothing } from "../parts/nothing.js";
 import { Text } from "../parts/messages.js";
 import { Verdict, VERDICTS } from "../parts/verdicts.js";
 import { CallTable } from "./lists.js";
@@ -58,9 +60,9 @@ export function Why({ id: tool, query, status }) {
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">Did the model have <code>${tool}</code>?</h1>
-      <${Filters} query=${query} without="tool" />
+      <${Filters} query=${query} without=${["tool", "replays"]} />
     </header>
-    <${Loaded} answer=${useApi(path, { live: true })}>
+    <${Live} path=${path}>
       ${(why) =>
         why.total === 0
           ? html`<${Nothing} query=${query} status=${status} />`

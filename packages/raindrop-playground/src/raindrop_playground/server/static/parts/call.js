@@ -1,14 +1,13 @@
 // One model call: what it proves about the tool in question, its tools, and its messages.
-import { html, useState } from "../vendor/preact.js";
+import { html } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
-import { contains, count, duration, moment, number, pretty } from "../lib/format.js";
-import { link, setQuery, whyLink } from "../lib/router.js";
-import { callLink, Outcome } from "../pages/lists.js";
-import { Badge, Facts, Fold, Loaded, Notice, Remove } from "./common.js";
+import { duration, moment, number } from "../lib/format.js";
+import { callLink, link, setQuery, whyLink } from "../lib/router.js";
+import { Facts, Fold, Loaded, Notice, Remove } from "./common.js";
+import { Definitions } from "./definitions.js";
 import { Messages, Text } from "./messages.js";
+import { Outcome } from "./outcomes.js";
 import { CaptureBadge, Mark, Names, toolCount, VERDICTS } from "./verdicts.js";
-
-const SEARCH_FROM = 8;
 
 export const Attributes = ({ attributes }) =>
   html`<dl class="attributes">
@@ -60,48 +59,6 @@ function Changes({ call: { changes, previous, replay_of }, tool }) {
   </div>`;
 }
 
-function Definitions({ call, verdictOf }) {
-  const [search, setSearch] = useState("");
-  const rows = call.definitions
-    .map((tool, index) => ({ tool, index, called: call.called.includes(tool.name) }))
-    .filter(({ tool }) => contains(tool.name, search) || contains(pretty(tool.description), search))
-    .sort((a, b) => contains(b.tool.name, search) - contains(a.tool.name, search) || b.called - a.called);
-  return html`
-    ${
-      call.definitions.length > SEARCH_FROM &&
-      html`<input
-        type="search"
-        aria-label="Search this call's tools"
-        placeholder="Search ${count(call.definitions.length, "name")} and descriptions"
-        value=${search}
-        onInput=${({ target }) => setSearch(target.value)}
-      />`
-    }
-    ${
-      rows.length === 0
-        ? html`<p class="muted">No name or description in this list contains that.</p>`
-        : html`<ul class="tool-list definitions">
-            ${rows.map(
-              ({ tool, index }) =>
-                html`<li key=${index}>
-                  <${Fold}
-                    summary=${html` <${Mark} verdict=${verdictOf(tool.name)} />
-                      <code>${tool.namespace && `${tool.namespace}.`}${tool.name}</code>
-                      <span class="unseen">${VERDICTS[verdictOf(tool.name)].label}</span>
-                      ${tool.type !== "function" && html`<${Badge}>provider's<//>`}${tool.deferLoading && html`<${Badge} tone="warn">deferred<//>`}
-                      <span class="muted clip grow">${pretty(tool.description)}</span>
-                      <span class="muted figure" title="Estimated tokens">~${number(call.tool_tokens[index])}</span>`}
-                  >
-                    <div class="well"><${Text} code value=${tool} /></div>
-                    <a href=${whyLink(tool.name)}>This tool in all calls</a>
-                  <//>
-                </li>`,
-            )}
-          </ul>`
-    }
-  `;
-}
-
 function Body({ call, tool, verdictOf }) {
   const tokens = call.tool_tokens?.reduce((sum, each) => sum + each, 0);
   const faults = call.tool_calls.flatMap(({ name, faults }) => faults.map((fault) => [name, fault]));
@@ -118,10 +75,10 @@ function Body({ call, tool, verdictOf }) {
       </header>
       ${!call.tools && html`<p class="muted">The list could not be seen, which does not mean that it was empty.</p>`}
       ${call.changes && html`<${Changes} call=${call} tool=${tool} />`}
-      ${call.tools?.length > 0 && html`<${Definitions} call=${call} verdictOf=${verdictOf} />`}
+      ${call.tools?.length > 0 && html`<${Definitions} call=${call} asked=${tool} verdictOf=${verdictOf} />`}
     </section>
-    <section>
-      <header><h2>Messages</h2></header>
+    <section class="messages" tabindex="0" aria-label="Messages">
+      <header><h2 title="Shortcut: m">Messages</h2></header>
       ${messages.length ? html`<${Messages} messages=${messages} />` : html`<p class="muted">None were recorded.</p>`}
     </section>
     ${

@@ -1,4 +1,4 @@
-import { html, useEffect, useRef, useState } from "../vendor/preact.js";
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 export const Notice = ({ tone = "", children }) =>
   html`<p class="notice ${tone}" role=${tone === "bad" ? "alert" : null}>${children}</p>`;
@@ -8,6 +8,14 @@ export const Badge = ({ tone = "", title, children }) =>
 
 export const Remove = ({ label, onClick }) =>
   html`<button class="icon" aria-label=${label} title=${label} onClick=${onClick}>×</button>`;
+
+/** A tool's name is never cut short, as long ones often differ only in a word. It breaks between words if it must. */
+export const Name = ({ name }) =>
+  html`<code class="tool-name"
+    >${String(name)
+      .split(/(?<=[_./-])(?![_./-])/)
+      .map((word) => html`${word}<wbr />`)}</code
+  >`;
 
 export const Meter = ({ share, tone = "" }) =>
   html`<span class="meter ${tone}"><span style=${{ width: share ? `max(2px, ${100 * share}%)` : 0 }} /></span>`;
@@ -50,6 +58,17 @@ export function useReveal(selector, key) {
     ref.current.scrollBy(outside("left", "right"), outside("top", "bottom"));
   }, [key]);
   return ref;
+}
+
+/** Listens on the window for as long as the component is shown. */
+export function useListener(type, listener) {
+  const latest = useRef();
+  latest.current = listener;
+  useLayoutEffect(() => {
+    const listen = (event) => latest.current(event);
+    addEventListener(type, listen);
+    return () => removeEventListener(type, listen);
+  }, []);
 }
 
 export function useTitle(title) {

@@ -2,7 +2,8 @@
 import { html, useState } from "../vendor/preact.js";
 import { contains, number } from "../lib/format.js";
 import { here, navigate, setQuery } from "../lib/router.js";
-import { useReveal } from "./common.js";
+import { Name, useReveal } from "./common.js";
+import { useRoving } from "./roving.js";
 import { Mark, Verdict, VERDICTS } from "./verdicts.js";
 
 const SHOWN_ROWS = 12;
@@ -23,6 +24,7 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
   const [all, setAll] = useState(false);
   const [search, setSearch] = useState("");
   const box = useReveal("thead .current", selected.id);
+  useRoving(box);
   const asked =
     tool && steps.every(({ id }) => verdicts[id]) ? [[tool, steps.map(({ id }) => verdicts[id].verdict)]] : [];
   const others = Object.entries(trace.grid).filter(([name]) => contains(name, search));
@@ -38,7 +40,7 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
     setQuery({ tool: search.trim() });
     setSearch("");
   };
-  return html`<section class="stack">
+  return html`<section class="panel stack steps">
     <header>
       <h2>Tools by step</h2>
       ${first > 0 && html`<a href=${here({ span: steps[first - 1].id })}>Earlier</a>`}
@@ -64,18 +66,16 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
               <thead>
                 <tr>
                   <td />
-                  ${columns.map((span, index) => html`<th class=${span === selected ? "current" : ""}><a href=${here({ span: span.id })} aria-label="Step ${first + index + 1}">${first + index + 1}</a></th>`)}
+                  ${columns.map((span, index) => html`<th class=${span === selected ? "current" : ""}><a tabindex="-1" href=${here({ span: span.id })} aria-label="Step ${first + index + 1}">${first + index + 1}</a></th>`)}
                   <td class="wide" />
                 </tr>
               </thead>
               <tbody>
                 ${shown.map(
                   ([name, cells]) =>
-                    html`<tr key=${name} class=${name === tool ? "asked" : ""}>
+                    html`<tr key=${name} data-item class=${name === tool ? "asked" : ""}>
                       <th scope="row">
-                        <a class="clip" href=${here({ tool: name === tool ? null : name })} title=${name}
-                          ><code>${name}</code></a
-                        >
+                        <a href=${here({ tool: name === tool ? null : name })}><${Name} name=${name} /></a>
                       </th>
                       ${columns.map((span, index) => {
                         const { label } = VERDICTS[cells[first + index]];

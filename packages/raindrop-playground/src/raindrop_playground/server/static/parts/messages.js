@@ -16,11 +16,38 @@ export function Text({ value, code = false }) {
   </div>`;
 }
 
+// A tool may answer with parts, such as a screenshot.
+const holdsMedia = (value) => Array.isArray(value) && value.some((part) => part?.type === "blob");
+
 function Exchange({ verb, name, value, bad }) {
   return html`<div class=${bad ? "exchange bad" : "exchange"}>
     <div><span class="muted">${verb}</span> <code class="strong">${pretty(name)}</code></div>
-    <${Text} code value=${value} />
+    ${holdsMedia(value) ? html`<div class="stack"><${Parts} message=${{ parts: value }} /></div>` : html`<${Text} code value=${value} />`}
   </div>`;
+}
+
+/**
+ * An image is drawn from its stored bytes. In an <img>, and at a data: address, a recorded SVG can neither run nor fetch.
+ * Whatever is not an image, or was cut short when it was recorded, is only named.
+ */
+function Inline({ part: { mime_type, modality, content } }) {
+  const [broken, setBroken] = useState(false);
+  const [whole, setWhole] = useState(false);
+  const type = /^image\/[\w.+-]+$/.test(mime_type) ? mime_type : modality === "image" && !mime_type && "image/png";
+  if (!type || typeof content !== "string" || broken) {
+    const note = typeof content === "string" ? "Inline data that cannot be shown here" : "Its data was not kept";
+    return html`<${Exchange} verb="Attachment" name=${mime_type ?? modality} value=${note} />`;
+  }
+  // Google's SDK sends the URL-safe alphabet.
+  const address = `data:${type};base64,${content.replaceAll("-", "+").replaceAll("_", "/")}`;
+  return html`<button
+    class="plain picture"
+    aria-expanded=${whole}
+    title="Enlarge or shrink"
+    onClick=${() => setWhole(!whole)}
+  >
+    <img src=${address} alt="Attached image" onError=${() => setBroken(true)} />
+  </button>`;
 }
 
 export function Part({ part, names }) {
@@ -44,12 +71,13 @@ export function Part({ part, names }) {
     case "server_tool_call":
       return html`<${Exchange} verb="The provider runs" name=${part.name} value=${part.server_tool_call} />`;
     case "blob":
+      return html`<${Inline} part=${part} />`;
     case "uri":
     case "file":
       return html`<${Exchange}
         verb="Attachment"
         name=${part.mime_type ?? part.modality}
-        value=${part.uri ?? part.file_id ?? "Inline data"}
+        value=${part.uri ?? part.file_id}
       />`;
     default:
       return html`<details>

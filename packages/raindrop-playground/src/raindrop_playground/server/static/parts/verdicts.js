@@ -1,7 +1,7 @@
 // How the page says what a call proves about its tools. The server decides; these are only the words and marks.
 import { html, useState } from "../vendor/preact.js";
 import { count } from "../lib/format.js";
-import { Badge } from "./common.js";
+import { Badge, Name } from "./common.js";
 
 export const VERDICTS = {
   called: { tone: "good", label: "Called", sentence: "was called" },
@@ -39,8 +39,8 @@ export function Names({ names, most = 3, tone = "" }) {
   const [all, setAll] = useState(false);
   const distinct = [...new Set(names)];
   const shown = all ? distinct : distinct.slice(0, most);
-  return html`<span class="names ${tone} ${all ? "wrapping" : ""}">
-    ${shown.map((name) => html`<code class="clip" title=${name}>${name}</code>`)}
+  return html`<span class="names ${tone}">
+    ${shown.map((name) => html`<${Name} name=${name} />`)}
     ${shown.length < distinct.length && html`<button class="link" onClick=${() => setAll(true)}>+${distinct.length - most}</button>`}
   </span>`;
 }

@@ -2,6 +2,7 @@ import { html, useState } from "../vendor/preact.js";
 import { duration, number } from "../lib/format.js";
 import { here } from "../lib/router.js";
 import { useReveal } from "./common.js";
+import { useRoving } from "./roving.js";
 import { toolCount, Verdict } from "./verdicts.js";
 
 const SHOWN_SPANS = 300;
@@ -35,16 +36,18 @@ function Tools({ call, changes }) {
 export function Waterfall({ trace, steps, selected, verdicts }) {
   const [all, setAll] = useState(false);
   const box = useReveal("[aria-current]", selected.id);
+  useRoving(box);
   const rows = flatten(trace.spans);
   const shown = all ? rows : rows.slice(0, Math.max(SHOWN_SPANS, rows.findIndex(([span]) => span === selected) + 20));
   const numbers = new Map(steps.map((span, index) => [span, index + 1]));
   const share = (seconds) => `${(100 * Math.max(0, seconds)) / (trace.seconds || 1)}%`;
-  return html`<nav ref=${box} class="waterfall" aria-label="Spans">
+  return html`<nav ref=${box} class="panel waterfall" aria-label="Spans">
     ${shown.map(
       ([span, depth]) =>
         html`<a
           key=${span.id}
           data-row
+          data-item
           href=${here({ span: span.id })}
           aria-current=${span === selected ? "true" : null}
         >
@@ -53,7 +56,7 @@ export function Waterfall({ trace, steps, selected, verdicts }) {
             style=${{ paddingLeft: `${Math.min(depth, DEEPEST) * 0.75}rem` }}
           >
             <span class="step ${span.kind}" title=${span.kind}>${numbers.get(span)}</span>
-            <span class="clip ${span.error == null ? "" : "toned bad"}" title=${span.name}
+            <span class="label ${span.error == null ? "" : "toned bad"}" title=${span.name}
               >${span.call?.model ?? span.name.replace(`.${span.kind}`, "")}</span
             >
           </span>

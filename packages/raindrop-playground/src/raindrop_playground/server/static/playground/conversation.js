@@ -1,7 +1,8 @@
 // Edits messages in place. Fields that are not shown, such as signatures, stay on their parts.
-import { html, useRef } from "../vendor/preact.js";
+import { html, useRef, useState } from "../vendor/preact.js";
 import { pretty } from "../lib/format.js";
 import { Remove } from "../parts/common.js";
+import { JsonFault } from "../parts/editor.js";
 import { Part } from "../parts/messages.js";
 import { jsonOrText, message, replaced, textPart } from "./draft.js";
 
@@ -17,16 +18,18 @@ function JsonArea({ label, value, read, onChange }) {
   };
   const text = typed.current && typed.current.value === value ? typed.current.text : pretty(value);
   return html`<textarea
-    class="code"
-    rows=${rows(text)}
-    aria-label=${label}
-    spellcheck=${false}
-    value=${text ?? ""}
-    onInput=${edit}
-  />`;
+      class="code"
+      rows=${rows(text)}
+      aria-label=${label}
+      spellcheck=${false}
+      value=${text ?? ""}
+      onInput=${edit}
+    />${read === jsonOrText && html`<${JsonFault} text=${text ?? ""} />`}`;
 }
 
 function PartEditor({ role, part, onChange }) {
+  // A result that was JSON stays JSON, though it is mere text while it is half typed.
+  const [plainResult] = useState(typeof part.response === "string");
   const set = (name) => (event) => onChange({ ...part, [name]: event.target.value });
   if (part.type === "text")
     return html`<textarea
@@ -41,7 +44,7 @@ function PartEditor({ role, part, onChange }) {
       <${Remove} label="Remove part" onClick=${() => onChange()} />
     </div>`;
   const [verb, field] = part.type === "tool_call" ? ["Calls", "arguments"] : ["Result of", "response"];
-  const read = field === "response" && typeof part.response === "string" ? String : jsonOrText;
+  const read = field === "response" && plainResult ? String : jsonOrText;
   return html`<div class="exchange">
     <div class="row">
       <span class="muted">${verb}</span>

@@ -1,85 +1,33 @@
-// What would be sent, and what came back.
-import { html, useState } from "../vendor/preact.js";
+// What came back from a variant's runs.
+import { html } from "../vendor/preact.js";
 import { count, duration, number } from "../lib/format.js";
-import { Badge, Fold, Meter, Notice } from "../parts/common.js";
-import { Parts, Text } from "../parts/messages.js";
-import { toolResult } from "./draft.js";
+import { Badge, Notice } from "../parts/common.js";
+import { Parts } from "../parts/messages.js";
+import { Ending, ENDINGS, Tally } from "../parts/outcomes.js";
+import { toolCalls } from "./draft.js";
 
-const SHOWN_LOSSES = 4;
-
-export function Preview({ answer: { data, error }, variant, update }) {
-  if (error) return html`<${Notice} tone="bad">${error.message}<//>`;
-  if (!data) return null;
-  const notices = (tone, lines) => lines.map((line) => html`<${Notice} tone=${tone}>${line}<//>`);
-  const more = data.losses.slice(SHOWN_LOSSES);
-  return html`
-    ${notices(variant.model ? "bad" : "", data.refusals)} ${notices("warn", data.warnings)}
-    ${
-      data.losses.length > 0 &&
-      html`<div class="notice warn losses">
-        <strong>Changed or lost in conversion</strong>
-        <ul>
-          ${data.losses.slice(0, SHOWN_LOSSES).map((line) => html`<li>${line}</li>`)}
-        </ul>
-        ${
-          more.length > 0 &&
-          html`<${Fold} summary="${more.length} more"
-            ><ul>
-              ${more.map((line) => html`<li>${line}</li>`)}
-            </ul><//
-          >`
-        }
-      </div>`
-    }
-    ${
-      data.side_effects.length > 0 &&
-      html`<label class="row top">
-        <input
-          type="checkbox"
-          checked=${variant.allow_side_effects}
-          onChange=${({ target }) => update({ allow_side_effects: target.checked })}
-        />
-        <span>Allow side effects: ${data.side_effects.join("; ")}</span>
-      </label>`
-    }
-    ${
-      data.body &&
-      html`<${Fold}
-        summary=${html`Request <span class="muted">${[!data.edited && "as recorded", data.url && `to ${data.url}`].filter(Boolean).join(", ")}</span>`}
-      >
-        <div class="well"><${Text} code value=${data.body} /></div>
-      <//>`
-    }
-  `;
+/** What a run counts as in the tally. One that did not end well counts as that, whatever it had begun to call. */
+function tallied({ outcome, ending, called }) {
+  if (!outcome) return [];
+  if (outcome !== "complete") return [`(${outcome})`];
+  if (ending) return [`(${ENDINGS[ending]?.label ?? ending})`];
+  return called.length ? [...new Set(called)] : ["(no tool)"];
 }
 
-function Tally({ runs }) {
-  const done = runs.filter((run) => run.outcome === "complete");
-  const tally = new Map();
-  for (const { called } of done)
-    for (const name of called.length ? new Set(called) : [null]) tally.set(name, (tally.get(name) ?? 0) + 1);
-  return html`<div class="tally" role="group" aria-label="Tools chosen">
-    ${[...tally]
-      .sort((a, b) => b[1] - a[1])
-      .map(
-        ([name, times]) =>
-          html` ${name === null ? html`<span class="muted">no tool</span>` : html`<code class="clip">${name}</code>`}
-            <${Meter} share=${times / done.length} tone=${name === null ? "" : "good"} />
-            <span class="figure">${times} of ${done.length}</span>`,
-      )}
-  </div>`;
+function tally(runs) {
+  const counts = new Map();
+  for (const name of runs.flatMap(tallied)) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return [...counts];
 }
 
-function GoOn({ message: { finish_reason, ...message }, onAppend }) {
-  const calls = message.parts.filter((part) => part.type === "tool_call");
-  const [results, setResults] = useState(null);
-  if (!calls.length)
-    return html`<button class="link" onClick=${() => onAppend([message], false)}>Add to the messages</button>`;
+/** `results` is what has been typed for each tool call, or null until the user offers to. */
+function GoOn({ message, results, onResults, onGoOn, onAdd }) {
+  const calls = toolCalls(message);
+  if (!calls.length) return html`<button class="link" onClick=${() => onAdd(message)}>Add to the messages</button>`;
   if (!results)
-    return html`<button class="link" onClick=${() => setResults(calls.map(() => ""))}>
+    return html`<button class="link" onClick=${() => onResults(calls.map(() => ""))}>
       Supply a result and go on
     </button>`;
-  const answers = calls.map((call, index) => ({ role: "tool", parts: [toolResult(call, results[index])] }));
   return html`
     ${calls.map(
       (call, index) =>
@@ -88,19 +36,25 @@ function GoOn({ message: { finish_reason, ...message }, onAppend }) {
           aria-label="Result of ${call.name}"
           placeholder="What ${call.name} returns"
           value=${results[index]}
-          onInput=${({ target }) => setResults(results.with(index, target.value))}
+          onInput=${({ target }) => onResults(results.with(index, target.value))}
         />`,
     )}
-    <div><button onClick=${() => onAppend([message, ...answers], true)}>Go on</button></div>
+    <div><button title="Ctrl+Enter" onClick=${onGoOn}>Go on</button></div>
   `;
 }
 
-function Run({ run, index, onAppend }) {
+function RunState({ run: { outcome = "running", sent } }) {
+  if (outcome === "complete") return null;
+  if (outcome !== "failed") return html`<${Badge}>${outcome}<//>`;
+  return html`<${Badge} tone="bad">${{ true: "sent, then failed", false: "not sent" }[sent] ?? "failed"}<//>`;
+}
+
+function Run({ run, index, ...goOn }) {
   const { input_tokens: input, output_tokens: output } = run.usage ?? {};
   return html`<article class="run stack">
-    <div class="row muted">
+    <div class="row wrapping muted">
       <span class="strong">Run ${index + 1}</span>
-      ${run.outcome !== "complete" && html`<${Badge} tone=${run.outcome === "failed" ? "bad" : ""}>${run.outcome ?? "running"}<//>`}
+      <${RunState} run=${run} /><${Ending} ending=${run.ending} />
       <span class="grow clip">
         ${run.seconds != null && duration(run.seconds * 1000)}${input != null && ` · ${number(input)} in, ${number(output ?? 0)} out`}
       </span>
@@ -108,16 +62,31 @@ function Run({ run, index, onAppend }) {
     </div>
     ${run.message && html`<${Parts} message=${run.message} />`}
     ${run.error && html`<${Notice} tone="bad">${run.error}<//>`}
-    ${run.message && run.outcome === "complete" && html`<${GoOn} message=${run.message} onAppend=${onAppend} />`}
+    ${run.message && run.outcome === "complete" && html`<${GoOn} message=${run.message} ...${goOn} />`}
   </article>`;
 }
 
-export function Results({ batch, onAppend }) {
+export function Results({ batch, stale, onReply, onGoOn, onAdd }) {
   if (!batch) return html`<p class="placeholder">Answers appear here. Your tools are never run.</p>`;
+  const { runs, reply } = batch;
   return html`
-    ${batch.runs.length > 1 && html`<${Tally} runs=${batch.runs} />`}
-    <div class="runs" tabindex="0" role="group" aria-label=${count(batch.runs.length, "run")}>
-      ${batch.runs.map((run, index) => html`<${Run} key="${batch.key}.${index}" run=${run} index=${index} onAppend=${onAppend} />`)}
+    ${stale && html`<p class="notice warn" role="status">Stale: you have edited the request since this was run.</p>`}
+    <div class=${stale ? "stack stale" : "stack"}>
+      ${runs.length > 1 && html`<${Tally} counts=${tally(runs)} total=${runs.length} />`}
+      <div class="runs" tabindex="0" role="group" aria-label=${count(runs.length, "run")}>
+        ${runs.map(
+          (run, index) =>
+            html`<${Run}
+              key="${batch.key}.${index}"
+              run=${run}
+              index=${index}
+              results=${reply?.index === index ? reply.results : null}
+              onResults=${(results) => onReply({ index, results })}
+              onGoOn=${onGoOn}
+              onAdd=${onAdd}
+            />`,
+        )}
+      </div>
     </div>
   `;
 }

@@ -1,8 +1,8 @@
 // Where a variant is sent, and with which parameters.
 import { html, useState } from "../vendor/preact.js";
 import { Fold } from "../parts/common.js";
-import { Editor } from "../parts/editor.js";
-import { jsonOrText } from "./draft.js";
+import { Editor, JsonFault } from "../parts/editor.js";
+import { jsonOrText, withProvider } from "./draft.js";
 
 export const Field = ({ label, children }) => html`<label class="field"><span>${label}</span>${children}</label>`;
 
@@ -14,6 +14,7 @@ function Parameter({ name, value, onChange }) {
   };
   return html`<${Field} label=${name}>
     <input value=${text} placeholder=${name === "stop_sequences" ? '["END"]' : "default"} onInput=${edit} />
+    <${JsonFault} text=${text} />
   <//>`;
 }
 
@@ -33,8 +34,7 @@ export function Settings({ variant, providers, provider, update }) {
   </div>`;
   const set = Object.keys(variant.parameters).filter((name) => variant.parameters[name] !== undefined);
   const summary = [...set.map((name) => `${name} ${JSON.stringify(variant.parameters[name])}`), variant.base_url];
-  // An address and a key that were meant for one provider do not follow the variant to the next.
-  const choose = ({ target }) => update({ provider: target.value, base_url: null, key_env: null });
+  const choose = ({ target }) => update(withProvider(variant, target.value));
   return html`<section class="stack">
     <div class="fields">
       <${Field} label="Provider">

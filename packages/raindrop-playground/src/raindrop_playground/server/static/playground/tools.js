@@ -1,25 +1,31 @@
 // A variant's tools and its tool choice.
-import { html, useEffect, useState } from "../vendor/preact.js";
+import { html, useEffect, useRef, useState } from "../vendor/preact.js";
 import { request, useApi } from "../lib/api.js";
 import { contains, number } from "../lib/format.js";
-import { Loaded, Notice, Remove } from "../parts/common.js";
+import { Loaded, Name, Notice, Remove } from "../parts/common.js";
 import { Editor } from "../parts/editor.js";
-import { jsonOrText, toolRow } from "./draft.js";
+import { useRoving } from "../parts/roving.js";
+import { AddTools } from "./adding.js";
+import { currentChoice, jsonOrText, offered, toolRow } from "./draft.js";
 import { Field } from "./settings.js";
 
 const MODES = { auto: "Auto: the model decides", required: "Required: any tool", none: "None: no tool" };
 const SEARCH_FROM = 10;
 
-function Choice({ variant: { choice, tools }, provider, update }) {
+function Choice({ variant, provider, update }) {
+  const choice = currentChoice(variant);
   const value = choice ? (choice.type === "tool" ? `tool:${choice.toolName}` : choice.type) : "";
   const options = Object.entries(MODES).filter(([mode]) => provider.choice_modes.includes(mode));
   if (provider.choice_modes.includes("tool"))
-    options.push(...(tools ?? []).filter((tool) => tool.on).map(({ name }) => [`tool:${name}`, `Force ${name}`]));
+    options.push(...offered(variant).map(({ name }) => [`tool:${name}`, `Force ${name}`]));
   if (value && !options.some(([option]) => option === value))
     options.push([value, `${MODES[value] ?? `Force ${choice.toolName}`} (not available)`]);
   const choose = ({ target: { value } }) => {
     const picked = value.startsWith("tool:") ? { type: "tool", toolName: value.slice(5) } : { type: value };
-    update({ choice: value ? { ...picked, parallel: choice?.parallel } : null });
+    update({
+      choice: value ? { ...picked, parallel: choice?.parallel } : null,
+      tools: variant.tools && variant.tools.map((tool) => ({ ...tool, chosenAs: tool.name })),
+    });
   };
   return html`<${Field}
     label=${choice?.allowed ? `Tool choice, limited to ${choice.allowed.join(", ")}` : "Tool choice"}
@@ -31,28 +37,37 @@ function Choice({ variant: { choice, tools }, provider, update }) {
   <//>`;
 }
 
-/** Shows a tool in the provider's shape. The row changes only on an edit, so looking loses nothing. */
+/** Shows a tool in the provider's shape. An edit that has not been applied stays in the shape that it was typed in. */
 function ToolEditor({ tool, provider, onChange }) {
-  const [opened] = useState(tool.text);
-  const [typed, setTyped] = useState();
-  const shaped = useApi("/api/replay/tools", { body: { provider: provider.name, text: opened } });
-  const edit = (text) => {
-    setTyped(text);
-    onChange({ text });
-  };
-  const read = useApi(typed && "/api/replay/tools", { body: { provider: provider.name, text: typed }, delay: 200 });
-  const name = !read.stale && read.data?.[0]?.name;
-  useEffect(() => void (name && onChange({ name })), [name]);
-  const answer = shaped.error ? { data: [{ shown: opened }] } : shaped;
-  return html`<${Loaded} answer=${answer}>
-    ${([first]) => html`<${Editor} label="${tool.name} as JSON" value=${typed ?? first?.shown ?? opened} onChange=${edit} />`}
+  const resumed = tool.edit && (tool.edit.provider === provider.name || tool.edit.pending || tool.edit.error);
+  const start = resumed ? tool.edit : { provider: provider.name, text: tool.text };
+  const shaped = useApi(!resumed && "/api/replay/tool", { body: start });
+  const type = (edited) => onChange({ edit: { provider: start.provider, text: start.text, edited, pending: true } });
+  const shown = resumed ? tool.edit.edited : shaped.error ? tool.text : shaped.data?.shown;
+  return html`<${Loaded} answer=${{ data: shown !== undefined }}>
+    ${() => html`<${Editor} label="${tool.name} as JSON" value=${shown} onChange=${type} />`}
   <//>`;
 }
 
+/** Has the server apply each pending edit to its tool. An answer is dropped if more was typed meanwhile. */
+function useEdits(tools, edit) {
+  const waiting = tools.find((tool) => tool.edit?.pending)?.edit;
+  useEffect(() => {
+    if (!waiting) return;
+    const { pending, ...typed } = waiting;
+    const settle = (changes) =>
+      edit((all) => all.map((tool) => (tool.edit === waiting ? { ...tool, ...changes } : tool)));
+    request("/api/replay/tool", typed).then(
+      ({ name, text }) => settle({ name, text, edit: typed }),
+      (error) => settle({ edit: { ...typed, error: error.message } }),
+    );
+  }, [waiting]);
+}
+
 function ToolRow({ tool, provider, onChange, onRemove }) {
-  const [open, setOpen] = useState(false);
+  const [open, setOpen] = useState(Boolean(tool.edit?.error));
   const parsed = jsonOrText(tool.text);
-  return html`<li class=${tool.on ? "" : "off"}>
+  return html`<li data-item class=${tool.on ? "" : "off"}>
     <div class="row">
       <input
         type="checkbox"
@@ -61,12 +76,12 @@ function ToolRow({ tool, provider, onChange, onRemove }) {
         onChange=${() => onChange({ on: !tool.on })}
       />
       <button
-        class="plain row grow"
+        class="plain tool-line grow"
         aria-expanded=${open}
         aria-label="Edit ${tool.name}"
         onClick=${() => setOpen(!open)}
       >
-        <code>${tool.name}</code><span class="muted clip">${String(parsed?.description ?? "")}</span>
+        <${Name} name=${tool.name} /><span class="muted clip">${String(parsed?.description ?? "")}</span>
       </button>
       <${Remove} label="Remove ${tool.name}" onClick=${onRemove} />
     </div>
@@ -74,47 +89,12 @@ function ToolRow({ tool, provider, onChange, onRemove }) {
   </li>`;
 }
 
-function AddTools({ provider, suggestion, onAdd }) {
-  const [name, setName] = useState(suggestion ?? "");
-  const [pasted, setPasted] = useState(null);
-  const [error, setError] = useState();
-  const add = async (text) => {
-    try {
-      onAdd(await request("/api/replay/tools", { provider: provider.name, text: await text }));
-      (setName(""), setPasted(null), setError());
-    } catch (failure) {
-      setError(failure.message);
-    }
-  };
-  const addRecorded = (event) => {
-    event.preventDefault();
-    add(request(`/api/tools/${encodeURIComponent(name.trim())}`).then(({ document }) => document));
-  };
-  return html`<div class="stack">
-    <form class="row" onSubmit=${addRecorded}>
-      <input
-        class="grow"
-        list="tool-names"
-        aria-label="Recorded tool"
-        placeholder="A recorded tool's name"
-        value=${name}
-        onInput=${({ target }) => setName(target.value)}
-      />
-      <button disabled=${!name.trim()}>Add</button>
-      <button type="button" aria-expanded=${pasted !== null} onClick=${() => setPasted(pasted === null ? "" : null)}>
-        Paste JSON
-      </button>
-    </form>
-    ${
-      pasted !== null &&
-      html` <${Editor} focus label="Tools to add" value=${pasted} onChange=${setPasted} />
-        <div class="row">
-          <span class="muted grow">One tool or a list, in any provider's shape or MCP's.</span>
-          <button disabled=${!pasted.trim()} onClick=${() => add(pasted)}>Add pasted tools</button>
-        </div>`
-    }
-    ${error && html`<${Notice} tone="bad">${error}<//>`}
-  </div>`;
+// Remote servers are tools that all have one name, which providers allow.
+const isFunction = (tool) => jsonOrText(tool.text).type === "function";
+
+function repeatedNames(variant) {
+  const groups = Map.groupBy(offered(variant), (tool) => tool.name);
+  return [...groups].filter(([, tools]) => tools.length > 1 && tools.some(isFunction));
 }
 
 export function Tools({ variant, provider, suggestion, update }) {
@@ -126,17 +106,32 @@ export function Tools({ variant, provider, suggestion, update }) {
     const keys = new Set(rows.map((row) => row.key));
     edit((all) => all.map((tool) => (keys.has(tool.key) ? { ...tool, ...changes } : tool)));
   };
+  useEdits(tools, edit);
+  const list = useRef();
+  useRoving(list);
+
+  /** A function takes the place of the one that has its name. Returns the names of those that were replaced. */
   const add = (added) => {
-    const names = new Set(added.map((tool) => tool.name));
-    edit((all) => [...all.filter((tool) => !names.has(tool.name)), ...added.map(toolRow)]);
+    const rows = [...tools];
+    const replacedNames = [];
+    for (const tool of added) {
+      const at = isFunction(tool) ? rows.findIndex(({ name }) => name === tool.name) : -1;
+      if (at < 0) rows.push(toolRow(tool));
+      else {
+        rows[at] = { ...toolRow(tool), chosenAs: rows[at].chosenAs };
+        replacedNames.push(tool.name);
+      }
+    }
+    update({ tools: rows });
     if (tools.length > SEARCH_FROM) setSearch(added.length === 1 ? added[0].name : "");
+    return replacedNames;
   };
   return html`<section class="stack">
     <header>
       <h2>
         Tools
         <span class="muted"
-          >${variant.tools ? tools.length > 0 && `${number(tools.filter((tool) => tool.on).length)} of ${number(tools.length)} on` : "unknown"}</span
+          >${variant.tools ? tools.length > 0 && `${number(offered(variant).length)} of ${number(tools.length)} on` : "unknown"}</span
         >
       </h2>
       ${!variant.tools && html`<button class="link" onClick=${() => update({ tools: [] })}>Offer no tools</button>`}
@@ -158,7 +153,7 @@ export function Tools({ variant, provider, suggestion, update }) {
     }
     ${
       shown.length > 0 &&
-      html`<ul class="tool-list">
+      html`<ul class="tool-list" ref=${list}>
         ${shown.map(
           (tool) =>
             html`<${ToolRow}
@@ -171,11 +166,8 @@ export function Tools({ variant, provider, suggestion, update }) {
         )}
       </ul>`
     }
-    <${AddTools}
-      provider=${provider}
-      suggestion=${tools.some(({ name }) => name === suggestion) ? "" : suggestion}
-      onAdd=${add}
-    />
+    ${repeatedNames(variant).map(([name, { length }]) => html`<${Notice} tone="warn">${length} tools are named <code>${name}</code>. Rename one, or switch it off.<//>`)}
+    <${AddTools} suggestion=${tools.some(({ name }) => name === suggestion) ? "" : suggestion} onAdd=${add} />
     <${Choice} variant=${variant} provider=${provider} update=${update} />
   </section>`;
 }
