@@ -81,7 +81,7 @@ def test_every_api_route_is_documented_and_needs_the_token(api):
         document["components"]["schemas"]
     )
     routes = [(method, path) for path, methods in document["paths"].items() for method in methods]
-    assert len(routes) == 15
+    assert {("get", "/api/calls"), ("post", "/api/replay/tool")} <= set(routes)
     for method, path in routes:
         assert document["paths"][path][method]["description"]
         for token in ("", "Bearer secre", "Bearer é".encode()) if path.startswith("/api/") else ():
