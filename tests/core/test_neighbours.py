@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import raindrop
-from raindrop_playground.server.foreign import mirrored
+from raindrop_playground.otlp.foreign import mirrored
 from support.core import ask, listed, run_python, spec, tracer_provider
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}}

@@ -13,7 +13,7 @@ from raindrop import tools
 from raindrop.formats import FORMAT_NAMES, format_for, get_format
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import ToolList
-from raindrop_playground.server.foreign import mirrored
+from raindrop_playground.otlp.foreign import mirrored
 from support.data import exchanges, needs_data
 from support.wire import sse
 

@@ -228,8 +228,8 @@ def test_history_that_the_store_lacks_is_reported(store):
     assert "previous_response_id" not in prepared.body
 
 
-def test_an_openinference_bedrock_span_whose_tools_lack_their_wrapper(store, provider):
-    from raindrop_playground.server.otlp import read_export
+def test_an_openinference_bedrock_span_whose_tools_lack_their_wrapper(store, provider, tmp_path):
+    from raindrop_playground.otlp.files import import_traces
 
     attributes = {
         "openinference.span.kind": "LLM",
@@ -242,10 +242,8 @@ def test_an_openinference_bedrock_span_whose_tools_lack_their_wrapper(store, pro
     }
     pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
     span = {"traceId": "1" * 32, "spanId": "2" * 16, "name": "bedrock.converse", "attributes": pairs}
-    records, _ = read_export(
-        json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode(), as_json=True
-    )
-    store.write(records)
+    (file := tmp_path / "spans.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+    import_traces(store, file)
     sent(store, replay.draft(store, "2" * 16))
     assert provider.last.route == "/model/amazon.nova-lite-v1:0/converse-stream"
     assert provider.last.json == {

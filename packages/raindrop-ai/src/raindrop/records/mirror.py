@@ -17,6 +17,7 @@ TOOL_ATTRIBUTES = (names.TOOLS, names.TOOL_CHOICE, "llm.request.functions.", "ge
 
 _MODEL_MARKS = ("llm.request.type", names.REQUEST_MODEL, "llm.request.model", "llm.model_name", "ai.model.id")
 _PARAMETERS = "llm.invocation_parameters"
+_CACHE_BYTES = 16 << 20  # Lists are cached because an agent sends the same one on span after span.
 
 
 def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
@@ -39,17 +40,26 @@ def read_tools(attributes: Attributes) -> Offered:
     try:
         ours, documents = names.TOOLS_CAPTURE in attributes, attributes.get(names.TOOLS)
         if isinstance(documents, list | tuple) and all(isinstance(each, str) for each in documents):
-            return _read_documents(tuple(documents), ours)
+            return (read_own_list if ours else _read_foreign_list)(tuple(documents))
         declarations = _declarations(attributes)
         return Unknown("mirrored.not_recorded") if declarations is None else _tool_list(declarations, ours)
     except (ValueError, TypeError, KeyError, RecursionError):
         return Unknown("mirrored.truncated")  # as a limit on the length or the number of attributes leaves it
 
 
-# An agent sends the same list on span after span.
-@remembered(16 << 20, lambda found, documents, ours: weight(found) + sum(map(len, documents)))
-def _read_documents(documents: tuple[str, ...], ours: bool) -> ToolList:
-    return _tool_list(list(map(loads, documents)), ours)
+def _entry_size(found: ToolList, documents: tuple[str, ...]) -> int:
+    return weight(found) + sum(map(len, documents))
+
+
+@remembered(_CACHE_BYTES, _entry_size)
+def read_own_list(documents: tuple[str, ...]) -> ToolList:
+    """Our documents keep their spelling, and so the list its digest. Raises if one is no tool."""
+    return ToolList([msgspec.convert(loads(document), Tool) for document in documents], documents=documents)
+
+
+@remembered(_CACHE_BYTES, _entry_size)
+def _read_foreign_list(documents: tuple[str, ...]) -> ToolList:
+    return ToolList(tools.parse(list(map(loads, documents))))
 
 
 def _tool_list(declarations: list[Any], ours: bool) -> ToolList:
@@ -83,11 +93,16 @@ def _declarations(attributes: Attributes) -> list[Any] | None:
     if (documents := attributes.get(names.TOOLS)) is not None:
         return [_parsed(document) for document in _parsed(documents)]
     if functions := indexed(attributes, "llm.request.functions."):
-        schemas = ("parameters", "input_schema")
-        return [{key: _parsed(value) if key in schemas else value for key, value in each.items()} for each in functions]
+        return [_function(fields) for fields in functions]
     if (definitions := attributes.get("gen_ai.tool.definitions")) is not None:
         return [_parsed(definition) for definition in _parsed(definitions)]
     return [_parsed(entry["tool.json_schema"]) for entry in indexed(attributes, "llm.tools.")] or None
+
+
+def _function(fields: Json) -> Json:
+    """OpenLLMetry's schema is JSON text, which older versions of its JavaScript library call `arguments`."""
+    fields = {"parameters" if key == "arguments" else key: value for key, value in fields.items()}
+    return {key: _parsed(value) if key in ("parameters", "input_schema") else value for key, value in fields.items()}
 
 
 def _parsed(value: Any) -> Any:

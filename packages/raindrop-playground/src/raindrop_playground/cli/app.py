@@ -23,6 +23,8 @@ COMMANDS = {
     "replay": "replay:replay",
     "ui": "ui:ui",
     "proxy": "proxy:proxy",
+    "export": "transfer:export",
+    "import": "transfer:import_",
     "doctor": "doctor:doctor",
     "prune": "reading:prune",
 }

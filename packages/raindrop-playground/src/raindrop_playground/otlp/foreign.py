@@ -12,11 +12,32 @@ from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import ToolList
 
+_CACHE_WRITES = (
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_creation.input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
+)
 _ALIASES = {
     names.REQUEST_MODEL: ("llm.request.model", "llm.model_name", "ai.model.id"),
     names.PROVIDER: ("gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
     names.INPUT_TOKENS: ("llm.token_count.prompt", "gen_ai.usage.prompt_tokens", "ai.usage.inputTokens"),
     names.OUTPUT_TOKENS: ("llm.token_count.completion", "gen_ai.usage.completion_tokens", "ai.usage.outputTokens"),
+    "gen_ai.usage.cache_read.input_tokens": (
+        "llm.token_count.prompt_details.cache_read",
+        "gen_ai.usage.cache_read_input_tokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "gen_ai.usage.cache_write.input_tokens": _CACHE_WRITES,
+    "gen_ai.usage.cache_creation.input_tokens": _CACHE_WRITES,
+    "gen_ai.usage.reasoning.output_tokens": (
+        "llm.token_count.completion_details.reasoning",
+        "gen_ai.usage.reasoning_tokens",
+        "ai.usage.outputTokenDetails.reasoningTokens",
+        "ai.usage.reasoningTokens",
+    ),
     names.USER: ("user.id",),
     names.CONVERSATION: ("gen_ai.conversation.id", "session.id"),
 }
@@ -33,12 +54,14 @@ def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
         return result, None
 
     offered, source = read_tools(attributes), attributes.get(names.TOOLS_SOURCE)
-    capture = attributes.get(names.TOOLS_CAPTURE, "catalog" if source else "mirrored")
+    capture = attributes.get(names.TOOLS_CAPTURE) or _capture(attributes)
     about_tools, tools = describe_tools(offered, capture, source, read_choice(attributes), None, Privacy())
     if tools is None:
         result.pop(names.TOOLS_CAPTURE, None)
         result.pop(names.TOOLS_DIGEST, None)
-    result.update(about_tools, **{name: attributes[name] for name in [names.TOOLS_UNKNOWN] if name in attributes})
+    result.update(about_tools)
+    if names.TOOLS_UNKNOWN in attributes:  # The span's own reason is better than ours.
+        result[names.TOOLS_UNKNOWN] = attributes[names.TOOLS_UNKNOWN]
     if result.get(names.OPERATION) not in names.MODEL_OPERATIONS:
         result[names.OPERATION] = "chat"
     for name, aliases in _ALIASES.items():
@@ -54,6 +77,16 @@ def mirrored(attributes: Attributes) -> tuple[Json, ToolList | None]:
         if called := called_tools(loads(result[names.OUTPUT_MESSAGES])):
             result.setdefault(names.TOOLS_CALLED, called)
     return result, tools
+
+
+def _capture(attributes: Attributes) -> str:
+    """Whoever writes `ai.prompt.tools` with no source states that the model had that list.
+
+    The Vercel AI SDK is the exception: it writes the list before its provider package has dropped or added tools.
+    """
+    if attributes.get(names.TOOLS_SOURCE):
+        return "catalog"
+    return "exact" if names.TOOLS in attributes and "ai.operationId" not in attributes else "mirrored"
 
 
 def _input(attributes: Attributes) -> list[Message]:
