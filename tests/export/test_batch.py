@@ -1,4 +1,7 @@
+import json
+import sys
 import threading
+import time
 
 from raindrop.export import batch
 from raindrop.export.batch import Batcher
@@ -26,12 +29,14 @@ def test_items_arrive_in_order_in_batches_bounded_by_bytes():
 def test_delivery_needs_no_flush_and_survives_an_idle_spell(monkeypatch):
     monkeypatch.setattr(batch, "_IDLE_SECONDS", 0.01)
     threads, arrived = [], threading.Semaphore(0)
-    queue = numbers(lambda items: (threads.append(threading.current_thread()), arrived.release()), delay=0.01)
+    queue = numbers(lambda items: (threads.append(threading.get_ident()), arrived.release()), delay=0.01)
     for number in range(2):
         queue.emit(number)
         assert arrived.acquire(timeout=5)
-        threads[-1].join(5)
-        assert not threads[-1].is_alive()
+        deadline = time.monotonic() + 5
+        while threads[-1] in sys._current_frames():
+            assert time.monotonic() < deadline, "the idle thread did not end"
+            time.sleep(0.01)
 
 
 def test_flush_waits_for_the_batch_in_flight_and_says_when_it_cannot():
@@ -125,6 +130,7 @@ def test_flushes_do_not_hammer_a_failing_destination():
         queue.emit(number)
         assert not queue.flush(0.01)
     assert not attempts.acquire(blocking=False)
+    queue.discard()
 
 
 def test_flush_all_is_not_held_up_by_one_queue():
@@ -159,10 +165,10 @@ def test_many_threads_emit_and_flush_at_once():
 
 
 def test_without_threads_a_flush_does_the_work(monkeypatch):
-    def refuse(self):
+    def refuse(function, args):
         raise RuntimeError("can't create new thread at interpreter shutdown")
 
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr("_thread.start_new_thread", refuse)
     delivered = []
     queue = numbers(delivered.extend)
     queue.emit(1)
@@ -191,3 +197,27 @@ def test_a_slow_log_handler_does_not_block_the_caller():
     finally:
         log.removeFilter(slow)
     assert waited == [True]
+
+
+def test_a_full_queue_sheds_media_and_keeps_room_for_small_spans():
+    parts = [{"type": "text", "content": "\u2019"}, {"type": "blob", "content": "m" * 200_000}]
+    heavy = {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": parts}], ensure_ascii=False)}
+    release, delivered = threading.Event(), []
+    queue = SpanQueue(lambda items: release.wait(10) and delivered.extend(items), max_bytes=2_000_000)
+    for attributes in [heavy] * 10 + [{}] * 1000:
+        queue.emit(record(attributes=attributes))
+    release.set()
+    assert queue.flush(5)
+    shed = [each.attributes.get("raindrop.content.shed") for each in delivered]
+    assert shed == [None] * 3 + [["media"]] * 7 + [None] * 1000
+
+
+def test_the_thread_outlives_an_exit_raised_in_delivery(contained_errors):
+    delivered = []
+    queue = numbers(lambda items: sys.exit() if items == [0] else delivered.extend(items))
+    queue.emit(0)
+    assert not queue.flush(5)
+    queue.emit(1)
+    assert queue.flush(5)
+    assert delivered == [1]
+    contained_errors.clear()

@@ -1,42 +1,8 @@
 """Whole programs, each in a process of its own."""
 
-import os
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
-
 import pytest
 
-PRELUDE = """
-import os, sys, time
-from support import isolation
-sys.addaudithook(isolation._refuse_other_hosts)
-import raindrop
-URL = os.environ["COLLECTOR"]
-
-def work(name):
-    with raindrop.task_span(str(name)):
-        return name
-"""
-
-
-@pytest.fixture
-def run(collector, provider, tmp_path):
-    def run(program, **variables):
-        script = tmp_path / "app.py"
-        script.write_text(PRELUDE + textwrap.dedent(program))
-        variables |= {"COLLECTOR": collector.url, "OPENAI_BASE_URL": provider.url + "/v1"}
-        variables["PYTHONPATH"] = str(Path(__file__).parents[1])
-        done = subprocess.run([sys.executable, script], env=os.environ | variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done
-
-    return run
-
-
-def names(collector):
-    return sorted(span.name.removesuffix(".task") for span in collector.spans)
+from support.programs import names
 
 
 def test_exit_delivers_what_is_queued_open_or_made_by_a_later_hook(run, collector):

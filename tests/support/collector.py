@@ -82,6 +82,11 @@ class Collector:
     def model_spans(self):
         return [span for span in self.spans if span.proto.kind == span.proto.SPAN_KIND_CLIENT]
 
+    def wait_for_a_request(self, timeout=60):
+        deadline = time.monotonic() + timeout
+        while not self.requests and time.monotonic() < deadline:
+            time.sleep(0.01)
+
     def record(self, request):
         self.requests.append(request)
 

@@ -69,7 +69,7 @@ def init(
     options.update(tracing_enabled=tracing_enabled, auto_instrument=auto_instrument, endpoint=endpoint)
     options.update(api_key=api_key, max_text_field_chars=max_text_field_chars, project_id=project_id)
     set_default(Raindrop(**options))
-    workers.remember(init, {**options, "store": Options.read(options).store_path() or False})
+    workers.remember(init, {**options, "store": Options(store=options.get("store")).store_path() or False})
 
 
 def set_default(new: Raindrop | None) -> None:

@@ -1,5 +1,6 @@
 """The queue in front of a destination: bounded in bytes, and emptied by a background thread that retries."""
 
+import _thread
 import threading
 from collections.abc import Callable, Iterable
 from time import monotonic
@@ -131,7 +132,8 @@ class Batcher[T]:
         for hook in queues.on_use:
             hook()
         try:
-            threading.Thread(target=self._work, args=(self._pending,), name="raindrop-export", daemon=True).start()
+            # A `threading.Thread` ends with a traceback if gevent patches the process, or forks it, while it runs.
+            _thread.start_new_thread(self._work, (self._pending,))
         except RuntimeError:  # The process is out of threads, or is exiting. Whoever waits will do the work.
             self._has_thread = False
 

@@ -4,6 +4,8 @@ __lazy_modules__ = ["email.utils"]
 
 import os
 import re
+import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -67,7 +69,7 @@ class Connection:
                 raise ValueError(f"the header {name!r} holds a line break or another character that HTTP forbids")
             self._headers[name.lower()] = str(value)
         self._transport: Transport | None = None
-        self._opened_by = 0  # A process id: a forked child must not use its parent's connection.
+        self._opened_by = (0, 0)
 
     def post(self, body: bytes, path: str = "") -> bytes:
         """The body of a successful answer. For any other outcome, it raises what a queue should do."""
@@ -91,12 +93,12 @@ class Connection:
         target = (self._url.path + path or "/") + (f"?{self._url.query}" if self._url.query else "")
         transport, self._transport = self._transport, None
         try:
-            if transport is None or self._opened_by != os.getpid():
+            if transport is None or self._opened_by != _socket_owner():
                 with loading:
                     from raindrop.export.transport import Transport
 
                     transport = Transport(self._url, self._timeout, self._tls_files)
-                self._opened_by = os.getpid()
+                self._opened_by = _socket_owner()
             answer = transport.post(target, body, self._headers)
         except Exception as error:
             # Whatever went wrong, the batch is not to blame. The next attempt starts with a new transport.
@@ -108,6 +110,11 @@ class Connection:
             raise Retry(_describe(error)) from error
         self._transport = transport
         return answer
+
+
+def _socket_owner() -> tuple[int, int]:
+    """A forked child must not use its parent's socket, and one of gevent's works only on the thread that made it."""
+    return os.getpid(), threading.get_native_id() if "gevent" in sys.modules else 0
 
 
 def _describe(error: BaseException) -> str:

@@ -60,7 +60,7 @@ class Transport:
             preload_content=False,
         )
         answer = response.read(_MAX_ANSWER_BYTES)
-        if response.status >= 300 or not response.isclosed():
+        if response.status >= 300 or len(answer) == _MAX_ANSWER_BYTES:
             response.close()  # Part of the request or of the answer may be unread, so the connection is spoilt.
         response.release_conn()
         return Answer(response.status, response.headers.get("retry-after", ""), answer)

@@ -51,7 +51,7 @@ def flush_providers(timeout: float) -> bool:
     flushed = True
     for provider in _all_providers():
         if force_flush := getattr(provider, "force_flush", None):
-            with contained("flushing the application's tracer provider"):
+            with sigterm.postponed(), contained("flushing the application's tracer provider"):
                 flushed &= force_flush(int(max(deadline - monotonic(), 0) * 1000)) is not False
     return flushed
 

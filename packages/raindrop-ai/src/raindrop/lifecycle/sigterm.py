@@ -11,7 +11,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from raindrop.export.queues import urgency
@@ -28,6 +29,7 @@ _get_handler = signal.getsignal
 class _State:
     flush: Callable[[float], None] | None = None
     terminating = False
+    postponing = False
 
 
 _state = _State()
@@ -47,13 +49,28 @@ def flush_first(flush: Callable[[float], None]) -> None:
         # Only the main thread may set a handler, and it may be asleep. Until it has, the queues hold nothing back.
         if not urgency.send_at_once:
             urgency.send_at_once = True
-            ctypes.pythonapi.Py_AddPendingCall(_install_on_main_thread, None)
+            ctypes.pythonapi.Py_AddPendingCall(_pending_call, None)
 
 
 def release() -> None:
     _state.flush = None
     if _get_handler(signal.SIGTERM) is _on_sigterm and threading.current_thread() is threading.main_thread():
         _set_handler(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """For a block that holds a lock which the flush needs: a SIGTERM that interrupts it takes effect when it ends."""
+    if _state.terminating or _state.postponing or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    _state.postponing = True
+    try:
+        yield
+    finally:
+        _state.postponing = False
+        if _state.terminating:
+            _flush_and_die()
 
 
 def _install() -> None:
@@ -63,15 +80,16 @@ def _install() -> None:
         _set_handler(signal.SIGTERM, _on_sigterm)
 
 
-_native_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
-
-
-@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 def _install_on_main_thread(_: object) -> int:
     with contained("watching for SIGTERM"):
         _install()
         urgency.send_at_once = False
     return 0
+
+
+# Python's documented C interface, for two things that the `signal` module cannot do.
+_native_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_install_on_main_thread)
 
 
 def _on_set_handler(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -96,6 +114,8 @@ def _on_sigterm(number: int, frame: object) -> None:
     # The flush runs on this thread, whose interrupted code may hold a lock that it needs. The alarm ends any such wait.
     _set_handler(signal.SIGALRM, _die)
     signal.setitimer(signal.ITIMER_REAL, FLUSH_SECONDS + _GRACE_SECONDS)
+    if _state.postponing:
+        return
     gevent = sys.modules.get("gevent")
     if gevent and isinstance(gevent.getcurrent(), gevent.hub.Hub):
         # gevent's event loop may not block, so a greenlet flushes. The program may reach its own end before that one.
@@ -130,7 +150,7 @@ def _stop_holding() -> None:
 
 
 def _in_forked_child() -> None:
-    _state.terminating = False
+    _state.terminating = _state.postponing = False
     if signal.SIGTERM in signal.sigpending():
         release()  # This child has nothing of its own to flush yet.
     _stop_holding()
