@@ -7,7 +7,7 @@ import pytest
 
 import raindrop
 from raindrop import plugins
-from raindrop.patching import patch_once
+from raindrop.patching import patch
 
 
 @raindrop.task()
@@ -63,9 +63,9 @@ def test_a_patched_method_looks_as_it_did(name, monkeypatch):
 
     monkeypatch.setattr(Client, name, vars(Client)[name])
     before = looks(getattr(client := Client(), name))
-    patch_once(Client, name, note)
+    patch(Client, name, note)
     once = vars(Client)[name]
-    patch_once(Client, name, note)
+    patch(Client, name, note)
     assert (looks(getattr(client, name)), vars(Client)[name] is once) == (before, True)
     assert getattr(client, name)("hi") == (Client if name == "create" else client, ("hi",))
     assert pickle.loads(pickle.dumps(getattr(client, name)))("hi")[1] == ("hi",)

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from raindrop.formats import format_for, get_format, provider_for
+from raindrop.formats import format_for, get_format
+from raindrop.providers import provider_for
 from support.wire import read
 
 VERTEX = "/v1/projects/p/locations/l/publishers"

@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from raindrop.context.frames import Frame
+from raindrop.context.scopes import Scope
 from raindrop_playground import open_store
 from raindrop_playground.proxy.serving import serving
 from raindrop_playground.proxy.upstreams import configured
@@ -92,5 +92,5 @@ class Proxy:
 @contextmanager
 def proxying(provider, sink, *options, **environ):
     listener = socket.create_server(("127.0.0.1", 0))
-    with serving(listener, configured(base_urls(provider.url) | environ, options), sink, Frame("scope", None)):
+    with serving(listener, configured(base_urls(provider.url) | environ, options), sink, Scope(parent=None)):
         yield Proxy(listener.getsockname()[1])

@@ -201,7 +201,7 @@ def record(store, path, body, *, answer=None, host=None, keep_body=True, **attri
     path = PATHS.get(path, path).partition("?")[0]
     sink = _Sink()
     call = ModelCall(route_for("", (Recorder(sinks=(sink,)),)), "openai", format_for(path))
-    call.sending(json.dumps(body).encode(), path, host)
+    call.sending(json.dumps(body).encode(), f"//{host}{path}" if host else path)
     call.finish(answer and json.dumps(answer).encode())
     [span] = sink.records
     span.attributes.update(attributes)

@@ -4,23 +4,21 @@ import inspect
 import sys
 from typing import Any
 
-from raindrop.capture.scopes import Outcome, Scope, wanted
+from raindrop.capture import bindings
+from raindrop.capture.models import Request, Response, described
+from raindrop.capture.scopes import Outcome, Scope, Summary, wanted
 from raindrop.capture.wrappers import (
     Invocation,
     Work,
-    described,
     followed,
     modelled,
+    patch_overrides,
     run_scope,
     scoped,
     seams,
     tool_scope,
 )
-from raindrop.context import bindings
-from raindrop.context.bindings import Summary
 from raindrop.factory import FrameworkIntegration, common_order
-from raindrop.formats.model import Request, Response
-from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, Seam, hookimpl
 
 __all__ = ["RaindropAgno", "create_raindrop_agno"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Concatenate
 
-from raindrop.client import SHUTDOWN_SECONDS, Raindrop, attach, end_everything, set_debug_logs
+from raindrop.client import SHUTDOWN_SECONDS, Raindrop, attach, end_everything, set_debug_logs, stop
 from raindrop.context import overrides, routing
 from raindrop.context.bindings import Binding
 from raindrop.context.overrides import Declarations, Rank
@@ -40,6 +40,7 @@ __all__ = [
     "track",
     "track_ai",
     "track_signal",
+    "uninstrument",
     "wrap",
 ]
 
@@ -76,7 +77,7 @@ def set_default(new: Raindrop | None) -> None:
     global _default
     others = tuple(listener for listener in process.listeners if listener is not process.default)
     ambient = new.ambient if new else None
-    routing.configure(listeners=(ambient, *others) if ambient else others, default=ambient, spare=None)
+    routing.configure(listeners=(ambient, *others) if ambient else others, default=ambient, catch_all=None)
     _default = new
     workers.forget()
 
@@ -100,6 +101,13 @@ def shutdown(timeout: float = SHUTDOWN_SECONDS) -> bool:
     """End the streams and interactions that are still open, and flush. This also happens at exit."""
     end_everything()
     return flush(timeout)
+
+
+def uninstrument() -> None:
+    """Stop capturing, and put back every attribute that we patched. `init` or `wrap` starts again."""
+    shutdown()
+    set_default(None)
+    stop()
 
 
 def set_redact_pii(value: bool) -> None:

@@ -1,31 +1,33 @@
 """`Raindrop`: one configuration, with its spans and its events."""
 
-import dataclasses
+__lazy_modules__ = ["raindrop.sdks.neighbours"]
+
+import copy
 import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from raindrop import plugins, turns
+from raindrop import patching, plugins, turns
 from raindrop.calls import taps
-from raindrop.capture.scopes import association
-from raindrop.capture.wrappers import follow_thread_pools
-from raindrop.context import bindings, deferred, overrides, routing
-from raindrop.context.activation import Block
+from raindrop.context import bindings, deferred, overrides, routing, threads
 from raindrop.context.bindings import Binding
-from raindrop.context.frames import Frame, current
+from raindrop.context.blocks import Block
 from raindrop.context.overrides import Declarations, Rank
 from raindrop.context.routing import Recorder, process
+from raindrop.context.scopes import Scope
 from raindrop.events import Events
 from raindrop.export import queues
 from raindrop.export.events import queue_for
 from raindrop.guard import log
 from raindrop.lifecycle import ending
 from raindrop.options import Options
-from raindrop.otel.provider import release_held_spans
+from raindrop.otel import provider
+from raindrop.records.association import association
 from raindrop.records.privacy import Privacy
 from raindrop.records.record import Sink
+from raindrop.sdks.neighbours import Neighbours
 from raindrop.spans import ManualSpan, prompt_tools, set_span_properties
 from raindrop.turns import Interaction
 
@@ -41,17 +43,17 @@ class Raindrop(Events):
 
     def __init__(self, api_key: str | None = None, *, debug_logs: bool = False, **options: Any) -> None:
         settings = Options.read({"api_key": api_key, **options})
-        self.recorder = settings.recorder()  # for what was wrapped by name
-        self.ambient = dataclasses.replace(self.recorder, hears=settings.hears())  # for any other call
+        self.recorder = settings.recorder()  # It hears what was wrapped by name.
+        self.ambient = copy.replace(self.recorder, hears=settings.hears())  # It hears any other call.
         self.write_key, self.project_id = api_key, settings.project_id
         queue = queue_for(api_key, settings.endpoint, self.project_id) if api_key else None
         super().__init__(queue, self.recorder.privacy)
         if debug_logs:
             set_debug_logs(True)
         _start()
-        routing.watch(self.recorder)
-        if settings.auto_instrument and process.spare is None and process.default is None:
-            routing.configure(listeners=process.listeners, default=None, spare=self.ambient)
+        routing.join_providers(self.recorder)
+        if settings.auto_instrument and process.catch_all is None and process.default is None:
+            routing.configure(listeners=process.listeners, default=None, catch_all=self.ambient)
 
     def wrap[T](self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls, and those of its copies. Returns the same object."""
@@ -71,18 +73,18 @@ class Raindrop(Events):
         tools: Declarations | None = None,
     ) -> Interaction:
         """Begin one turn, which is one trace. End it with `finish()`, or use it in a `with` block."""
-        turn = Interaction(self, event_id)
+        turn = Interaction(self, self.ambient, event_id)
         turn.start(user_id=user_id, event=event, convo_id=convo_id, input=input, tools=tools)
         turn.update(properties=properties, attachments=attachments, model=model)
         return turn
 
     def resume_interaction(self, event_id: str | None = None) -> Interaction:
         """The open interaction with this id, or else the current one, or else a handle on an event begun elsewhere."""
-        return turns.find(event_id) or Interaction(self, event_id)
+        return turns.find(event_id) or Interaction(self, self.ambient, event_id)
 
     def as_current(self) -> AbstractContextManager[None]:
         """The calls in this block belong to this client."""
-        return Block(Frame("scope", current(), recorder=self.ambient))
+        return Block(Scope("block", recorder=self.ambient))
 
     def task_span(self, name: str, version: int | None = None) -> ManualSpan:
         return ManualSpan("task", name, version, recorder=self.ambient)
@@ -109,7 +111,7 @@ class Raindrop(Events):
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Wait until all that has ended is delivered. False, with a warning, if some of it was not."""
-        return flush(timeout)
+        return flush(timeout, self.recorder)
 
     def shutdown(self, timeout: float = SHUTDOWN_SECONDS) -> bool:
         """End this client's open interactions, and flush."""
@@ -134,22 +136,24 @@ def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
     """Send every span of the process to one more sink, and take nothing away. Returns the undo."""
     recorder = Recorder(sinks=(sink,), privacy=privacy or Privacy())
     _start()
-    routing.configure(listeners=(*process.listeners, recorder), default=process.default, spare=process.spare)
+    routing.configure(listeners=(*process.listeners, recorder), default=process.default, catch_all=process.catch_all)
 
     def undo() -> None:
         others = tuple(listener for listener in process.listeners if listener is not recorder)
-        routing.configure(listeners=others, default=process.default, spare=process.spare)
+        routing.configure(listeners=others, default=process.default, catch_all=process.catch_all)
 
     return undo
 
 
-def flush(timeout: float = FLUSH_SECONDS) -> bool:
+def flush(timeout: float = FLUSH_SECONDS, *recorders: Recorder) -> bool:
     deadline = time.monotonic() + timeout
     taps.end_finished_taps()
     deferred.drain(timeout)
-    release_held_spans()
+    provider.release_held_spans()
     delivered = queues.flush_all(deadline - time.monotonic())
-    delivered &= ending.flush_providers(deadline - time.monotonic())
+    # The provider of an earlier set-up may have been shut down, and would say for ever that its flush has failed.
+    in_use = [each for recorder in (*recorders, *process.listeners) for each in recorder.providers]
+    delivered &= ending.flush_providers(in_use, deadline - time.monotonic())
     if not delivered and time.monotonic() >= deadline:
         log.warning("raindrop: flush() could not deliver everything within %g s", timeout)
     elif not delivered:
@@ -168,10 +172,25 @@ def end_everything() -> None:
     taps.end_open_taps()
     turns.end_open()
     deferred.drain(1)
-    release_held_spans()
+    provider.release_held_spans()
 
 
 def _start() -> None:
     plugins.install()
-    follow_thread_pools()
+    deferred.watch_collections()
     ending.start(end_everything)
+
+
+def stop() -> None:
+    """Undo `_start`, and forget every set-up."""
+    routing.configure(listeners=(), default=None, catch_all=None)
+    bindings.everywhere.clear()
+    ending.stop()
+    deferred.stop_watching()
+    patching.unpatch_all()
+    plugins.forget_installed()
+    threads.follow.cache_clear()
+
+
+# The lambda keeps the import, and with it that of OpenTelemetry's SDK, waiting until a provider is shared.
+provider.make_neighbours = lambda shared: Neighbours(shared)

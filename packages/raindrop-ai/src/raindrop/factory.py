@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
 from raindrop import analytics
-from raindrop.capture.scopes import association
 from raindrop.client import Raindrop, attach
 from raindrop.context import bindings, overrides
 from raindrop.context.bindings import Binding, Summary
@@ -18,8 +17,20 @@ from raindrop.context.routing import process
 from raindrop.events import Events
 from raindrop.guard import warn_once
 from raindrop.records import attributes as names
+from raindrop.records.association import association
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
+from raindrop.turns import Interaction
+
+__all__ = [
+    "FrameworkIntegration",
+    "Interaction",
+    "Raindrop",
+    "RaindropIntegration",
+    "by_position",
+    "common_order",
+    "lazy_export",
+]
 
 _USAGE = {
     names.INPUT_TOKENS: "ai.usage.prompt_tokens",
@@ -44,8 +55,20 @@ def by_position[F: Callable[..., None]](constructor: F) -> F:
 
 
 def common_order(*, without: tuple[str, ...] = ()) -> tuple[str, ...]:
-    order = "api_key user_id convo_id project_id tracing_enabled bypass_otel_for_tools disable_auto_instrument"
-    return tuple(name for name in (*order.split(), "event_name", "event_id", "endpoint") if name not in without)
+    """The order of positional arguments that most of the vendor's packages have, less some names."""
+    order = (
+        "api_key",
+        "user_id",
+        "convo_id",
+        "project_id",
+        "tracing_enabled",
+        "bypass_otel_for_tools",
+        "disable_auto_instrument",
+        "event_name",
+        "event_id",
+        "endpoint",
+    )
+    return tuple(name for name in order if name not in without)
 
 
 class _OwnBinding(Binding):
@@ -63,7 +86,7 @@ class RaindropIntegration:
 
     integration: ClassVar[str]
     finish_reason_property: ClassVar[str] = "ai.finish_reason"
-    positional: ClassVar[tuple[str, ...]] = common_order()  # the vendor's packages differ in this
+    positional: ClassVar[tuple[str, ...]] = common_order()  # The vendor's packages differ in this.
 
     @by_position
     def __init__(
@@ -74,7 +97,7 @@ class RaindropIntegration:
         project_id: str | None = None,
         tracing_enabled: bool = True,
         bypass_otel_for_tools: bool = True,
-        *more: object,  # from here on the order differs between packages, and `positional` gives it
+        *more: object,  # From here on the order differs between packages, and `positional` gives it.
         disable_auto_instrument: bool = True,
         event_name: str = "ai_generation",
         event_id: str | Callable[[], str] | None = None,
@@ -105,7 +128,7 @@ class RaindropIntegration:
         self._created()
 
     def _created(self) -> None:
-        """A subclass's own set-up, which spares it repeating the constructor's signature."""
+        """A subclass's own set-up, so that it need not repeat the constructor's signature."""
 
     def wrap[T](self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls. Returns the same object."""
@@ -180,7 +203,7 @@ def _unpickle(kind: type[RaindropIntegration], token: str, withholds: bool) -> R
 class FrameworkIntegration(RaindropIntegration):
     """For a framework whose seams look their targets up with `bindings.binding_for`."""
 
-    targets: ClassVar[tuple[str, ...]] = ("object",)  # the names of the classes that those seams are on
+    targets: ClassVar[tuple[str, ...]] = ("object",)  # The names of the classes that those seams are on.
 
     def wrap[T](self, target: T, tools: Declarations | None = None) -> T:
         """Capture this agent's runs. Returns the same object."""

@@ -6,12 +6,14 @@ import os
 from collections.abc import Callable
 from types import TracebackType
 
+__all__ = ["contained", "report", "warn_once"]
+
 log = logging.getLogger("raindrop")
 
 observers: list[Callable[[str, BaseException], None]] = []
 """Told of every contained failure, repeats included; `raindrop.testing` listens here."""
 
-at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no forks
+at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no forks.
 
 _warned: set[str] = set()
 
@@ -28,6 +30,21 @@ def report(site: str, error: BaseException) -> None:
         observer(site, error)
     warn_once(site, "raindrop: %s in %s; your program is not affected", type(error).__name__, site)
     log.debug("raindrop: failure in %s", site, exc_info=error)
+
+
+class Once:
+    """Lets only the first of several endings through, whichever threads they come from."""
+
+    __slots__ = ("_tickets",)
+
+    def __init__(self) -> None:
+        self._tickets = [True]
+
+    def claim(self) -> bool:
+        try:
+            return self._tickets.pop()  # This is atomic, and unlike a lock it is safe in a finaliser.
+        except IndexError:
+            return False
 
 
 class _Guard:
@@ -47,7 +64,4 @@ class _Guard:
 
 
 contained: Callable[[str], _Guard] = functools.lru_cache(maxsize=512)(_Guard)
-"""`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only.
-
-A guard costs about half a microsecond, so the path that every call takes uses `try` and `report`, which cost nothing.
-"""
+"""`with contained("site"):` around our own code, never around the user's call. Catches `Exception` only."""

@@ -22,12 +22,12 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from raindrop import plugins
-from raindrop.context.routing import Recorder, global_provider, process
+from raindrop.context.routing import Recorder, process
 from raindrop.export.exporter import exporter_sink, postprocessor
 from raindrop.export.otlp import otlp_sink
 from raindrop.guard import warn_once
 from raindrop.lifecycle import ending
-from raindrop.otel.provider import share
+from raindrop.otel.provider import global_provider, share
 from raindrop.records.privacy import Privacy, Scrub
 from raindrop.records.record import Sink
 
@@ -126,6 +126,7 @@ class Options:
             edit=postprocessor(self.span_postprocess_callback) if self.span_postprocess_callback else None,
             capture_body=self.capture_body,
             conventions=self._conventions(),
+            resource=self._resource(),
         )
 
     def hears(self) -> Callable[[str], bool]:
@@ -136,8 +137,12 @@ class Options:
             not name or (self.auto_instrument and name not in blocked and (only is None or name in only))
         )
 
+    def _resource(self) -> dict[str, Any]:
+        named = {"service.name": self.app_name} if self.app_name else {}
+        return {**named, **(self.resource_attributes or {})}
+
     def _destinations(self) -> dict[str, Any]:
-        resource = {**({"service.name": self.app_name} if self.app_name else {}), **(self.resource_attributes or {})}
+        resource = self._resource()
         sampler = self.sampler or _sampler(os.getenv("OTEL_TRACES_SAMPLER"), os.getenv("OTEL_TRACES_SAMPLER_ARG"))
         queue = {"resource_attributes": resource or None, "sampler": sampler, "wait": self.disable_batch, **_limits()}
         otlp = functools.partial(_shared, otlp_sink, headers=self.headers, **queue)

@@ -1,21 +1,22 @@
-"""Putting a wrapt wrapper on a function. The program can still copy and pickle it, which wrapt's own proxies refuse."""
+"""Putting wrapt wrappers on other libraries' functions, and taking them all off again."""
 
 import copy
-import functools
-import inspect
 import pkgutil
 import threading
-from collections.abc import Callable, Iterable
-from types import FunctionType, MethodType
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
 from typing import Any
 
 import wrapt
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_lock = threading.Lock()
+type Wrapper = Callable[[Any, Any, Any, Any], Any]
+"""wrapt's signature: `(wrapped, instance, args, kwargs)`."""
 
 
 class _Copyable:
+    """The program can still copy and pickle a function that we have wrapped, which wrapt's own proxies refuse."""
+
     __slots__ = ()
 
     def __reduce_ex__(self: Any, protocol: object) -> Any:
@@ -39,37 +40,94 @@ class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,u
     __bound_function_wrapper__ = _Bound
 
 
-def patch(owner: Any, name: str, wrapper: Callable[..., Any], when: Callable[[], object] | None = None) -> None:
-    """A plain function is cheaper than wrapt's proxy, but only that can pass for a coroutine or generator function."""
-    parent, name, original = wrapt.resolve_path(owner, name)
-    if type(original) is not FunctionType or original.__code__.co_flags & _SUSPENDS:
-        setattr(parent, name, Patched(original, wrapper, when))  # type: ignore[arg-type]
-        return
-    is_method = isinstance(parent, type)
+class _Switch:
+    """Says whether a patch applies to a call. Another library may wrap ours, which can then only be switched off."""
 
-    @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        if when is not None and not when():
-            return original(*args, **kwargs)
-        if is_method and args:
-            return wrapper(MethodType(original, args[0]), args[0], args[1:], kwargs)
-        return wrapper(original, None, args, kwargs)
+    def __init__(self, name: str, wrapper: Wrapper, when: Callable[[], object] | None, inherited: bool) -> None:
+        self.name, self.wrapper, self.when, self.inherited = name, wrapper, when, inherited
+        self.on = True
 
-    vars(patched)["_self_wrapper"] = wrapper  # as on wrapt's proxy
-    setattr(parent, name, patched)
+    def __call__(self) -> bool:
+        return self.on and (self.when is None or bool(self.when()))
 
 
-def patch_once(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-    """For a class that is met again and again. A method that it inherits with the wrapper on is left alone."""
+_lock = threading.RLock()
+_switches: weakref.WeakKeyDictionary[Any, list[_Switch]] = weakref.WeakKeyDictionary()  # By the patched object.
+_awaited: set[object] = set()  # A token for each function that waits for its module to be imported.
+
+
+def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | None = None) -> None:
+    """Wrap a function of a module, a class or an object, unless it has this wrapper already, of its own or inherited.
+
+    While `when()` is false, calls skip the wrapper.
+    """
     with _lock:
-        if getattr(inspect.getattr_static(owner, name), "_self_wrapper", None) is not wrapper:
-            patch(owner, name, wrapper)
+        parent, name, original = wrapt.resolve_path(owner, name)
+        if any(switch.on and switch.wrapper is wrapper for switch in _switches_on(original)):
+            return
+        switch = _Switch(name, wrapper, when, inherited=name not in vars(parent))
+        patched = Patched(original, wrapper, switch)
+        patched._self_switch = switch  # wrapt keeps a name with this prefix on the proxy, and not on the function.
+        setattr(parent, name, patched)
+        _switches.setdefault(parent, []).append(switch)
 
 
-def patch_overrides(base: type, methods: Iterable[str], wrapper: Callable[..., Any]) -> None:
+def patch_overrides(base: type, methods: Iterable[str], wrapper: Wrapper) -> None:
     """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
     heirs: list[type] = base.__subclasses__()
     for heir in heirs:
         heirs += heir.__subclasses__()
         for name in vars(heir).keys() & methods:
-            patch_once(heir, name, wrapper)
+            patch(heir, name, wrapper)
+
+
+def when_imported(module: str, function: Callable[[ModuleType], None]) -> None:
+    """Call a function once the program has imported a module, unless `unpatch_all` comes first."""
+    token = object()
+    _awaited.add(token)
+
+    def hook(imported: ModuleType) -> None:
+        if token in _awaited:
+            _awaited.discard(token)
+            function(imported)
+
+    wrapt.register_post_import_hook(hook, module)
+
+
+def unpatch_all() -> None:
+    with _lock:
+        _awaited.clear()
+        for parent, switches in list(_switches.items()):
+            for switch in reversed(switches):
+                switch.on = False
+                _take_off(parent, switch)
+        _switches.clear()
+
+
+def _take_off(parent: Any, switch: _Switch) -> None:
+    above = None
+    for layer in _layers(vars(parent).get(switch.name)):
+        if _switch_of(layer) is switch:
+            if above is None and switch.inherited:
+                delattr(parent, switch.name)
+            elif above is None:
+                setattr(parent, switch.name, layer.__wrapped__)
+            elif issubclass(type(above), wrapt.FunctionWrapper):
+                above.__wrapped__ = layer.__wrapped__
+            return
+        above = layer
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    """A function, and each one that it wraps."""
+    while function is not None:
+        yield function
+        function = getattr(function, "__wrapped__", None)
+
+
+def _switch_of(layer: Any) -> _Switch | None:
+    return getattr(layer, "_self_switch", None) if type(layer) is Patched else None
+
+
+def _switches_on(function: Any) -> Iterator[_Switch]:
+    return filter(None, map(_switch_of, _layers(function)))

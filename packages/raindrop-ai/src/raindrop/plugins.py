@@ -3,6 +3,9 @@
 import functools
 import importlib
 import importlib.metadata
+import inspect
+import operator
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,11 +20,13 @@ import wrapt
 from raindrop import formats, providers
 from raindrop.formats import WireFormat
 from raindrop.guard import contained, warn_once
-from raindrop.patching import patch
+from raindrop.patching import patch, when_imported
 from raindrop.providers import Provider
 
 if TYPE_CHECKING:
     from raindrop.records.record import Sink
+
+__all__ = ["Integration", "Private", "Seam", "built_in", "hookimpl"]
 
 hookspec = pluggy.HookspecMarker("raindrop")
 hookimpl = pluggy.HookimplMarker("raindrop")
@@ -36,8 +41,17 @@ class Seam:
     module: str
     name: str
     wrapper: Callable[..., Any]
-    since: str = ""  # the name is expected from this version on, and not missed before it
-    when: Callable[[], object] | None = None  # while this is false, calls skip the wrapper at almost no cost
+    since: str = ""  # The name is expected from this version on, and not missed before it.
+    when: Callable[[], object] | None = None  # While this is false, calls skip the wrapper.
+
+
+@dataclass(frozen=True)
+class Private:
+    """A private name of the SDK's that is read or set, but not wrapped. It stands somewhere in `module`'s source."""
+
+    module: str
+    name: str
+    since: str = ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +63,7 @@ class Integration:
     capture: str = "exact"  # or what else the list is: "catalog (agent.config)", "override only"
     package: str = "raindrop-ai"  # our distribution
     seams: Sequence[Seam] = ()
+    private: Sequence[Private] = ()
     senders: Callable[[Any], Iterable[Any]] | None = None
     """For `wrap(x)`: the objects inside `x` that the seams see as `instance`; none if `x` is a stranger."""
     declare: Callable[[Any], Iterable[Any] | None] | None = None
@@ -81,9 +96,15 @@ class Hooks:
         """Open the local store."""
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """pluggy would look at every name in a plugin, and so load the SDK that it imports lazily."""
+        return super().parse_hookimpl_opts(plugin, name) if name.startswith("raindrop_") else None
+
+
 @functools.cache
 def manager() -> pluggy.PluginManager:
-    plugins = pluggy.PluginManager("raindrop")
+    plugins = _Manager("raindrop")
     plugins.add_hookspecs(Hooks)
     for name in _BUILT_IN:
         plugins.register(importlib.import_module(f"raindrop.sdks.{name}"))
@@ -115,6 +136,12 @@ def _declared[T](hook: pluggy.HookCaller, kind: type[T]) -> list[T]:
     return [each for each in found if isinstance(each, kind)]
 
 
+def built_in(name: str) -> Integration:
+    """One of the core's SDKs, by the name of its module in `raindrop.sdks`, for a package that only adds a factory."""
+    integration: Integration = importlib.import_module(f"raindrop.sdks.{name}").INTEGRATION
+    return integration
+
+
 def in_use() -> list[Integration]:
     """Those whose SDK the program has imported; asking them about an object imports nothing new."""
     return [integration for integration in integrations() if integration.module in sys.modules]
@@ -139,9 +166,14 @@ def install() -> None:
             new = [seam for seam in integration.seams if seam not in _installed]
             _installed.update(new)
         for seam in new:
-            wrapt.register_post_import_hook(functools.partial(_patch, integration, seam), seam.module)
+            when_imported(seam.module, functools.partial(_patch, integration, seam))
         if new:
-            wrapt.register_post_import_hook(functools.partial(_find_modules, integration), integration.module)
+            when_imported(integration.module, functools.partial(_find_modules, integration))
+
+
+def forget_installed() -> None:
+    """After the patches have been taken off, so that `install` puts them on again."""
+    _installed.clear()
 
 
 def check(integration: Integration) -> Health:
@@ -151,13 +183,22 @@ def check(integration: Integration) -> Health:
         return health
     if _release(health.version) < _release(integration.requires):
         health.problems.append(f"{integration.distribution} {integration.requires} or later is needed")
-    for seam in integration.seams:
-        try:
-            functools.reduce(getattr, seam.name.split("."), importlib.import_module(seam.module))
-        except Exception:
-            if _expected(integration, seam):
-                health.problems.append(f"{seam.module}.{seam.name} is missing")
+    needed: list[Seam | Private] = [*integration.seams, *integration.private]
+    for each in needed:
+        if not _is_present(each) and _expected(integration, each):
+            health.problems.append(f"{each.module}.{each.name} is missing")
     return health
+
+
+def _is_present(needed: Seam | Private) -> bool:
+    try:
+        module = importlib.import_module(needed.module)
+        if isinstance(needed, Private):  # It may be an attribute of instances, which no import shows.
+            return re.search(rf"\b{needed.name}\b", inspect.getsource(module)) is not None
+        operator.attrgetter(needed.name)(module)
+    except Exception:
+        return False
+    return True
 
 
 def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
@@ -184,7 +225,7 @@ def _find_modules(integration: Integration, package: ModuleType) -> None:
                 _warn_missing(integration, seam.module)
 
 
-def _expected(integration: Integration, seam: Seam) -> bool:
+def _expected(integration: Integration, seam: Seam | Private) -> bool:
     """A seam may be in a companion package, which need not be installed."""
     package = seam.module.partition(".")[0]
     present = package in sys.modules or package == integration.module.partition(".")[0]
@@ -195,7 +236,9 @@ def _warn_missing(integration: Integration, name: str) -> None:
     warn_once(
         f"seam:{integration.name}",
         "raindrop: %s %s has no %s, so some of its calls may not be captured; `raindrop doctor` has the details",
-        *(integration.distribution, _version(integration), name),
+        integration.distribution,
+        _version(integration),
+        name,
     )
 
 

@@ -7,13 +7,13 @@ from typing import Any, Self, cast
 
 import wrapt
 
-from raindrop.capture.scopes import Scope, association
-from raindrop.context import frames, overrides
-from raindrop.context.activation import Block
-from raindrop.context.frames import Frame, Kind
+from raindrop.context import overrides, scopes
+from raindrop.context.blocks import Block
 from raindrop.context.overrides import Declarations, Override, Rank
+from raindrop.context.scopes import Kind, Scope
 from raindrop.patching import Patched
 from raindrop.records import attributes as names
+from raindrop.records.association import association
 from raindrop.records.privacy import secret_positions
 from raindrop.tools.model import REDACTED
 
@@ -26,29 +26,31 @@ def prompt_tools(tools: Declarations | None, *, source: str | None = None) -> Ab
 class _PromptTools(AbstractContextManager[None]):
     def __init__(self, override: Override | None) -> None:
         self._override = override
-        self._blocks: dict[Frame | None, Block] = {}  # one object may be in use in several threads
+        self._blocks: dict[Scope | None, Block] = {}  # One object may be in use in several threads.
 
     def __enter__(self) -> None:
-        frame = Frame("scope", frames.current(), override=self._override)
-        self._blocks[frame] = block = Block(frame)
+        scope = Scope("block", override=self._override)
+        self._blocks[scope] = block = Block(scope)
         block.__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        (self._blocks.pop(frames.current(), None) or self._blocks.popitem()[1]).__exit__()
+        # A block in a generator may end while another scope is current.
+        block = self._blocks.pop(scopes.current(), None) or self._blocks.popitem()[1]
+        block.__exit__()
 
 
 def set_span_properties(properties: Mapping[str, Any]) -> None:
     """Add association properties to the current span of ours and to those that start inside it from now on."""
     added = association(**{str(key): value for key, value in properties.items()})
-    for outer in frames.enclosing():
+    for outer in scopes.enclosing():
         outer.identity = {**outer.identity, **added}
-        if isinstance(outer, Scope):
+        if outer.own_span:
             return
 
 
 def set_llm_span_io(input: object = None, output: object = None) -> None:
     """Put a prompt and an answer on the current span of ours, for a model call that no seam sees."""
-    scope = next((outer for outer in frames.enclosing() if isinstance(outer, Scope)), None)
+    scope = next((outer for outer in scopes.enclosing() if outer.own_span), None)
     for prefix, role, value in (("gen_ai.prompt.0", "user", input), ("gen_ai.completion.0", "assistant", output)):
         if scope and value is not None and scope.privacy.messages:
             scope.attributes[f"{prefix}.role"] = role
@@ -80,7 +82,7 @@ class ManualSpan:
         self._scope.end(error=error)
 
     def __enter__(self) -> Self:
-        self._block = Block(self._scope, self._scope.own_span)
+        self._block = Block(self._scope)
         self._block.__enter__()
         return self
 
@@ -122,7 +124,7 @@ def tool[F: Callable[..., Any]](
 def _decorator(
     kind: Kind, name: Any, version: int | None, method_name: str | None, override: Override | None = None
 ) -> Callable[[Any], Any]:
-    if callable(name):  # used without parentheses
+    if callable(name):  # It is being used without parentheses.
         return cast(Callable[[Any], Any], _decorator(kind, None, None, None)(name))
 
     def decorate(target: Any) -> Any:

@@ -14,7 +14,7 @@ import msgspec
 
 from raindrop import analytics, client
 from raindrop.calls import taps
-from raindrop.context import bindings, deferred, frames
+from raindrop.context import bindings, deferred, scopes
 from raindrop.export import queues
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
@@ -131,4 +131,4 @@ def reset() -> None:
     queues.discard_all()  # or a later flush would wait for a collector that is gone
     analytics.set_default(None)
     bindings.everywhere.clear()
-    frames.CURRENT.set(None)
+    scopes.CURRENT.set(None)

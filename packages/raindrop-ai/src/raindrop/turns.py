@@ -5,56 +5,56 @@ import weakref
 from collections.abc import Mapping
 from datetime import datetime
 from time import time_ns
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from raindrop.capture.scopes import Scope, association
-from raindrop.context import frames, overrides
-from raindrop.context.activation import Block
-from raindrop.context.frames import CURRENT
+from raindrop.context import overrides, scopes
+from raindrop.context.blocks import Block, outside_unfinished_turn
 from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.routing import Recorder
+from raindrop.context.scopes import CURRENT, Scope
+from raindrop.events import Events
 from raindrop.guard import at_fork, contained
 from raindrop.records import attributes as names
+from raindrop.records import credentials
+from raindrop.records.association import association
 from raindrop.spans import ManualSpan
 from raindrop.tools.jsonio import present
-
-if TYPE_CHECKING:
-    from raindrop.client import Raindrop
 
 MAX_OPEN = 10_000
 """Past this many unfinished interactions, the oldest one's span is ended."""
 
 _open: dict[str, "Interaction"] = {}
-at_fork(after_in_child=_open.clear)  # they are the parent's to end
+at_fork(after_in_child=_open.clear)  # They are the parent's to end.
 
 
 class Interaction:
     """Made by `begin()`. Model calls belong to it until `finish()`, or the end of its `with` block."""
 
-    def __init__(self, client: "Raindrop", event_id: str | None = None) -> None:
+    def __init__(self, client: Events, recorder: Recorder, event_id: str | None = None) -> None:
         self.id = event_id or str(uuid.uuid4())
         self.finished = False
-        self._client = client
-        self._scope = Scope("workflow", recorder=client.ambient, identity=association(event_id=self.id))
+        self._client, self._recorder = client, recorder
+        self._scope = Scope("workflow", recorder=recorder, identity=association(event_id=self.id))
         self._blocks: list[Block] = []
-        self._previous: weakref.ref[frames.Frame] | None = None
+        self._previous: weakref.ref[Scope] | None = None
 
     def start(
         self, *, user_id: str | None, event: str, convo_id: str | None, input: str | None, tools: Declarations | None
     ) -> None:
         # Turns begun one after another are separate traces, finished or not. Only a `with` block encloses.
-        previous = frames.current()
-        outer = frames.beside_loose_turn(previous)
+        previous = scopes.current()
+        outer = outside_unfinished_turn(previous)
         if previous and outer is not previous:
             self._previous = weakref.ref(previous)
         self._scope = Scope(
             "workflow",
             str(event),
             parent=outer,
-            recorder=self._client.ambient,
+            recorder=self._recorder,
             override=overrides.on_request(tools, Rank.SCOPE),
             identity=association(user_id=user_id, event=event, event_name=event, event_id=self.id, convo_id=convo_id),
         ).push()
-        self._scope.loose = True
+        self._scope.awaits_finish = True
         _open[self.id] = self
         if len(_open) > MAX_OPEN:
             with contained("ending the oldest interaction"):
@@ -66,6 +66,9 @@ class Interaction:
     def update(self, **fields: Any) -> None:
         """Revise the event."""
         given = present(**fields)
+        for name in given.keys() & {"input", "output"}:
+            if isinstance(given[name], str):  # The program may pass on an error's message, which may quote a key.
+                given[name] = credentials.remove(self._scope.credentials(), given[name])
         self._scope.record(names.ENTITY_INPUT, given.get("input"))
         if self._client.event_queue and (given or self.finished):
             with contained("sending an event"):
@@ -125,8 +128,8 @@ class Interaction:
         self._finish({"output": output, **extra})
 
     def __enter__(self) -> Self:
-        self._scope.loose = False
-        self._blocks.append(block := Block(self._scope, self._scope.own_span))
+        self._scope.awaits_finish = False
+        self._blocks.append(block := Block(self._scope))
         block.__enter__()
         return self
 
@@ -159,18 +162,18 @@ class Interaction:
         if self.finished and CURRENT.get() is self._scope and self._previous and (previous := self._previous()):
             CURRENT.set(previous)
 
-    def _innermost(self) -> frames.Frame:
-        frame = frames.current()
-        return frame if frame and self._scope in frame.chain() else self._scope
+    def _innermost(self) -> Scope:
+        scope = scopes.current()
+        return scope if scope and self._scope in scope.chain() else self._scope
 
 
 def find(event_id: str | None = None) -> Interaction | None:
     """The open interaction with this id or, without one, the current one."""
-    frame = frames.current()
-    return _open.get(event_id or (frame.identity.get(names.EVENT_ID, "") if frame else ""))
+    scope = scopes.current()
+    return _open.get(event_id or (scope.identity.get(names.EVENT_ID, "") if scope else ""))
 
 
-def end_open(client: "Raindrop | None" = None) -> None:
+def end_open(client: Events | None = None) -> None:
     """Their events stay pending: another process may finish them."""
     for turn in _open.copy().values():
         if client in (None, turn._client):
@@ -178,5 +181,7 @@ def end_open(client: "Raindrop | None" = None) -> None:
 
 
 def _nanoseconds(moment: datetime | float) -> int:
-    seconds = moment.timestamp() if isinstance(moment, datetime) else moment / 1000 if moment >= 1e11 else moment
-    return int(seconds * 1e9)
+    if isinstance(moment, datetime):
+        return int(moment.timestamp() * 1e9)
+    in_milliseconds = moment >= 1e11  # As seconds, that would be past the year 5000.
+    return int((moment / 1000 if in_milliseconds else moment) * 1e9)

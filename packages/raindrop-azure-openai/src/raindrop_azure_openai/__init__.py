@@ -1,10 +1,9 @@
 """Tool capture for Azure OpenAI. The core's openai seam sees the requests; this adds the factory."""
 
-import dataclasses
+import copy
 
 from raindrop.factory import RaindropIntegration
-from raindrop.plugins import hookimpl
-from raindrop.sdks import openai
+from raindrop.plugins import built_in, hookimpl
 
 __all__ = ["RaindropAzureOpenAI", "create_raindrop_azure_openai"]
 
@@ -18,7 +17,5 @@ class RaindropAzureOpenAI(RaindropIntegration):
 
 create_raindrop_azure_openai = RaindropAzureOpenAI
 
-INTEGRATION = dataclasses.replace(
-    openai.INTEGRATION, name="azure-openai", package="raindrop-azure-openai", senders=None
-)
+INTEGRATION = copy.replace(built_in("openai"), name="azure-openai", package="raindrop-azure-openai", senders=None)
 raindrop_integration = hookimpl(lambda: INTEGRATION)

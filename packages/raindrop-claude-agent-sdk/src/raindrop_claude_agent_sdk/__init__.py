@@ -1,19 +1,22 @@
 """Tool capture for the Claude Agent SDK, whose model calls are made by a subprocess."""
 
-import dataclasses
+__lazy_modules__ = ["claude_agent_sdk", "raindrop_claude_agent_sdk.session"]
+
+import copy
 import functools
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any, cast
 
-from raindrop.context import bindings, frames
-from raindrop.context.activation import Activation, follow
-from raindrop.context.bindings import Binding
-from raindrop.context.overrides import Declarations
-from raindrop.context.routing import route_for
+import claude_agent_sdk
+
+from raindrop.capture import bindings, scopes
+from raindrop.capture.bindings import Binding
+from raindrop.capture.scopes import Declarations, Scope, privacy_for
 from raindrop.factory import FrameworkIntegration
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
+from raindrop_claude_agent_sdk.session import Session
 
 __all__ = ["RaindropClaudeAgentSDK", "create_raindrop_claude_agent_sdk"]
 
@@ -38,36 +41,31 @@ class RaindropClaudeAgentSDK(FrameworkIntegration):
 create_raindrop_claude_agent_sdk = RaindropClaudeAgentSDK
 
 
-class _Wrapped(frames.Frame):
+class _Wrapped(Scope):
     """Tells a transport that connects inside it whose it is."""
 
     def __init__(self, binding: Binding) -> None:
-        super().__init__("scope", frames.current())
+        super().__init__()
         self.binding = binding
 
 
 def _under(binding: Binding, function: Any, args: Any, kwargs: Any) -> Any:
-    return follow(Activation(_Wrapped(binding)), lambda result, error: None, function, args, kwargs)
+    return _Wrapped(binding).run(function, args, kwargs)
 
 
 def _on_client_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    binding = bindings.bound.get(id(instance))
+    binding = bindings.bound_to(instance)
     return _under(binding, wrapped, args, kwargs) if binding else wrapped(*args, **kwargs)
 
 
 async def _on_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     with contained("starting a Claude session"):
-        frame = frames.current()
-        binding = frame.binding if isinstance(frame, _Wrapped) else bindings.everywhere.get(_NAME)
-        route = route_for(
-            _NAME, frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
-        )
-        if route and not hasattr(instance, "_raindrop"):
-            from raindrop_claude_agent_sdk.session import Session
-
+        scope = scopes.current()
+        binding = scope.binding if isinstance(scope, _Wrapped) else bindings.everywhere.get(_NAME)
+        if (privacy := privacy_for(_NAME, binding)) and not hasattr(instance, "_raindrop"):
             options = instance._options
-            instance._raindrop = session = Session(_NAME, binding, route.privacy.now(), options.env)
-            instance._options = dataclasses.replace(options, env={**options.env, **session.environment})
+            instance._raindrop = session = Session(_NAME, binding, privacy, options.env)
+            instance._options = copy.replace(options, env={**options.env, **session.environment})
     try:
         return await wrapped(*args, **kwargs)
     except BaseException as error:
@@ -115,8 +113,6 @@ def _close(transport: Any, error: BaseException | None = None) -> None:
 
 def _declare(tool: Any) -> list[Any] | None:
     """An in-process tool, under its own name: the server that holds it is not known here."""
-    import claude_agent_sdk
-
     if not isinstance(tool, claude_agent_sdk.SdkMcpTool):
         return None
     schema = claude_agent_sdk._build_input_schema(tool)
@@ -135,6 +131,11 @@ INTEGRATION = Integration(
         Seam(_TRANSPORT, "SubprocessCLITransport.write", _on_write),
         Seam(_TRANSPORT, "SubprocessCLITransport.read_messages", _on_read),
         Seam(_TRANSPORT, "SubprocessCLITransport.close", _on_close),
+    ],
+    private=[
+        Private("claude_agent_sdk", "_build_input_schema"),
+        Private("claude_agent_sdk.client", "_transport"),
+        Private(_TRANSPORT, "_options"),
     ],
     declare=_declare,
 )

@@ -1,5 +1,6 @@
 """One CLI process: its messages give the runs and the tool spans, and its body log the model spans."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,16 +8,15 @@ from datetime import datetime
 
 import anyio
 
+from raindrop.capture import scopes
+from raindrop.capture.bindings import Binding
+from raindrop.capture.models import Request, Response, Unknown, get_format
 from raindrop.capture.remote import RemoteRun
-from raindrop.capture.scopes import open_run
-from raindrop.context import frames
-from raindrop.context.bindings import Binding
-from raindrop.formats import get_format
-from raindrop.formats.model import Request, Response
-from raindrop.records.privacy import Privacy
+from raindrop.capture.scopes import Privacy, open_run
 from raindrop.tools.jsonio import Json, dumps, loads
-from raindrop.tools.model import Unknown
 from raindrop_claude_agent_sdk.bodies import VARIABLE, BodyLog, Logged
+
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
 LOG_SECONDS = 1.0
 """The CLI logs a call just after it reports it. A turn's result waits this long for that, and usually a few ms."""
@@ -39,6 +39,8 @@ class Session:
         self._integration, self._binding = integration, binding
         self._log = BodyLog.open(environment) if privacy.tools and privacy.messages else None
         self.environment = {VARIABLE: f"file:{self._log.folder}"} if self._log else {}
+        settings = {**os.environ, **environment}
+        self._keys = tuple(key for name in _KEY_VARIABLES if (key := settings.get(name, "").strip()))
         self._run: RemoteRun | None = None
         self._last: RemoteRun | None = None
         self._answers: dict[str, _Answer] = {}  # not yet recorded, by message id
@@ -80,8 +82,9 @@ class Session:
 
     def _begin(self, prompt: object = None) -> RemoteRun:
         # Without a prompt the agent has gone on by itself, and the task that reads for it has no turn's context.
-        parent = self._last.scope.parent if prompt is None and self._last else frames.current()
+        parent = self._last.scope.parent if prompt is None and self._last else scopes.current()
         scope = open_run(self._integration, "claude", self._binding, input=prompt, session_id=self._id, parent=parent)
+        scope.keep_out(self._keys)
         self._run = self._last = RemoteRun(self._integration, scope)
         self._prompts = {}
         self._idle_ns = time.time_ns()
@@ -154,6 +157,7 @@ class Session:
         call = self._last.start_call("anthropic", wire_format, inside, start_ns) if self._last else None
         if call is None:
             return
+        call.keep_out(self._keys)
         if request:
             call.sending(request.body, "/v1/messages")
         else:

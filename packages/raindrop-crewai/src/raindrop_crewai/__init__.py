@@ -3,16 +3,12 @@
 import sys
 from typing import Any
 
-from raindrop.capture.scopes import Outcome, Scope, wanted, without_messages
-from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, seams, tool_scope
-from raindrop.context import bindings, frames
-from raindrop.context.overrides import read_tools
-from raindrop.context.routing import route_for
+from raindrop.capture import bindings, scopes
+from raindrop.capture.models import Offered, Request, Response, Unknown, described, read_tools
+from raindrop.capture.scopes import Outcome, Scope, privacy_for, wanted, without_messages
+from raindrop.capture.wrappers import Invocation, modelled, patch_overrides, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration, common_order
-from raindrop.formats.model import Request, Response
-from raindrop.patching import patch_overrides
 from raindrop.plugins import Integration, hookimpl
-from raindrop.tools.model import Offered, Unknown
 
 __all__ = ["RaindropCrewAI", "create_raindrop_crewai", "setup_crewai"]
 
@@ -38,20 +34,20 @@ def _open_run(call: Invocation) -> Scope | None:
         return None  # a streaming crew returns at once, and kicks itself off again as its output is read
     name = getattr(target, "name", None) or getattr(target, "role", "crew")
     if run := run_scope(_NAME, str(name), target, input=call["inputs"] or call["messages"]):
-        _frame_models()
+        _follow_models()
     return run
 
 
 def _open_member(call: Invocation) -> Scope | None:
     """An agent that works on a task is a run of its own only if it was wrapped itself."""
-    return _open_run(call) if id(call.instance) in bindings.bound else None
+    return _open_run(call) if bindings.bound_to(call.instance) else None
 
 
 def _open_task(call: Invocation) -> Scope | None:
     task, agent = call.instance, call["agent"] or call.instance.agent
     if not wanted(_NAME):
         return None
-    _frame_models()  # a task may be run with no crew
+    _follow_models()  # a task may be run with no crew
     # A task's name defaults to its description, which is content.
     name = task.name if task.name and task.name != task.description else getattr(agent, "role", "task")
     return Scope("task", name, integration=_NAME, input=task.description)
@@ -59,16 +55,16 @@ def _open_task(call: Invocation) -> Scope | None:
 
 def _open_planning(call: Invocation) -> Scope | None:
     """The planner's task and prompt quote every agent's tools, and prose has no part that could be cut out."""
-    frame = frames.current()
-    if (route := route_for(_NAME, frame.owners if frame else ())) is None:
+    if (privacy := privacy_for(_NAME)) is None:
         return None
-    agents = filter(None, (bindings.bound.get(id(task.agent)) for task in call.instance.tasks))
+    scope = scopes.current()
+    agents = filter(None, (bindings.bound_to(task.agent) for task in call.instance.tasks))
     by_an_agent = any(each.override or not each.recorder.privacy.tools for each in agents)
-    by_the_crew = frames.override_for(frame) or not route.privacy.tools
-    return without_messages(frame) if by_an_agent or by_the_crew else None
+    by_the_crew = scopes.override_for(scope) or not privacy.tools
+    return without_messages(scope) if by_an_agent or by_the_crew else None
 
 
-def _frame_models() -> None:
+def _follow_models() -> None:
     patch_overrides(sys.modules["crewai.llms.base_llm"].BaseLLM, ("call", "acall"), _on_model)
 
 

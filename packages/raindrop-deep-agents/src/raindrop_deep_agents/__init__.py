@@ -1,6 +1,6 @@
 """Tool capture for Deep Agents. A deep agent is a LangGraph graph, so raindrop-langchain does the work."""
 
-import dataclasses
+import copy
 from typing import TYPE_CHECKING
 
 import raindrop_langchain
@@ -23,7 +23,7 @@ class RaindropDeepAgents(raindrop_langchain.RaindropLangchain):
 create_raindrop_deep_agents = RaindropDeepAgents
 __getattr__ = lazy_export(__name__, "RaindropDeepAgentsHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
-INTEGRATION = dataclasses.replace(
+INTEGRATION = copy.replace(
     raindrop_langchain.INTEGRATION,
     name=RaindropDeepAgents.integration,
     distribution="deepagents",

@@ -1,16 +1,17 @@
 """Tool capture for DSPy."""
 
-import sys
+__lazy_modules__ = ["dspy"]
+
 from typing import Any
 
+import dspy
+
+from raindrop.capture import bindings, scopes
+from raindrop.capture.models import read_tools
 from raindrop.capture.scopes import Outcome, Scope, wanted
-from raindrop.capture.wrappers import Invocation, Work, followed, run_scope, scoped, seams, tool_scope
-from raindrop.context import bindings, frames
-from raindrop.context.activation import Activation
-from raindrop.context.overrides import read_tools
+from raindrop.capture.wrappers import Invocation, Work, followed, patch_overrides, run_scope, scoped, seams, tool_scope
 from raindrop.factory import FrameworkIntegration
-from raindrop.patching import patch_overrides
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop_dspy import requests
 
 __all__ = ["RaindropDSPy", "create_raindrop_dspy"]
@@ -29,12 +30,12 @@ create_raindrop_dspy = RaindropDSPy
 
 
 def _open_module(call: Invocation) -> Scope | None:
-    module, name, frame = call.instance, type(call.instance).__name__, frames.current()
+    module, name, scope = call.instance, type(call.instance).__name__, scopes.current()
     if not wanted(_NAME, bindings.binding_for(_NAME, module)):
         return None
-    if frame and frame.kind in ("agent", "task") and id(module) not in bindings.bound and _callers():
+    if scope and scope.kind in ("agent", "task") and not bindings.bound_to(module) and _callers():
         return Scope("task", name, integration=_NAME)  # a step's inputs repeat the prompt, and may hold its tools
-    patch_overrides(sys.modules["dspy"].Adapter, ("__call__", "acall"), _on_adapter)  # some never call their base's
+    patch_overrides(dspy.Adapter, ("__call__", "acall"), _on_adapter)  # some never call their base's
     question = next(iter(call.kwargs.values())) if len(call.kwargs) == 1 else None
     inputs = {key: value for key, value in call.kwargs.items() if not _tools_in([value])} if call.kwargs else call.args
     return run_scope(_NAME, name, module, input=question if isinstance(question, str) else inputs)
@@ -42,7 +43,7 @@ def _open_module(call: Invocation) -> Scope | None:
 
 def _callers() -> list[Any]:
     """The modules that are running, outermost first."""
-    return sys.modules["dspy"].settings.caller_modules or []
+    return dspy.settings.caller_modules or []
 
 
 def _prediction(result: Any) -> Outcome:
@@ -62,21 +63,19 @@ def _on_adapter(call: Invocation) -> Work | None:
     """Without native function calling, an adapter writes the tools among its inputs into the prompt."""
     if not wanted(_NAME):
         return None
-    frame, tools, callers = frames.Frame("scope", frames.current()), _tools_in(call["inputs"].values()), _callers()
+    scope, tools, callers = Scope(), _tools_in(call["inputs"].values()), _callers()
     if len(callers) > 1 and vars(callers[-2]).get("generate_action") is callers[-1]:
         tools += getattr(callers[-2], "_user_tools", {}).values()  # an RLM lists its own in that step's instructions
-    frame.in_prompt = (lambda: (read_tools(tools, _NAME), "dspy.prompt")) if tools else None
-    return Activation(frame), lambda result, error: None
+    scope.in_prompt = (lambda: (read_tools(tools, _NAME), "dspy.prompt")) if tools else None
+    return scope.work()
 
 
 def _tools_in(values: Any) -> list[Any]:
     items = (item for value in values for item in (value if isinstance(value, list | tuple) else [value]))
-    return [item for item in items if isinstance(item, sys.modules["dspy"].Tool)]
+    return [item for item in items if isinstance(item, dspy.Tool)]
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    import dspy
-
     if not isinstance(tool, dspy.Tool) and not callable(tool):
         return None
     return [requests.declaration((tool if isinstance(tool, dspy.Tool) else dspy.Tool(tool)).as_function_tool())]
@@ -95,6 +94,7 @@ INTEGRATION = Integration(
         *seams(_on_adapter, "dspy.adapters.base", "Adapter.__call__", "Adapter.acall"),
         *requests.SEAMS,
     ],
+    private=[Private("dspy.predict.rlm", "_user_tools"), Private("dspy._vendor.lm15.transports._types", "_chunks")],
     declare=_declare,
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

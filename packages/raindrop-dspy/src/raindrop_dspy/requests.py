@@ -2,15 +2,10 @@
 
 from typing import Any
 
-from raindrop.calls.call import ModelCall
-from raindrop.calls.taps import Tap
-from raindrop.capture.scopes import ModelFrame, wanted
-from raindrop.capture.wrappers import Invocation, Work, followed, seams
-from raindrop.context import frames
-from raindrop.context.activation import UNSET, Activation
-from raindrop.context.overrides import read_tools
-from raindrop.formats import parts
-from raindrop.formats.model import Request, Response
+from raindrop.capture import scopes
+from raindrop.capture.models import ModelCall, ModelScope, Request, Response, parts, read_tools
+from raindrop.capture.scopes import wanted
+from raindrop.capture.wrappers import UNSET, Invocation, Work, followed, seams
 from raindrop.plugins import Seam
 from raindrop.sdks import posts
 from raindrop.tools.jsonio import Json
@@ -18,17 +13,17 @@ from raindrop.tools.jsonio import Json
 NAME = "dspy"
 
 
-class _LMFrame(ModelFrame):
+class _LMScope(ModelScope):
     """One call of an LM. DSPy retries above its transport, so the attempts are joined here."""
 
     attempt: ModelCall | None = None  # sent, and not answered with success
     status: int | None = None
-    tap: Tap | None = None
+    tap: posts.Tap | None = None
 
     def answered(self, response: Any, error: BaseException | None) -> None:
         self.status = None if error else response.status
         if self.attempt and self.status and self.status < 300:
-            self.tap, self.attempt = Tap(self.attempt), None
+            self.tap, self.attempt = posts.Tap(self.attempt), None
             response._chunks = self.tap.around(response._chunks)
 
 
@@ -36,28 +31,29 @@ class _LMFrame(ModelFrame):
 def _on_execute(call: Invocation) -> Work | None:
     if not wanted(NAME):
         return None
-    frame = _LMFrame(NAME)
+    scope = _LMScope(NAME)
 
     def end(result: Any, error: BaseException | None) -> None:
-        if frame.attempt:
-            frame.attempt.finish(status=frame.status, error=error)
-        if frame.tap:
-            frame.tap.end(error)
+        if scope.attempt:
+            scope.attempt.finish(status=scope.status, error=error)
+        if scope.tap:
+            scope.tap.end(error)
         responses, cache_hit = ((), False) if result is UNSET else (result.responses, result.cache_hit)
-        frame.close(lambda: _describe(call["call"].request, responses), error=error, cache_hit=cache_hit)
+        scope.finish(lambda: _describe(call["call"].request, responses), error=error, cache_hit=cache_hit)
 
-    return Activation(frame), end
+    return scope.active(), end
 
 
 @followed
 def _on_send(call: Invocation) -> Work | None:
-    frame, request = frames.current(), call.args[0]
-    if not isinstance(frame, _LMFrame) or request.method != "POST" or not posts.locate(request.url)[0]:
+    scope, request = scopes.current(), call.args[0]
+    if not isinstance(scope, _LMScope) or request.method != "POST" or not posts.format_at(request.url):
         return None
-    if frame.tap:
-        frame.tap.end()
-    frame.attempt = frame.attempt or posts.begin_post(NAME, call.instance, request.url, request.body)
-    return Activation(frame), frame.answered
+    if scope.tap:
+        scope.tap.end()
+    if scope.attempt is None:
+        scope.attempt = posts.begin_post(NAME, call.instance, request.url, request.body, headers=dict(request.headers))
+    return scope.active(), scope.answered
 
 
 def declaration(tool: Any) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from raindrop.capture.models import Request, Response, described
 from raindrop.capture.scopes import Outcome, Scope
-from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
+from raindrop.capture.wrappers import Invocation, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
-from raindrop.formats.model import Request, Response
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop_google_adk.active import get_active_interaction
 
 __all__ = ["RaindropGoogleADK", "create_raindrop_google_adk", "get_active_interaction", "setup_google_adk"]
@@ -65,14 +65,14 @@ def _wire(model: Any, include: set[str] | None = None) -> Any:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
 
-_in_model_frame = modelled(_NAME, _describe)
+_in_model_scope = modelled(_NAME, _describe)
 
 
 def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """The flow hands this method the model's generator, not yet started, and the request after every callback."""
     if len(args) < 3:
         return wrapped(*args, **kwargs)
-    responses = _in_model_frame(lambda request: args[0], None, [args[2]], {})
+    responses = _in_model_scope(lambda request: args[0], None, [args[2]], {})
     return wrapped(responses, *args[1:], **kwargs)
 
 
@@ -99,6 +99,7 @@ INTEGRATION = Integration(
         Seam(f"{_FLOWS}.tools._caller", "_call_tool_async", scoped(_open_tool)),
         Seam(f"{_FLOWS}.base_llm_flow", "BaseLlmFlow._run_and_handle_error", _on_responses),
     ],
+    private=[Private("google.adk.tools.base_tool", "_get_declaration")],
     declare=_declare,
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from raindrop.capture.scopes import Scope
-from raindrop.context import frames
-from raindrop.context.bindings import Summary
+from raindrop.capture import scopes
+from raindrop.capture.scopes import Scope, Summary
+from raindrop.factory import Interaction
 from raindrop.records import attributes as names
-from raindrop.turns import Interaction
 
 
 class ActiveRun(Interaction):
@@ -30,7 +29,7 @@ class ActiveRun(Interaction):
 
 def get_active_interaction() -> ActiveRun | None:
     """The current run of a wrapped runner, if there is one."""
-    for outer in frames.enclosing():
-        if isinstance(outer, Scope) and outer.reporter and outer.summary:
+    for outer in scopes.enclosing():
+        if outer.reporter and outer.summary:
             return ActiveRun(outer, outer.summary)
     return None

@@ -19,8 +19,17 @@ class RaindropLangchain(RaindropIntegration):
 
     integration = runs.NAME
     positional: ClassVar[tuple[str, ...]] = (
-        *("api_key", "user_id", "convo_id", "project_id", "trace_chains", "trace_retrievers"),
-        *("filter_langgraph_internals", "event_name", "tracing_enabled", "bypass_otel_for_tools", "endpoint"),
+        "api_key",
+        "user_id",
+        "convo_id",
+        "project_id",
+        "trace_chains",
+        "trace_retrievers",
+        "filter_langgraph_internals",
+        "event_name",
+        "tracing_enabled",
+        "bypass_otel_for_tools",
+        "endpoint",
     )
 
     @by_position

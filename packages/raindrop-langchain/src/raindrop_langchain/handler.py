@@ -9,13 +9,14 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 
-from raindrop.capture.scopes import Scope, open_run
-from raindrop.client import Raindrop
-from raindrop.context import deferred
-from raindrop.context.bindings import Binding
-from raindrop.context.frames import Frame, Kind
-from raindrop.context.overrides import Declarations
-from raindrop.factory import RaindropIntegration
+from raindrop.capture.bindings import Binding
+from raindrop.capture.scopes import (
+    Declarations,
+    Kind,
+    Scope,
+    open_run,
+)
+from raindrop.factory import Raindrop, RaindropIntegration
 from raindrop.guard import contained
 from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json
@@ -33,7 +34,7 @@ def _hook(method: Callable[..., None]) -> Any:
 
 
 class Tracer(BaseCallbackHandler):
-    run_inline = True  # or an async run would call us in a thread, away from its context
+    run_inline = True  # Otherwise an async run would call us in a thread, away from its context.
     binding: Binding | None = None
     trace_chains = trace_retrievers = filter_langgraph_internals = True
 
@@ -48,7 +49,7 @@ class Tracer(BaseCallbackHandler):
         if begun and not binding:
             return None
         if begun:
-            begun.release()
+            begun.leave_caller()
         metadata = event.get("metadata") or {}
         outer, own_tools = place(above, (*seen, binding) if begun and binding else (), metadata)
         if kind == "agent":
@@ -59,7 +60,6 @@ class Tracer(BaseCallbackHandler):
             scope.reporter = around.reporter
         else:
             scope = Scope(kind, name, integration=NAME, parent=outer, input=value)
-        deferred.expect()
         by_id[event["run_id"]] = run = Run(scope, (*seen, binding) if binding else seen, metadata.get(OVERRIDE))
         return run
 
@@ -85,8 +85,8 @@ class Tracer(BaseCallbackHandler):
     @_hook
     def on_retriever_start(self, serialized: Json | None, query: str, **event: Any) -> None:
         if run := self._start("task", _name(serialized, event) if self.trace_retrievers else None, query, event):
-            run.lease = Frame("scope", run.scope)
-            run.lease.borrow_context()
+            run.in_caller = Scope(parent=run.scope)
+            run.in_caller.push_over_current()
 
     @_hook
     def on_chain_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:
@@ -134,14 +134,16 @@ class RaindropCallbackHandler(Tracer):
 
 
 def _end(run: Run, output: Any, error: BaseException | str | None, event: Json) -> None:
-    run.release()
+    run.leave_caller()
     scope, value = run.scope, None
     with contained("reading a LangChain result"):
         if scope.kind == "tool":
             value = output.content if isinstance(output, BaseMessage) else output
             if isinstance(output, BaseMessage) and getattr(output, "status", "") == "error":
                 error = output.text
-        elif scope.kind == "agent" or run.lease:  # a step's state is the whole conversation again, so it is left out
+        elif (
+            scope.kind == "agent" or run.in_caller
+        ):  # a step's state is the whole conversation again, so it is left out
             value = _gist(output)
             if "inputs" in event:  # of a stream, known only now
                 scope.record(names.ENTITY_INPUT, _gist(event["inputs"]))

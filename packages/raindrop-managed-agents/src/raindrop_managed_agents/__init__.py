@@ -7,11 +7,11 @@ import functools
 import inspect
 from typing import Any
 
+from raindrop.capture.bindings import bind, binding_for
 from raindrop.capture.scopes import wanted
-from raindrop.context.bindings import bind, binding_for
 from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 
 __all__ = ["RaindropManagedAgents", "create_raindrop_managed_agents"]
 
@@ -74,6 +74,7 @@ def _integration(maker: str, resources: str, requires: str, *more: tuple[str, st
         module=maker,
         requires=requires,
         capture="catalog (agent.config)",
+        private=[Private(f"{maker}._resource", "_client"), Private(f"{maker}._streaming", "_iterator")],
         package="raindrop-managed-agents",
         seams=[Seam(f"{maker}.{module}", name, wrapper, since=requires) for module, name, wrapper in (*methods, *more)],
     )

@@ -3,10 +3,8 @@
 from datetime import datetime
 from time import time_ns
 
-from raindrop.formats.anthropic import read_usage
-from raindrop.tools.dialects import dialect
+from raindrop.capture.models import Offered, Tool, ToolList, described, dialect
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import Offered, Tool, ToolList
 from raindrop_managed_agents.sessions import CHANGED, SUBAGENT, Session, text_of
 
 
@@ -50,7 +48,7 @@ class AnthropicSession(Session):
         elif kind == "span.model_request_end":
             self._request = event["model_request_start_id"]
             response = self.response(self._request)
-            response.usage = read_usage(event.get("model_usage") or {})
+            response.usage = _usage(event.get("model_usage") or {})
             response.complete, response.error = True, ("error", "") if event.get("is_error") else None
             self._ended[self._request] = time_ns()
         elif kind == "agent.message":
@@ -80,6 +78,11 @@ class AnthropicThread(AnthropicSession):
 
     catalog: Offered = SUBAGENT
     _endings = ("session.thread_status_idle", "session.thread_status_terminated")
+
+
+def _usage(usage: Json) -> dict[str, int]:
+    """A session counts tokens as a Messages response does."""
+    return described("anthropic", None, {}, {"type": "message", "content": [], "usage": usage})[1].usage
 
 
 def _time(text: str | None) -> datetime | None:

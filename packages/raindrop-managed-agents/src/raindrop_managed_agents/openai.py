@@ -1,11 +1,8 @@
 """The events of OpenAI's agent sessions."""
 
-from raindrop.formats.model import Request
-from raindrop.formats.parts import openai_usage
+from raindrop.capture.models import REDACTED, Request, Tool, dialect, parts
 from raindrop.records import attributes as names
-from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import REDACTED, Tool
 from raindrop_managed_agents.sessions import CHANGED, SUBAGENT, Session, text_of
 
 
@@ -80,7 +77,7 @@ class OpenAISession(Session):
             counts = turn.get("usage")
         else:
             counts = event.get("usage") or (None if self._delegated else turn.get("usage"))
-        response.usage = openai_usage(counts or {}, "input_tokens", "output_tokens")
+        response.usage = parts.openai_usage(counts or {}, "input_tokens", "output_tokens")
         response.complete, error = step == "turn.completed", turn.get("error") or {}
         if step == "turn.failed":
             response.error = error.get("code") or "error", error.get("message") or ""

@@ -3,14 +3,11 @@
 import threading
 from collections import OrderedDict
 
-from raindrop.calls.call import ModelCall
+from raindrop.capture.bindings import Binding
+from raindrop.capture.models import ModelCall, Offered, Request, Response, Tool, ToolList, Unknown
 from raindrop.capture.remote import RemoteRun
-from raindrop.capture.scopes import open_run
-from raindrop.context import frames
-from raindrop.context.bindings import Binding
-from raindrop.formats.model import Request, Response
+from raindrop.capture.scopes import Scope, open_run
 from raindrop.tools.jsonio import Json
-from raindrop.tools.model import Offered, Tool, ToolList, Unknown
 
 NAME = "managed-agents"
 MAX_EVENT_IDS = 1_000
@@ -26,7 +23,7 @@ class Session:
     def __init__(self, session_id: str) -> None:
         self.id, self.name, self.model = session_id, "agent", None
         self.binding: Binding | None = None
-        self.frame: frames.Frame | None = None
+        self.scope: Scope | None = None
         self.streams = 0
         self.lock = threading.RLock()
         self.run: RemoteRun | None = None
@@ -34,6 +31,10 @@ class Session:
         self.failure: str | None = None
         self._calls: dict[str, tuple[ModelCall, Response]] = {}
         self._seen: OrderedDict[str, None] = OrderedDict()
+
+    @property
+    def catalog_bytes(self) -> int:
+        return self.catalog.size if isinstance(self.catalog, ToolList) else 0
 
     def fetched(self, session: Json) -> None:
         with self.lock:
@@ -65,7 +66,7 @@ class Session:
 
     def running(self, prompt: object = None) -> RemoteRun:
         if self.run is None:
-            scope = open_run(NAME, self.name, self.binding, input=prompt, session_id=self.id, parent=self.frame)
+            scope = open_run(NAME, self.name, self.binding, input=prompt, session_id=self.id, parent=self.scope)
             self.run, self.output, self.failure = RemoteRun(NAME, scope), None, None
         return self.run
 
@@ -106,7 +107,7 @@ class Session:
             self.streams -= 1
             if not self.streams:
                 self.end_run()
-                self.frame = None
+                self.scope = None
 
 
 def text_of(content: list[Json]) -> str:

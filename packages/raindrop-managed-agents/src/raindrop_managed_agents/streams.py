@@ -6,15 +6,18 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
-from raindrop.context import deferred, frames
-from raindrop.context.bindings import Binding
+from raindrop.capture import scopes
+from raindrop.capture.bindings import Binding
+from raindrop.capture.scopes import end_safely
 from raindrop.guard import contained
+from raindrop.sdks import posts
 from raindrop.tools.jsonio import Json, loads
 from raindrop_managed_agents.anthropic import AnthropicSession, AnthropicThread
 from raindrop_managed_agents.openai import OpenAISession
 from raindrop_managed_agents.sessions import Session
 
 MAX_SESSIONS = 1_000
+MAX_CATALOG_BYTES = 8 << 20  # As JSON, of all sessions together.
 
 _sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
 _lock = threading.Lock()
@@ -25,7 +28,6 @@ def observe(maker: str, method: str, result: Any, key: str | None, binding: Bind
     if hasattr(result, "_iterator"):
         # The session's own stream tells of its primary thread, so follow only a thread that is known to be a child.
         if method != "thread" or (maker, key) in _sessions:
-            deferred.expect()
             listener, events = _Listener(maker, key, binding), result._iterator
             result._iterator = listener.afollow(events) if hasattr(events, "__aiter__") else listener.follow(events)
             result._raindrop_listener = listener
@@ -43,13 +45,13 @@ def _snapshot(result: Any) -> Json | None:
     if hasattr(result, "to_dict"):
         return _data(result)
     with suppress(AttributeError, ValueError):
-        return dict(loads(result.http_response._content))
+        return dict(loads(posts.content_of(result.http_response) or b""))
     return None
 
 
 class _Listener:
     def __init__(self, maker: str, session_id: str | None, binding: Binding | None) -> None:
-        self._maker, self._id, self._binding, self._frame = maker, session_id, binding, frames.current()
+        self._maker, self._id, self._binding, self._scope = maker, session_id, binding, scopes.current()
         self._session: Session | None = None
 
     def follow(self, events: Iterator[Any]) -> Iterator[Any]:
@@ -78,7 +80,7 @@ class _Listener:
             if session is None:  # a stream that creates its session names it in the first event
                 session = _session(self._maker, self._id or data.get("session_id") or data["session"]["id"])
                 with session.lock:
-                    self._session, session.binding, session.frame = session, self._binding, self._frame
+                    self._session, session.binding, session.scope = session, self._binding, self._scope
                     session.streams += 1
             if data["type"] == "session.thread_created":
                 thread = _session(self._maker, data["session_thread_id"], session.id)
@@ -88,7 +90,7 @@ class _Listener:
     def leave(self) -> None:
         session, self._session = self._session, None
         if session:
-            deferred.run(session.unwatched)
+            end_safely(session.unwatched)
 
 
 def _session(maker: str, key: str, parent_id: str | None = None) -> Session:
@@ -96,8 +98,9 @@ def _session(maker: str, key: str, parent_id: str | None = None) -> Session:
     with _lock:
         kind = AnthropicThread if parent_id else AnthropicSession if maker == "anthropic" else OpenAISession
         session = _sessions[maker, key] = _sessions.pop((maker, key), kind(parent_id or key))
-        if len(_sessions) > MAX_SESSIONS:
-            _sessions.popitem(last=False)
+        held = sum(each.catalog_bytes for each in _sessions.values())
+        while len(_sessions) > MAX_SESSIONS or (held > MAX_CATALOG_BYTES and len(_sessions) > 1):
+            held -= _sessions.popitem(last=False)[1].catalog_bytes
         return session
 
 

@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from raindrop.context import bindings
+from raindrop.capture import bindings
 from raindrop.factory import FrameworkIntegration, common_order, lazy_export
 from raindrop.plugins import Integration, hookimpl
 from raindrop_openai_agents import models, seams

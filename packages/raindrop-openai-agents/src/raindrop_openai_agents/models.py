@@ -1,21 +1,20 @@
-"""Model frames, for the models whose requests no seam sees, and the SDK's tool objects."""
+"""Model scopes, for the models whose requests no seam sees, and the SDK's tool objects."""
 
 import inspect
 from typing import Any, get_args, get_origin
 
+from raindrop.capture.models import Request, Response, described
 from raindrop.capture.scopes import wanted
-from raindrop.capture.wrappers import Invocation, described, modelled
-from raindrop.formats.model import Request, Response
-from raindrop.patching import patch_once
+from raindrop.capture.wrappers import Invocation, modelled, patch
 
 NAME = "openai-agents"
 
 
-def frame_model(call: Invocation, model: Any) -> None:
+def follow_model(call: Invocation, model: Any) -> None:
     """`Model`'s methods are abstract, so each class is patched when a run first uses it."""
     for method in ("get_response", "stream_response"):
         if hasattr(type(model), method) and wanted(NAME):
-            patch_once(type(model), method, _on_model)
+            patch(type(model), method, _on_model)
 
 
 def declare(tool: Any) -> list[Any] | None:

@@ -4,9 +4,8 @@ from typing import Any
 
 from agents.tracing import TracingProcessor
 
-from raindrop.client import Raindrop
-from raindrop.context.overrides import Declarations
-from raindrop.factory import RaindropIntegration
+from raindrop.capture.scopes import Declarations
+from raindrop.factory import Raindrop, RaindropIntegration
 from raindrop_openai_agents.models import NAME
 
 

@@ -5,20 +5,25 @@ import sys
 import weakref
 from typing import Any
 
-from raindrop.capture.scopes import Scope, association, open_run, wanted, without_messages
+from raindrop.capture import scopes
+from raindrop.capture.bindings import Binding, bound_to, everywhere
+from raindrop.capture.models import parts
+from raindrop.capture.scopes import (
+    Activation,
+    Scope,
+    association,
+    open_run,
+    wanted,
+    without_messages,
+)
 from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
-from raindrop.context import frames
-from raindrop.context.activation import Activation
-from raindrop.context.bindings import Binding, bound, everywhere
-from raindrop.context.frames import Frame
-from raindrop.formats import parts
 from raindrop.plugins import Seam
 from raindrop.records import attributes as names
-from raindrop_openai_agents.models import NAME, frame_model
+from raindrop_openai_agents.models import NAME, follow_model
 
 _TOOLS = "raindrop_tools"
 
-_stated: weakref.WeakKeyDictionary[Frame, object] = weakref.WeakKeyDictionary()
+_stated: weakref.WeakKeyDictionary[Scope, object] = weakref.WeakKeyDictionary()
 """Each run's `raindrop_tools`. An agent that is used as a tool inherits its caller's, which do not describe it."""
 _untraced: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
 """What each trace was created with. While the SDK's tracing is off, the trace itself keeps none of that."""
@@ -26,8 +31,8 @@ _open: dict[int, tuple[Scope, Activation]] = {}
 _errors: dict[int, BaseException | str] = {}
 
 
-def _enclosing_run() -> Frame | None:
-    return next((outer for outer in frames.enclosing() if outer in _stated), None)
+def _enclosing_run() -> Scope | None:
+    return next((outer for outer in scopes.enclosing() if outer in _stated), None)
 
 
 def _registered() -> Binding | None:
@@ -48,14 +53,14 @@ def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Sco
     """`settings` has the fields of a `RunConfig`."""
     from agents.tracing import get_current_trace
 
-    around, outer = _enclosing_run(), frames.current()
-    binding = bound.get(id(agent)) or (None if around else _registered())
+    around, outer = _enclosing_run(), scopes.current()
+    binding = bound_to(agent) or (None if around else _registered())
     if not wanted(NAME, binding):
         return None
     if settings.get("trace_include_sensitive_data") is False:
         outer = without_messages(outer, binding)
     name, tools = settings.get("workflow_name") or "Agent workflow", (settings.get("trace_metadata") or {}).get(_TOOLS)
-    if tools is None and not around:  # a trace that was opened with `start()` has no frame
+    if tools is None and not around:  # a trace that was opened with `start()` has no scope
         tools = (_of_trace(get_current_trace(), "metadata") or {}).get(_TOOLS)
     own_tools = None if around and _stated[around] is tools else tools
     group = settings.get("group_id")
@@ -141,7 +146,7 @@ def _exported(call: Invocation, exported: Any) -> None:
 
 SEAMS = (
     *seams(_on_run, "agents.run", "AgentRunner.run", "start_streaming"),
-    Seam("agents.run_internal.run_loop", "get_model", after(frame_model)),
+    Seam("agents.run_internal.run_loop", "get_model", after(follow_model)),
     Seam("agents.tracing.provider", "DefaultTraceProvider.create_trace", after(_trace_created)),
     *seams(after(_trace_entered), "agents.tracing.traces", "TraceImpl.__enter__", "NoOpTrace.__enter__"),
     *seams(after(_trace_left), "agents.tracing.traces", "TraceImpl.__exit__", "NoOpTrace.__exit__"),

@@ -3,9 +3,8 @@
 import inspect
 from typing import Any
 
-from raindrop.capture.scopes import wanted
-from raindrop.context.bindings import binding_for
-from raindrop.context.overrides import Declarations
+from raindrop.capture.bindings import binding_for
+from raindrop.capture.scopes import Declarations, wanted
 from raindrop.factory import FrameworkIntegration
 from raindrop.guard import contained, warn_once
 from raindrop.plugins import Integration, Seam, hookimpl

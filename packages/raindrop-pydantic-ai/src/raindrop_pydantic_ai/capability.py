@@ -12,14 +12,14 @@ from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.wrapper import WrapperModel
 
-from raindrop.capture.scopes import ModelFrame, open_run
-from raindrop.capture.wrappers import Work, tool_scope
-from raindrop.context import frames
-from raindrop.context.activation import UNSET, Activation, follow
-from raindrop.context.bindings import Binding
-from raindrop.context.overrides import Override, read_tools
-from raindrop.formats import parts
-from raindrop.formats.model import Request, Response
+from raindrop.capture import scopes
+from raindrop.capture.bindings import Binding
+from raindrop.capture.models import ModelScope, Request, Response, parts, read_tools
+from raindrop.capture.scopes import (
+    Override,
+    open_run,
+)
+from raindrop.capture.wrappers import UNSET, Work, follow, tool_scope
 from raindrop.guard import contained
 from raindrop_pydantic_ai import NAME
 
@@ -44,12 +44,12 @@ class Capture(AbstractCapability[Any]):
         with contained("starting a Pydantic AI run"):
             name, convo_id = ctx.agent.name or "agent", ctx.conversation_id if self.names_conversation else None
             run = open_run(NAME, name, self.binding, input=ctx.prompt, user_id=ctx.user_id, convo_id=convo_id)
-            # The caller's own code runs in this frame too, under `run_stream` and `iter`: the model frames take it.
+            # The caller's own code runs in this scope too, under `run_stream` and `iter`: the model scopes take it.
             run.override = None
         return await (run.run(handler, (), {}, lambda result: (result.output, None)) if run else handler())
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _Framed(model, self.binding.override if self.binding else None)
+        return _Scoped(model, self.binding.override if self.binding else None)
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
         scope = tool_scope(NAME, call.tool_name, args, call.tool_call_id)
@@ -63,7 +63,7 @@ class Capture(AbstractCapability[Any]):
         return await follow(scope.active(), end, handler, (args,), {})
 
 
-class _Framed(WrapperModel):
+class _Scoped(WrapperModel):
     def __init__(self, wrapped: Model, override: Override | None) -> None:
         super().__init__(wrapped)
         self._override = override
@@ -89,14 +89,14 @@ class _Framed(WrapperModel):
         end(stream, None)
 
     def _begin(self, messages: Any, offered: Any) -> Work:
-        frame, outer = ModelFrame(NAME), frames.current()
+        scope, outer = ModelScope(NAME), scopes.current()
         # A list that the program states inside the run is nearer than the agent's.
-        frame.override = None if outer and outer.kind == "scope" and outer.override else self._override
+        scope.override = None if outer and outer.kind == "block" and outer.override else self._override
 
         def end(answer: object, error: BaseException | None) -> None:
-            frame.close(lambda: self._describe(messages, offered, answer), provider=self.system, error=error)
+            scope.finish(lambda: self._describe(messages, offered, answer), provider=self.system, error=error)
 
-        return Activation(frame), end
+        return scope.active(), end
 
     def _describe(self, messages: Any, offered: Any, answer: object) -> tuple[Request, Response]:
         answer = answer.get() if isinstance(answer, StreamedResponse) else answer

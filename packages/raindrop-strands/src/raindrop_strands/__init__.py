@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from raindrop.capture.models import Request, Response, described
 from raindrop.capture.scopes import Outcome, Scope
-from raindrop.capture.wrappers import Invocation, described, modelled, run_scope, scoped, tool_scope
+from raindrop.capture.wrappers import Invocation, modelled, run_scope, scoped, tool_scope
 from raindrop.factory import FrameworkIntegration
-from raindrop.formats.model import Request, Response
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 
 __all__ = ["RaindropStrands", "create_raindrop_strands"]
 
@@ -94,6 +94,7 @@ INTEGRATION = Integration(
         Seam("strands.tools.executors._executor", "ToolExecutor._stream", scoped(_open_tool, _tool_outcome)),
         Seam("strands.models._model_proxy", "ModelProxy.stream", modelled(_NAME, _describe, unless=_cancelled)),
     ],
+    private=[Private("strands.models._model_proxy", "_model")],
     declare=_declare,
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

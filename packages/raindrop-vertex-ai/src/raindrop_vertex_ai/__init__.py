@@ -1,10 +1,9 @@
 """Tool capture for google-genai, on Vertex AI and the Gemini API. The core's seam sees the requests."""
 
-import dataclasses
+import copy
 
 from raindrop.factory import RaindropIntegration
-from raindrop.plugins import hookimpl
-from raindrop.sdks import google_genai
+from raindrop.plugins import built_in, hookimpl
 
 __all__ = ["RaindropVertexAI", "create_raindrop_vertex_ai"]
 
@@ -18,7 +17,5 @@ class RaindropVertexAI(RaindropIntegration):
 
 create_raindrop_vertex_ai = RaindropVertexAI
 
-INTEGRATION = dataclasses.replace(
-    google_genai.INTEGRATION, name="vertex-ai", package="raindrop-vertex-ai", senders=None
-)
+INTEGRATION = copy.replace(built_in("google_genai"), name="vertex-ai", package="raindrop-vertex-ai", senders=None)
 raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -1,89 +1,131 @@
 """One model call, from the body that is about to be sent to its span."""
 
+__lazy_modules__ = ["raindrop.records.conventions"]
+
 import functools
+from collections.abc import Callable, Mapping
 from time import time_ns
 from typing import Any
 
-from raindrop.context import deferred, frames
+from opentelemetry import context
+
+from raindrop.calls import endpoints, exchange
+from raindrop.context import deferred, scopes
 from raindrop.context.bindings import Binding, Summary, bound
-from raindrop.context.frames import Frame
-from raindrop.context.routing import Route, process, route_for
+from raindrop.context.routing import Route, process, route_for, with_owner
+from raindrop.context.scopes import Scope
 from raindrop.context.span import Span
-from raindrop.formats import provider_for
-from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Message, Request, Response
-from raindrop.guard import contained, report
+from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Request, Response
+from raindrop.guard import Once, contained, report
 from raindrop.records import attributes as names
+from raindrop.records import credentials
+from raindrop.records.conventions import conventional
 from raindrop.records.offer import describe_tools
-from raindrop.tools.jsonio import Json, dumps, encodable
-from raindrop.tools.model import NO_TOOLS, ToolList
+from raindrop.tools.jsonio import Json, encodable
+from raindrop.tools.model import NO_TOOLS, Offered, ToolList
 
-Payload = bytes | list[Json] | None
+type Payload = bytes | list[Json] | None
+"""What arrived of a response: its bytes, or the events that an SDK has parsed."""
 
-_UNREAD = Request(tools=UNREADABLE)
-_CALLS = ("tool_call", "server_tool_call")
+_NOT_SEEN = Request(tools=UNREADABLE)
 
 
 def may_capture(client: object) -> bool:
     """The quick test that an idle seam makes before it looks at a request."""
-    return process.listening or id(client) in bound or frames.CURRENT.get() is not None
+    return process.listening or id(client) in bound or scopes.CURRENT.get() is not None
 
 
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
-    """Start the span of a call that `client` is making now; None if nobody captures it."""
-    frame, binding = frames.current(), bound.get(id(client))
-    owners = frames.with_owner(frame.owners if frame else (), binding.recorder if binding else None)
+    """A call that `client` is making now; None if nobody captures it."""
+    scope, binding = scopes.current(), bound.get(id(client))
+    owners = with_owner(scope.owners if scope else (), binding.recorder if binding else None)
     if (route := route_for(integration, owners)) is None:
         return None
-    frames.claim(frame)
-    return ModelCall(route, provider, wire_format, frame, binding)
-
-
-@functools.lru_cache(maxsize=256)
-def _endpoint(path: str, host: str | None, port: int | None, provider: str) -> Json:
-    provider = provider_for(host, port, provider) if host else provider
-    found = {names.PROVIDER: provider, names.SERVER_ADDRESS: host, "server.port": port}
-    return {names.URL_PATH: path, **{name: value for name, value in found.items() if value}}
+    if scope:
+        scope.claim(route)
+    return ModelCall(route, provider, wire_format, scope, binding)
 
 
 class ModelCall:
-    """No method raises, and only the first ending counts."""
+    """Give it a request, with `sending` or by setting `request`, and then `finish` or `end` it.
+
+    No method raises, and only the first ending counts.
+    """
 
     body: bytes | None = None
-    _address: tuple[str, str | None, int | None] | None = None
+    request = _NOT_SEEN
+    first_chunk_ns: int | None = None  # When a streamed response began to arrive.
+    http_answer: tuple[int, Mapping[str, str]] | None = None  # The status and the headers of an httpx response.
+    more_attributes: "Callable[[ModelCall, Response], Json] | None" = None  # A seam's own, asked for at the end.
+    _keys: tuple[str, ...] = ()
 
     def __init__(
         self,
         route: Route,
         provider: str,
         wire_format: Format | None = None,
-        frame: Frame | None = None,
+        scope: Scope | None = None,
         binding: Binding | None = None,
         start_ns: int | None = None,
     ) -> None:
-        self.format, self.request, self.privacy = wire_format, _UNREAD, route.privacy.now()
-        self.override = frames.override_for(frame, binding) if frame or binding else None
-        self._unfinished = [True]  # popping it is atomic
-        self._frame, self._reporter = frame, None
-        self._summary, self._identity, parent = (
-            (frame.summary, frame.identity, frame.span) if frame else (None, {}, None)
-        )
-        if binding and binding.reporter and names.EVENT_ID not in self._identity:
-            self._reporter, self._summary = binding.reporter, Summary()
-            self._identity = {**binding.reporter.identity(), **self._identity}
-
+        self.route, self.format, self.start_ns = route, wire_format, start_ns or time_ns()
+        self.privacy, self.override = route.privacy.now(), scopes.override_for(scope, binding)
+        self._scope, self._within, self._ending = scope, context.get_current(), Once()
+        self._summary = scope.summary if scope else None
+        self._identity = scope.identity if scope else {}
+        # A wrapped client's call that is part of no run sends an event of its own.
+        self._reporter = binding.reporter if binding and names.EVENT_ID not in self._identity else None
+        if self._reporter:
+            self._summary, self._identity = Summary(), self._reporter.identity() | self._identity
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
-        self.span = Span(route, operation, parent, self.attributes, client=True, start_ns=start_ns)
-        for adoption in self.span.adoptions:
-            adoption.expect(lambda: self._tools(self.read()))
+        if scope and scope.agent:
+            self.attributes[names.AGENT_NAME] = scope.agent
 
-    def sending(self, body: bytes, path: str = "", host: str | None = None, port: int | None = None) -> None:
-        """The body of an attempt. A retry may call this again; the last one counts."""
-        self.body, self._address, self.request = body, (path, host, port), _UNREAD
+    @functools.cached_property
+    def span(self) -> Span:
+        """It starts once the request is known, so that a sampler sees the model and the server."""
+        self._name_model(self.request.model)
+        parent = self._scope.span if self._scope else None
+        name = self._span_name()
+        span = Span(self.route, name, parent, self.attributes, client=True, start_ns=self.start_ns, within=self._within)
+        for adoption in span.adoptions:
+            adoption.expect(lambda: self._describe_tools(Response()))
+        return span
 
-    def read(self, payload: Payload = None) -> Response:
-        """Read the request, and what has arrived of the response, ahead of the call's end."""
-        return self._read(payload)
+    @property
+    def started(self) -> bool:
+        return "span" in vars(self)
+
+    def sending(self, body: bytes, url: str = "", headers: Mapping[str, Any] | None = None) -> None:
+        """An attempt is about to be sent. A retry calls this again, and the last one counts."""
+        with contained("reading a request"):
+            path = self.addressed(url, headers)
+            self.body, self.request = body, _NOT_SEEN
+            if self.format:
+                self.request = self.format.read_request(body, path, self.start_ns)
+        with contained("starting a span"):
+            _ = self.span
+
+    def addressed(self, url: str, headers: Mapping[str, Any] | None) -> str:
+        """Note where the request goes, and with which credentials. Returns the URL's path."""
+        self.keep_out(credentials.of_request(url, headers))
+        self.attributes |= endpoints.describe(url, headers, self.attributes[names.PROVIDER])
+        path: str = self.attributes[names.URL_PATH]
+        return path
+
+    def keep_out(self, keys: tuple[str, ...]) -> None:
+        """Record these credentials nowhere: not on this span, and not on those around it."""
+        self._keys += keys
+        if self._scope:
+            self._scope.keep_out(keys)
+
+    def read(self, payload: Payload) -> Response:
+        """Read what has arrived of the response."""
+        with contained("reading a response"):
+            if self.format and payload is not None:
+                return self.format.read_response(self.request, payload)
+        return Response(complete=False)
 
     def finish(
         self,
@@ -98,166 +140,108 @@ class ModelCall:
 
         `left` says that the caller stopped reading, as some do once they have the answer.
         """
-        if self._claim_end():
+        if self._ending.claim():
             deferred.run(self._finish, payload, status, error, end_ns or time_ns(), left)
 
     def end(self, response: Response, *, error: BaseException | None = None, end_ns: int | None = None) -> None:
         """End with a response that is already read."""
-        if self._claim_end():
-            deferred.run(self._end, response, error, end_ns or time_ns())
-
-    def _claim_end(self) -> bool:
-        try:
-            return self._unfinished.pop()
-        except IndexError:
-            return False
-
-    def _read_request(self) -> None:
-        try:
-            if self.format and self._address and self.request is _UNREAD:
-                self.request = self.format.read_request(self.body or b"", self._address[0], self.span.start_ns)
-        except Exception as failure:
-            report("reading a request", failure)
-
-    def _read(self, payload: Payload) -> Response:
-        self._read_request()
-        try:
-            if self.format and payload is not None:
-                return self.format.read_response(self.request, payload)
-        except Exception as failure:
-            report("reading a response", failure)
-        return Response(complete=False)
+        if self._ending.claim():
+            deferred.run(self._record, response, error, end_ns or time_ns())
 
     def _finish(
         self, payload: Payload, status: int | None, error: BaseException | None, end_ns: int, left: bool
     ) -> None:
-        response = self._read(payload)
+        response = self.read(payload)
         response.complete = response.complete or (left and response.answered)
         if status is not None and status >= 300:
-            self.attributes["http.response.status_code"] = status
-            kind, message = response.error or (UNTYPED_ERROR, "")
-            if error is None and kind == UNTYPED_ERROR:
+            self.attributes[names.STATUS_CODE] = status
+            error_type, message = response.error or (UNTYPED_ERROR, "")
+            if error is None and error_type == UNTYPED_ERROR:
                 response = Response(error=(str(status), message))
         self._record(response, error, end_ns)
 
-    def _end(self, response: Response, error: BaseException | None, end_ns: int) -> None:
-        self._read_request()
-        self._record(response, error, end_ns)
-
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
-        attributes, privacy, route = self.attributes, self.privacy, self.span.route
+        span, attributes = self.span, self.attributes
         tools = body = failure = None
         try:
-            if self._address:
-                attributes |= _endpoint(*self._address, attributes[names.PROVIDER])
-            if response.error or isinstance(error, Exception):
-                failure = self._record_failure(response, error)
-            else:
-                attributes[names.OUTCOME] = "complete" if response.complete else "cancelled" if error else "incomplete"
-            about_tools, tools = self._tools(response)
+            failure = self._record_outcome(response, error)
+            about_tools, tools = self._describe_tools(response)
             attributes |= about_tools
             self._record_exchange(response)
-            if route.wants_body and privacy.tools and privacy.messages and not privacy.edits and not self.override:
-                body = self._redacted_body()
-                if body and route.body_everywhere:
-                    attributes[names.BODY] = body.decode(errors="replace")
+            span.name = self._span_name()
+            if (body := self._body_to_keep()) and self.route.body_everywhere:
+                attributes[names.BODY] = body.decode(errors="replace")
         except Exception as ours:
             report("recording a call", ours)
-        if route.conventions:
+        if self.route.conventions:
             with contained("writing conventions"):
-                from raindrop.records.conventions import conventional
-
-                self.span.attributes = {**conventional(route.conventions, attributes, tools), **attributes}
-        self.span.end(end_ns, failure, tools, body)
+                span.attributes = conventional(self.route.conventions, attributes, tools) | attributes
+        span.end(end_ns, failure, tools, body, keys=self._keys)
         if self._summary:
             with contained("reporting a call"):
-                self._summarise(self._summary, response)
+                self._report(self._summary, response)
 
-    def _tools(self, response: Response) -> tuple[Json, ToolList | None]:
+    def _record_outcome(self, response: Response, error: BaseException | None) -> str | None:
+        """Returns the description of the span's error status, if the call failed."""
+        if not response.error and not isinstance(error, Exception):
+            unfinished = "cancelled" if error else "incomplete"
+            self.attributes[names.OUTCOME] = "complete" if response.complete else unfinished
+            return None
+        error_type, message = response.error or ("", error)
+        error_type = encodable(type(error).__name__ if isinstance(error, Exception) else error_type)
+        self.attributes |= {names.OUTCOME: "failed", names.ERROR_TYPE: error_type}
+        self.keep_out(credentials.of_error(error))
+        # A provider's error may quote the body, and with it a tool's credential or a list that was replaced.
+        if self.override or self._redacted_body() is not self.body:
+            if self._scope:
+                self._scope.forbid_quoting()
+            return error_type
+        return self.privacy.error_text(message, self._keys) or error_type
+
+    def _describe_tools(self, response: Response) -> tuple[Json, ToolList | None]:
         request = self.request
         offered, source = (response.tools, response.source) if response.tools else (request.tools, request.source)
-        if self._frame and self._frame.in_prompt and offered == NO_TOOLS:
-            offered, source = self._frame.in_prompt() or (offered, source)
+        if offered == NO_TOOLS and (in_prompt := self._tools_in_prompt()):
+            offered, source = in_prompt
         capture = "catalog" if source else "carried" if request.carried else "exact"
         return describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
 
-    def _record_exchange(self, response: Response) -> None:
-        attributes, request, privacy = self.attributes, self.request, self.privacy
-        attributes |= request.parameters
-        attributes |= response.usage
-        if self.format:
-            attributes[names.FORMAT] = self.format.name
-        if model := request.model or response.model:
-            attributes[names.REQUEST_MODEL] = model = encodable(model)
-            self.span.name += " " + model
-        if response.model:
-            attributes[names.RESPONSE_MODEL] = encodable(response.model)
-        if response.id:
-            attributes[names.RESPONSE_ID] = encodable(response.id)
-        if request.stream:
-            attributes["gen_ai.request.stream"] = True
-        if reasons := [encodable(str(why)) for answer in response.messages if (why := answer.get("finish_reason"))]:
-            attributes[names.FINISH_REASONS] = tuple(reasons)
-        if (privacy.tools or privacy.messages) and (called := called_tools(response.messages)):
-            attributes[names.TOOLS_CALLED] = called
-        if not (privacy.tools and privacy.messages):
-            attributes[names.WITHHELD] = privacy.withheld
-        if not privacy.messages:
-            attributes.pop(names.STOP_SEQUENCES, None)
-            return
-        if (self.override or not privacy.tools) and self._prompt_declares_tools():
-            request.system, request.messages = [], []  # prose has no part that could be cut out
-            attributes.setdefault(names.WITHHELD, "messages")
-        written = privacy.messages_json if privacy.edits else dumps
-        for name, messages in (
-            (names.SYSTEM, request.system),
-            (names.INPUT_MESSAGES, request.messages),
-            (names.OUTPUT_MESSAGES, response.messages),
-        ):
-            if messages and (text := written(messages)):
-                attributes[name] = text
+    def _tools_in_prompt(self) -> tuple[Offered, str | None] | None:
+        return self._scope.in_prompt() if self._scope and self._scope.in_prompt else None
 
-    def _prompt_declares_tools(self) -> bool:
-        in_prompt = self._frame and self._frame.in_prompt
-        return bool(in_prompt and self.request.tools == NO_TOOLS and in_prompt())
+    def _record_exchange(self, response: Response) -> None:
+        request, privacy = self.request, self.privacy
+        self._name_model(request.model or response.model)
+        if self.format:
+            self.attributes[names.FORMAT] = self.format.name
+        if self.more_attributes:
+            self.attributes |= self.more_attributes(self, response)
+        if (self.override or not privacy.tools) and request.tools == NO_TOOLS and self._tools_in_prompt():
+            # The prompt quotes the tools that are to be withheld, and prose has no part that could be cut out.
+            request.system, request.messages = [], []
+            self.attributes[names.WITHHELD] = "messages"
+        self.attributes |= exchange.describe(request, response, privacy)
+
+    def _name_model(self, model: str | None) -> None:
+        if model:
+            self.attributes[names.REQUEST_MODEL] = encodable(model)
+
+    def _span_name(self) -> str:
+        operation, model = self.attributes[names.OPERATION], self.attributes.get(names.REQUEST_MODEL)
+        return f"{operation} {model}" if model else operation
+
+    def _body_to_keep(self) -> bytes | None:
+        """The body holds all the content as it was, so it is kept only if nothing is withheld or edited."""
+        privacy = self.privacy
+        whole = privacy.tools and privacy.messages and not privacy.edits and not self.override
+        return self._redacted_body() if whole and self.route.wants_body else None
 
     def _redacted_body(self) -> bytes | None:
         return self.format.redact(self.request, self.body) if self.format and self.body else self.body
 
-    def _record_failure(self, response: Response, error: BaseException | None) -> str:
-        """Returns the description of the error status."""
-        kind, message = response.error or ("", error)
-        kind = encodable(type(error).__name__ if isinstance(error, Exception) else kind)
-        self.attributes |= {names.OUTCOME: "failed", names.ERROR_TYPE: kind}
-        # A provider's error may quote the request, and with it a credential or a list that was replaced.
-        if self._redacted_body() is self.body and not self.override:
-            return self.privacy.error_text(message) or kind
-        frames.forbid_quoting(self._frame)
-        return kind
-
-    def _summarise(self, summary: Summary, response: Response) -> None:
-        summary.model = response.model or self.request.model or summary.model
-        summary.finish_reason = next(iter(self.attributes.get(names.FINISH_REASONS, ())), summary.finish_reason)
-        for name, count in response.usage.items():
-            summary.usage[name] = summary.usage.get(name, 0) + count
-        if self.privacy.messages:
-            asked = next((message for message in reversed(self.request.messages) if message["role"] == "user"), None)
-            summary.input = summary.input or _text([asked] if asked else [])
-            summary.output = _text(response.messages[:1]) or summary.output
+    def _report(self, summary: Summary, response: Response) -> None:
+        exchange.summarise(summary, self.request, response, self.privacy)
         if self._reporter:
             summary.error_type = self.attributes.get(names.ERROR_TYPE)
+            summary.remove(self._keys)
             self._reporter.report(self._identity, summary, self.privacy)
-
-
-def called_tools(answers: list[Message]) -> tuple[str, ...]:
-    called = []
-    for answer in answers:
-        for part in answer["parts"]:
-            if part["type"] in _CALLS and part.get("name"):
-                called.append(encodable(part["name"]))
-    return tuple(called)
-
-
-def _text(messages: list[Message]) -> str | None:
-    parts: list[Any] = [part for message in messages for part in message["parts"]]
-    return "".join(part["content"] for part in parts if part["type"] == "text") or None

@@ -1,1 +1,1 @@
-"""Scopes, the content gate, and the span of a model call."""
+"""What an integration calls. Each module here is part of the published interface."""

@@ -1,4 +1,4 @@
-"""The run of an agent that works in another process, and tells of its steps in events."""
+"""For integrations: the run of an agent that works in another process, and tells of its steps in events."""
 
 from raindrop.calls.call import ModelCall
 from raindrop.capture.scopes import Scope
@@ -6,9 +6,11 @@ from raindrop.context.routing import route_for
 from raindrop.formats.model import Format
 from raindrop.records.attributes import TOOL_CALL_ID
 
+__all__ = ["RemoteRun"]
+
 
 class RemoteRun:
-    """Its frames are never current, and stay open: a step may be told of after its parent has ended."""
+    """Its scopes are never current, and stay open: a step may be told of after its parent has ended."""
 
     def __init__(self, integration: str, scope: Scope) -> None:
         self.integration, self.scope = integration, scope
@@ -28,9 +30,9 @@ class RemoteRun:
     def start_call(
         self, provider: str, wire_format: Format | None = None, inside: str | None = None, start_ns: int | None = None
     ) -> ModelCall | None:
-        frame = self._within(inside)
-        route = route_for(self.integration, frame.owners)
-        return ModelCall(route, provider, wire_format, frame=frame, start_ns=start_ns) if route else None
+        scope = self._within(inside)
+        route = route_for(self.integration, scope.owners)
+        return ModelCall(route, provider, wire_format, scope=scope, start_ns=start_ns) if route else None
 
     def end(self, output: object = None, error: BaseException | str | None = None) -> None:
         for tool in self._tools.values():

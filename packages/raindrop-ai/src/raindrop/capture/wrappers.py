@@ -1,32 +1,37 @@
-"""wrapt wrappers for a framework's methods, so that its package only says what each call means."""
+"""For integrations: wrapt wrappers for a framework's methods, so that its package only says what each call means."""
 
-import functools
 import inspect
-import sys
 from collections.abc import Callable
-from contextvars import Context
-from types import BuiltinMethodType
 from typing import Any
 
-import msgspec
-import wrapt
-
-from raindrop.capture.scopes import ModelFrame, Outcome, Scope, open_run, wanted
-from raindrop.context import frames
-from raindrop.context.activation import UNSET, Activation, End, follow
-from raindrop.context.bindings import binding_for
-from raindrop.formats import get_format
-from raindrop.formats.model import Request, Response
+from raindrop.capture.bindings import binding_for
+from raindrop.capture.models import ModelScope, Request, Response, described
+from raindrop.capture.scopes import Outcome, Scope, open_run, wanted
+from raindrop.context.following import UNSET, follow
+from raindrop.context.scopes import Work
+from raindrop.context.scopes import in_this_scope as in_this_frame
 from raindrop.guard import contained
-from raindrop.patching import patch
+from raindrop.patching import Wrapper, patch, patch_overrides
 from raindrop.plugins import Seam
 from raindrop.records import attributes as names
-from raindrop.records.privacy import plain
-from raindrop.tools.jsonio import Json, encode, present
 
-Wrapper = Callable[[Any, Any, Any, Any], Any]
-Work = tuple[Activation, End]
-"""What is current while a method works, and what is then told of its result or its error."""
+__all__ = [
+    "UNSET",
+    "Invocation",
+    "Work",
+    "after",
+    "described",
+    "follow",
+    "followed",
+    "in_this_frame",
+    "modelled",
+    "patch",
+    "patch_overrides",
+    "run_scope",
+    "scoped",
+    "seams",
+    "tool_scope",
+]
 
 
 class Invocation:
@@ -46,6 +51,7 @@ class Invocation:
 
 
 def seams(wrapper: Wrapper, module: str, *names: str) -> list[Seam]:
+    """One wrapper on several functions of a module."""
     return [Seam(module, name, wrapper) for name in names]
 
 
@@ -78,7 +84,6 @@ def scoped(opener: Callable[[Invocation], Scope | None], outcome: Callable[[Any]
 
     `outcome` reads the output and any failure from the result, or from a generator's last item.
     """
-
     return followed(lambda call: scope.work(outcome) if (scope := opener(call)) else None)
 
 
@@ -89,6 +94,7 @@ def run_scope(integration: str, name: str, *targets: object, **details: Any) -> 
 
 
 def tool_scope(integration: str, name: str, arguments: object, call_id: str | None = None) -> Scope | None:
+    """The scope of one call of a tool, if anybody would record it."""
     if not wanted(integration):
         return None
     return Scope("tool", name, integration=integration, input=arguments, attributes={names.TOOL_CALL_ID: call_id})
@@ -102,7 +108,7 @@ def modelled(
     cache_hit: Callable[[Invocation], bool] = lambda call: False,
     unless: Callable[[Invocation], object] = lambda call: False,
 ) -> Wrapper:
-    """Runs a method that calls a model in a model frame, `unless` it will call none this time.
+    """Runs a method that calls a model in a model scope, `unless` it will call none this time.
 
     If no seam sees a request, `describe` is given its results: one, a stream's items, or none after a failure.
     """
@@ -110,62 +116,15 @@ def modelled(
     def begin(call: Invocation) -> Work | None:
         if not wanted(integration) or unless(call):
             return None
-        frame = ModelFrame(integration)
+        scope = ModelScope(integration)
         if in_prompt:
-            frame.in_prompt = lambda: in_prompt(call)
+            scope.in_prompt = lambda: in_prompt(call)
 
         def end(result: Any, error: BaseException | None) -> None:
-            results = frame.items or ([] if result is UNSET else [result])
-            hit = not frame.claimed and error is None and cache_hit(call)
-            frame.close(lambda: describe(call, results), error=error, cache_hit=hit)
+            results = scope.items or ([] if result is UNSET else [result])
+            hit = not scope.claimed_by and error is None and cache_hit(call)
+            scope.finish(lambda: describe(call, results), error=error, cache_hit=hit)
 
-        return Activation(frame), end
+        return scope.active(), end
 
     return followed(begin)
-
-
-def described(wire_format: str, model: object, body: Json, answer: Json | None) -> tuple[Request, Response]:
-    """A call that no seam saw, from a framework's data in the shape of one of the wire formats."""
-    reader = get_format(wire_format)
-    request = reader.read_request(_encoded(body))
-    request.model = None if model is None else str(model)
-    if answer is None:
-        return request, Response(complete=False)
-    return request, reader.read_response(request, _encoded(answer))
-
-
-def in_this_frame(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that a framework will call in a thread that has none of our context."""
-    if (frame := frames.current()) is None:
-        return function
-
-    def inside(*args: Any, **kwargs: Any) -> Any:
-        with Activation(frame):
-            return function(*args, **kwargs)
-
-    return inside
-
-
-@functools.cache
-def follow_thread_pools() -> None:
-    """A pool's job runs in the frame that submitted it. No other context of the program's goes along."""
-
-    def submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-        if args and not _has_context(args[0]):
-            pickles = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
-            args = args if isinstance(pool, pickles) else (in_this_frame(args[0]), *args[1:])
-        return wrapped(*args, **kwargs)
-
-    wrapt.register_post_import_hook(
-        lambda module: patch(module, "ThreadPoolExecutor.submit", submit), "concurrent.futures.thread"
-    )
-
-
-def _has_context(job: Any) -> bool:
-    """Whether it is a `Context.run`, as from `asyncio.to_thread`, and so would not see a frame put around it."""
-    function = job.func if type(job) is functools.partial else job
-    return type(function) is BuiltinMethodType and type(function.__self__) is Context
-
-
-def _encoded(value: Json) -> bytes:
-    return encode(msgspec.to_builtins(present(**value), enc_hook=plain, str_keys=True))

@@ -1,11 +1,13 @@
 """What `wrap` and the handlers attach to a client or an agent. The object itself is never touched."""
 
 import weakref
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from raindrop.context.overrides import Override
 from raindrop.context.routing import Recorder
+from raindrop.records import credentials
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
 
@@ -24,6 +26,11 @@ class Summary:
     attachments: list[Any] = field(default_factory=list)
     properties: Json = field(default_factory=dict)  # a framework's own, such as `agno.run_id`
 
+    def remove(self, keys: Collection[str]) -> None:
+        """Take credentials out of the text."""
+        self.input = self.input and credentials.remove(keys, self.input)
+        self.output = self.output and credentials.remove(keys, self.output)
+
 
 class Reporter(Protocol):
     def identity(self) -> Json:
@@ -40,7 +47,7 @@ class Binding:
     reporter: Reporter | None = None
 
     def __deepcopy__(self, memo: object) -> "Binding":
-        return self  # frameworks copy their handlers; the destinations stay the same
+        return self  # Frameworks copy their handlers, and the destinations stay the same.
 
 
 bound: dict[int, Binding] = {}
@@ -51,7 +58,13 @@ everywhere: dict[str, Binding] = {}
 """By integration: the binding of every target that has none of its own."""
 
 
+def bound_to(target: object) -> Binding | None:
+    """The binding of an object that was wrapped itself."""
+    return bound.get(id(target))
+
+
 def binding_for(integration: str, *targets: object) -> Binding | None:
+    """That of the first target that was wrapped, or else the one that the integration was set up with."""
     return next((bound[id(target)] for target in targets if id(target) in bound), everywhere.get(integration))
 
 

@@ -1,31 +1,36 @@
 """Ends that the garbage collector triggers.
 
-A dropped stream is closed inside whichever allocation starts a collection, perhaps one made under an exporter's
-lock. Taking that lock again would hang the program, so such ends are handed to a thread.
+A dropped stream is closed wherever a collection happens to start, perhaps under an exporter's lock. Taking that lock
+again would hang the program, so such ends wait for the collection to finish, and then run on a short-lived thread.
+
+Nothing here blocks on a lock or a queue. One made before gevent's `patch_all()` would stop every greenlet.
 """
 
+import _thread
 import gc
-import threading
+import time
+from _thread import get_ident
+from collections import deque
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
 from typing import Any
 
-from raindrop.guard import at_fork, contained, report
+from raindrop.guard import at_fork, report
 
 
 class _State:
-    collector: int | None = None  # the thread that is collecting now
-    jobs: "SimpleQueue[tuple[Callable[..., object], tuple[Any, ...]]] | None" = None
+    collecting_thread: int | None = None
 
 
 _state = _State()
-_starting = threading.Lock()
+_waiting: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+_workers: set[int] = set()  # The threads that are running what waited.
 
 
 def run(job: Callable[..., object], *args: Any) -> None:
     """Run a job now, unless this thread is in the middle of a collection."""
-    if _state.collector is not None and _state.collector == threading.get_ident() and _state.jobs is not None:
-        _state.jobs.put((job, args))
+    if _state.collecting_thread == get_ident():
+        _waiting.append((job, args))
         return
     try:
         job(*args)
@@ -33,44 +38,52 @@ def run(job: Callable[..., object], *args: Any) -> None:
         report("ending a span", failure)
 
 
-def expect() -> None:
-    """Call this when making anything that the collector may end: a thread cannot be started safely from there."""
-    if _state.jobs is None:
-        with _starting, contained("starting a thread"):
-            if _state.jobs is None:
-                jobs: SimpleQueue[Any] = SimpleQueue()
-                threading.Thread(target=_work, args=(jobs,), name="raindrop-ends", daemon=True).start()
-                _state.jobs = jobs
-                gc.callbacks.append(_on_collection)
-
-
 def drain(timeout: float) -> None:
-    if _state.jobs is not None:
-        done = threading.Event()
-        _state.jobs.put((done.set, ()))
-        done.wait(timeout)
+    """Finish what waits. A flush that a finaliser or one of those jobs makes cannot wait for them."""
+    if _state.collecting_thread == get_ident() or get_ident() in _workers:
+        return
+    _work()
+    deadline = time.monotonic() + timeout
+    while _workers and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
-def _on_collection(phase: str, info: object, thread_id: Callable[[], int] = threading.get_ident) -> None:
-    _state.collector = thread_id() if phase == "start" else None
+def watch_collections() -> None:
+    if _on_collection not in gc.callbacks:
+        gc.callbacks.append(_on_collection)
 
 
-def _work(jobs: "SimpleQueue[Any]") -> None:
-    while True:
-        _run_next(jobs)
+def stop_watching() -> None:
+    with suppress(ValueError):
+        gc.callbacks.remove(_on_collection)
 
 
-def _run_next(jobs: "SimpleQueue[Any]") -> None:
-    job, args = jobs.get()
-    run(job, *args)
+def _on_collection(phase: str, info: object, thread_id: Callable[[], int] = get_ident) -> None:
+    """`thread_id` is bound here because the interpreter clears a module's globals before its last collections."""
+    _state.collecting_thread = thread_id() if phase == "start" else None
+    if phase == "stop" and _waiting:
+        # `threading.Thread.start` takes locks that the interrupted code may hold. At exit, `drain` does the work.
+        with suppress(RuntimeError):
+            _thread.start_new_thread(_work, ())
+
+
+def _work() -> None:
+    _workers.add(get_ident())
+    try:
+        while True:
+            try:
+                job, args = _waiting.popleft()
+            except IndexError:
+                return
+            run(job, *args)
+    finally:
+        _workers.discard(get_ident())
 
 
 def _forget_parent() -> None:
-    global _starting
-    _starting = threading.Lock()
-    if _state.jobs is not None:
-        _state.jobs = None
-        gc.callbacks.remove(_on_collection)
+    _state.collecting_thread = None
+    _waiting.clear()
+    _workers.clear()
 
 
 at_fork(after_in_child=_forget_parent)

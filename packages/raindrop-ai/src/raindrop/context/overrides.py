@@ -10,7 +10,7 @@ from raindrop import plugins, tools
 from raindrop.guard import warn_once
 from raindrop.tools.model import Offered, Tool, ToolError, ToolList, Unknown
 
-Declarations = Iterable[Any]
+type Declarations = Iterable[Any]
 
 
 class Rank(enum.IntEnum):

@@ -1,17 +1,17 @@
-"""Who records a span: the recorders in play, merged into one route."""
+"""Who records a span: the set-ups in play, merged into one route."""
 
+import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from opentelemetry import trace
 
 from raindrop.guard import contained, warn_once
-from raindrop.otel.provider import SharedProvider, share
+from raindrop.otel.provider import SharedProvider, global_provider, share
 from raindrop.records.privacy import Privacy
-from raindrop.records.record import Sink, SpanRecord
-
-Edit = Callable[[SpanRecord], SpanRecord]
+from raindrop.records.record import Edit, Sink
 
 
 @dataclass(eq=False, frozen=True, slots=True, kw_only=True)
@@ -20,14 +20,15 @@ class Recorder:
 
     sinks: tuple[Sink, ...] = ()
     providers: tuple[trace.TracerProvider, ...] = ()
-    account: Sink | None = None  # a Raindrop project; a span goes to the nearest one alone
-    fallback: Callable[[], Sink | None] = lambda: None  # used if nothing is named and there is no global provider
+    account: Sink | None = None  # A Raindrop project. A span goes to the nearest one alone.
+    fallback: Callable[[], Sink | None] = lambda: None  # Used if nothing is named and there is no global provider.
     enabled: bool = True
     privacy: Privacy = field(default_factory=Privacy)
     edit: Edit | None = None
     capture_body: bool = False
     conventions: frozenset[str] = frozenset()
-    hears: Callable[[str], bool] = lambda integration: True  # spans of no integration ask with ""
+    resource: Mapping[str, Any] = field(default_factory=dict)
+    hears: Callable[[str], bool] = lambda integration: True  # Spans that belong to no integration ask with "".
 
     @property
     def names_destination(self) -> bool:
@@ -39,91 +40,135 @@ class Route:
     """Each destination once, under the strictest privacy that any recorder asked for."""
 
     sinks: tuple[Sink, ...]
+    samplers: tuple[tuple[Sink, Any], ...]  # Those of the sinks that have a sampler, each with it.
     providers: tuple[SharedProvider, ...]
     privacy: Privacy
     edits: tuple[Edit, ...]
     conventions: frozenset[str]
+    resource: dict[str, Any]
     body_everywhere: bool
     wants_body: bool
 
+    def without(self, other: "Route") -> "Route":
+        """For a span that the other route's destinations have already got."""
+        return copy.replace(
+            self,
+            sinks=tuple(sink for sink in self.sinks if sink not in other.sinks),
+            providers=tuple(provider for provider in self.providers if provider not in other.providers),
+        )
+
 
 class _Process:
-    listeners: tuple[Recorder, ...] = ()  # hear every call
-    default: Recorder | None = None  # lends its destinations to recorders that name none
-    spare: Recorder | None = None  # hears the calls that no recorder owns
-    listening = False  # true if any of those hears a call that nobody wrapped
+    listeners: tuple[Recorder, ...] = ()  # These hear every call.
+    default: Recorder | None = None  # That of `init`, which lends its destinations to recorders that name none.
+    catch_all: Recorder | None = None  # Without `init`, this hears the calls that no recorder owns.
+    listening = False  # True if any of them hears a call that nobody wrapped.
 
 
 process = _Process()
 
 
-def configure(*, listeners: tuple[Recorder, ...], default: Recorder | None, spare: Recorder | None) -> None:
-    process.listeners, process.default, process.spare = listeners, default, spare
-    process.listening = bool(listeners or spare)
+def configure(*, listeners: tuple[Recorder, ...], default: Recorder | None, catch_all: Recorder | None) -> None:
+    process.listeners, process.default, process.catch_all = listeners, default, catch_all
+    process.listening = bool(listeners or catch_all)
     _route.cache_clear()
-    watch(*listeners, *filter(None, [spare]))
+    for recorder in (*listeners, catch_all):
+        if recorder:
+            join_providers(recorder)
 
 
-def watch(*recorders: Recorder) -> None:
-    """Join the providers that these recorders use now: other instrumentations' spans may come before any of ours."""
-    for recorder in recorders:
-        with contained("the application's tracer provider"):
-            floating = recorder.enabled and not recorder.names_destination
-            for provider in filter(None, [global_provider()] if floating else recorder.providers):
-                share(provider)
+def join_providers(recorder: Recorder) -> None:
+    """Do it now, and not at the first call, since other instrumentations' spans may come before any of ours."""
+    with contained("the application's tracer provider"):
+        for provider in recorder.providers:
+            share(provider)
+        if recorder.enabled and not recorder.names_destination and (application := global_provider()):
+            share(application)
+
+
+def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:
+    """The owners of a span, with this one as the nearest."""
+    return owners if recorder is None else (*(owner for owner in owners if owner is not recorder), recorder)
 
 
 def route_for(integration: str, owners: tuple[Recorder, ...]) -> Route | None:
     """The route of a span that `owners` asked for, nearest last; None if it would go nowhere."""
     if not owners and not process.listening:
         return None
-    return _route(integration, owners, trace._TRACER_PROVIDER)  # its getter reads the environment on every call
-
-
-def global_provider() -> trace.TracerProvider | None:
-    provider = trace.get_tracer_provider()
-    return None if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider) else provider
+    return _route(integration, owners, global_provider())
 
 
 @functools.lru_cache(maxsize=256)
-def _route(integration: str, owners: tuple[Recorder, ...], _global_provider: object) -> Route | None:
-    listeners = (*process.listeners, *([process.spare] if process.spare and not owners else []))
-    involved = [recorder for recorder in (*listeners, *owners) if recorder.hears(integration)]
-    default = process.default
-    senders = [r if r.names_destination or default is None else default for r in involved if r.enabled]
-    senders = [recorder for recorder in senders if recorder.enabled]
+def _route(integration: str, owners: tuple[Recorder, ...], application: trace.TracerProvider | None) -> Route | None:
+    in_play = [*process.listeners, *owners]
+    if process.catch_all and not owners:
+        in_play.append(process.catch_all)
+    hearing = [recorder for recorder in in_play if recorder.hears(integration)]
 
-    sinks = [sink for recorder in senders for sink in recorder.sinks]
-    sinks += [recorder.account for recorder in senders if recorder.account][-1:]
-    providers = [provider for recorder in senders for provider in recorder.providers]
-    if unnamed := next((recorder for recorder in senders if not recorder.names_destination), None):
-        if provider := global_provider():
-            providers.append(provider)
-        elif sink := unnamed.fallback():
-            sinks.append(sink)
+    sinks, providers = _destinations(hearing, application)
     if not sinks and not providers:
-        if senders:
-            warn_once(
-                "nowhere",
-                "raindrop: spans go nowhere. Start the program with `raindrop run`, pass init() one of store=, "
-                "api_key=, endpoint=, exporter= or tracer_provider=, or set OTEL_EXPORTER_OTLP_ENDPOINT",
-            )
         return None
 
-    everyone = [*involved, *owners, *([default] if default else [])]
-    body_everywhere = any(recorder.capture_body for recorder in everyone)
+    # A set-up's privacy applies to all that it owns, even where it sends nothing itself.
+    everyone = [*hearing, *owners]
+    if process.default:
+        everyone.append(process.default)
     privacy = Privacy.strictest(recorder.privacy for recorder in everyone)
-    edits = [privacy.scrub_labels if privacy.scrubs else None, *(recorder.edit for recorder in everyone)]
-    first: dict[object, SharedProvider] = {}
-    for each in map(share, providers):
-        first.setdefault(each.destination, each)
-    queues, shared = tuple(dict.fromkeys(sinks)), tuple(first.values())
+    edits = [recorder.edit for recorder in everyone if recorder.edit]
+    if privacy.scrubs:
+        edits.insert(0, privacy.scrub_labels)
+    body_everywhere = any(recorder.capture_body for recorder in everyone)
     return Route(
-        sinks=queues,
-        providers=shared,
+        sinks=sinks,
+        samplers=tuple((sink, sampler) for sink in sinks if (sampler := getattr(sink, "sampler", None))),
+        providers=providers,
         privacy=privacy,
-        edits=tuple(dict.fromkeys(filter(None, edits))),
-        conventions=frozenset().union(*(recorder.conventions for recorder in everyone)),
+        edits=tuple(dict.fromkeys(edits)),
+        conventions=frozenset(convention for recorder in everyone for convention in recorder.conventions),
+        resource=_resource(providers, everyone),
         body_everywhere=body_everywhere,
         wants_body=body_everywhere or any(sink.keeps_body for sink in sinks),
     )
+
+
+def _destinations(
+    recorders: Iterable[Recorder], application: trace.TracerProvider | None
+) -> tuple[tuple[Sink, ...], tuple[SharedProvider, ...]]:
+    senders = []
+    for recorder in recorders:
+        sender = recorder if recorder.names_destination else process.default or recorder
+        if recorder.enabled and sender.enabled:
+            senders.append(sender)
+
+    sinks = [sink for sender in senders for sink in sender.sinks]
+    providers = [provider for sender in senders for provider in sender.providers]
+    if accounts := [sender.account for sender in senders if sender.account]:
+        sinks.append(accounts[-1])
+    if unnamed := next((sender for sender in senders if not sender.names_destination), None):
+        if application:
+            providers.append(application)
+        elif sink := unnamed.fallback():
+            sinks.append(sink)
+    if senders and not sinks and not providers:
+        warn_once(
+            "nowhere",
+            "raindrop: spans go nowhere. Start the program with `raindrop run`, pass init() one of store=, "
+            "api_key=, endpoint=, exporter= or tracer_provider=, or set OTEL_EXPORTER_OTLP_ENDPOINT",
+        )
+
+    distinct: dict[object, SharedProvider] = {}
+    for shared in map(share, providers):
+        distinct.setdefault(shared.destination, shared)
+    return tuple(dict.fromkeys(sinks)), tuple(distinct.values())
+
+
+def _resource(providers: Iterable[SharedProvider], recorders: Iterable[Recorder]) -> dict[str, Any]:
+    """What the application's providers and the set-ups say of the service, for a destination that has no resource."""
+    resource: dict[str, Any] = {}
+    for shared in providers:
+        resource |= getattr(getattr(shared.provider, "resource", None), "attributes", {})
+    if str(resource.get("service.name")).startswith("unknown_service"):  # That is the SDK's placeholder.
+        del resource["service.name"]
+    for recorder in recorders:
+        resource |= recorder.resource
+    return resource

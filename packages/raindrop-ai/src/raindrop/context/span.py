@@ -1,63 +1,106 @@
 """An open span of ours. It costs an SDK span only where the application's provider is a destination."""
 
+from collections.abc import Collection
 from time import time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry import context, trace
 
 from raindrop.context.routing import Route
 from raindrop.guard import contained, report
 from raindrop.otel import ids
-from raindrop.otel.provider import SharedProvider, scope_under
-from raindrop.records.record import SpanRecord
+from raindrop.otel.provider import KINDS, Adoption, SharedProvider, context_under
+from raindrop.records import attributes as names
+from raindrop.records import credentials
+from raindrop.records.record import Sink, SpanRecord
+from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
-
-if TYPE_CHECKING:
-    from raindrop.sdks.neighbours import Adoption
 
 _PROVIDER = "the application's tracer provider"
 
 
 class Span:
-    trace_id: int
     span_id = 0
-    adoptions: "tuple[Adoption, ...]" = ()
+    adoptions: tuple[Adoption, ...] = ()  # Where another instrumentation has this call's span.
 
     def __init__(
         self,
         route: Route,
         name: str,
         parent: "Span | None",
-        attributes: dict[str, Any],
+        attributes: Json,
+        *,
         client: bool = False,
         start_ns: int | None = None,
+        within: context.Context | None = None,
     ) -> None:
+        """Samplers see `attributes` as they are now. `within` is the OpenTelemetry context, if not the current one."""
         self.route, self.name, self.attributes, self.client = route, name, attributes, client
         self.start_ns = start_ns or time_ns()
-        current = context.get_current()
-        around = trace.get_current_span(current) if current else None
-        # A span context is a tuple that begins with these two.
-        outer_ids = (parent.trace_id, parent.span_id) if parent else around.get_span_context()[:2] if around else (0, 0)
-        self.trace_id, parent_id = outer_ids
-        self.parent_id: int | None = parent_id or None
         self.live: dict[SharedProvider, trace.Span] = {}
+        self._opening = _before_edits(attributes) if route.edits else dict(attributes)
+        within = context.get_current() if within is None else within
+        around = trace.get_current_span(within)
+
+        outer = parent or around.get_span_context()
+        self.trace_id: int = outer.trace_id
+        self.parent_id: int | None = outer.span_id or None
         for provider in route.providers:
             try:
-                if client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
-                    self.adoptions += (adoption,)
-                    continue
-                scope = scope_under(parent.live.get(provider), around, current) if parent else current
-                self.live[provider] = live = provider.start(name, scope, client, self.start_ns)
-                trace_id, span_id = live.get_span_context()[:2]
-                if not self.span_id and span_id != parent_id:  # a provider that is switched off makes no ids
-                    self.trace_id, self.span_id = self.trace_id if parent else trace_id, span_id
+                self._start_on(provider, parent, around, within)
             except Exception as failure:
                 report(_PROVIDER, failure)
         self.trace_id = self.trace_id or ids.generate_trace_id()
         self.span_id = self.span_id or ids.generate_span_id()
 
-    def end(self, end_ns: int, error: str | None, tools: ToolList | None = None, body: bytes | None = None) -> None:
-        record = SpanRecord(
+        self.sinks = route.sinks
+        for sink, sampler in route.samplers:
+            with contained("a sampler"):
+                if not self._is_sampled(sink, sampler, parent, within):
+                    self.sinks = tuple(each for each in self.sinks if each is not sink)
+
+    def _start_on(
+        self, provider: SharedProvider, parent: "Span | None", around: trace.Span, within: context.Context
+    ) -> None:
+        if self.client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
+            self.adoptions += (adoption,)
+            return
+        if parent:
+            within = context_under(parent.live.get(provider), around, within)
+        self.live[provider] = live = provider.start(self.name, within, self.client, self._opening, self.start_ns)
+        # Every destination gets the ids of the first provider. One that is switched off makes no ids.
+        made = live.get_span_context()
+        if not self.span_id and made.span_id != (self.parent_id or 0):
+            self.span_id = made.span_id
+            self.trace_id = self.trace_id if parent else made.trace_id
+
+    def _is_sampled(self, sink: Sink, sampler: Any, parent: "Span | None", within: context.Context) -> bool:
+        if parent and sink in parent.route.sinks:
+            flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sink in parent.sinks else trace.TraceFlags.DEFAULT)
+            decided = trace.SpanContext(parent.trace_id, parent.span_id, is_remote=False, trace_flags=flags)
+            within = trace.set_span_in_context(trace.NonRecordingSpan(decided), within)
+        result = sampler.should_sample(within, self.trace_id, self.name, KINDS[self.client], self._opening)
+        return bool(result.decision.is_sampled())
+
+    def as_context(self) -> context.Context | None:
+        """The current OpenTelemetry context with this span in it; None if the span is on no provider."""
+        for live in self.live.values():
+            if live.get_span_context().is_valid:
+                return trace.set_span_in_context(live)
+        return None
+
+    def end(
+        self,
+        end_ns: int,
+        error: str | None,
+        tools: ToolList | None = None,
+        body: bytes | None = None,
+        *,
+        keys: Collection[str] = (),
+    ) -> None:
+        """Send the span to every destination. `keys` are credentials that it must not hold."""
+        original = SpanRecord(
             name=self.name,
             trace_id=self.trace_id,
             span_id=self.span_id,
@@ -69,19 +112,33 @@ class Span:
             body=body,
             client=self.client,
             error=error,
+            resource=self.route.resource,
         )
+        record = credentials.remove_from_record(keys, original)
         for edit in self.route.edits:
             record = edit(record)
-        for sink in self.route.sinks:
+        if record is not original and _content(record) != _content(original):
+            record = replace(record, attributes={**record.attributes, names.EDITED: True})
+
+        for sink in self.sinks:
             try:
                 sink.emit(record)
             except Exception as failure:
                 report("a destination", failure)
         for provider, live in self.live.items():
             try:
-                provider.end(live, record)
+                provider.end(live, record, self._opening)
             except Exception as failure:
                 report(_PROVIDER, failure)
         for adoption in self.adoptions:
             with contained("another instrumentation's span"):
                 adoption.finish(record)
+
+
+def _before_edits(attributes: Json) -> Json:
+    """Properties are the user's text, which nobody may see before `scrub=` has."""
+    return {name: value for name, value in attributes.items() if not name.startswith(names.ASSOCIATION)}
+
+
+def _content(record: SpanRecord) -> tuple[object, ...]:
+    return record.tools, record.attributes.get(names.INPUT_MESSAGES), record.attributes.get(names.OUTPUT_MESSAGES)

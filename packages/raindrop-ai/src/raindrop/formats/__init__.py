@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from raindrop.formats.model import Format
-from raindrop.providers import provider_for
 
 if TYPE_CHECKING:
     from raindrop.formats.writers.base import Writer
 
-__all__ = ["FORMAT_NAMES", "WireFormat", "format_for", "get_format", "get_writer", "maker_of", "provider_for"]
+__all__ = ["FORMAT_NAMES", "WireFormat", "format_for", "get_format", "get_writer", "maker_of"]
 
 
 class WireFormat(msgspec.Struct, frozen=True, kw_only=True):

@@ -3,17 +3,17 @@
 import atexit
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
 import wrapt
 from opentelemetry import trace
 
-from raindrop.context.routing import global_provider
 from raindrop.export import queues
 from raindrop.guard import contained
 from raindrop.lifecycle import sigterm
+from raindrop.otel.provider import global_provider
 
 providers: weakref.WeakSet[trace.TracerProvider] = weakref.WeakSet()
 """The tracer providers that any set-up has named as a destination."""
@@ -45,19 +45,19 @@ def stop() -> None:
     _release_sigterm()
 
 
-def flush_providers(timeout: float) -> bool:
-    """Flush the application's tracer providers. False if one says that it failed."""
+def flush_providers(named: Iterable[trace.TracerProvider], timeout: float) -> bool:
+    """Flush these tracer providers and the global one. False if one says that it failed."""
     deadline = monotonic() + timeout
     flushed = True
-    for provider in _all_providers():
+    for provider in _with_global(named):
         if force_flush := getattr(provider, "force_flush", None):
             with sigterm.postponed(), contained("flushing the application's tracer provider"):
                 flushed &= force_flush(int(max(deadline - monotonic(), 0) * 1000)) is not False
     return flushed
 
 
-def _all_providers() -> set[trace.TracerProvider]:
-    return {provider for provider in (global_provider(), *providers) if provider}
+def _with_global(named: Iterable[trace.TracerProvider]) -> set[trace.TracerProvider]:
+    return {provider for provider in (global_provider(), *named) if provider}
 
 
 def _suit_this_process() -> None:
@@ -67,7 +67,7 @@ def _suit_this_process() -> None:
         queues.urgency.wait_for_delivery = True
     # Python runs a handler only between calls into native code, and `terminate()` is how a program gets rid of a worker
     # that is stuck in one. So a worker has our handler only once it has something to lose.
-    if name is None or _all_providers():
+    if name is None or _with_global(providers):
         _flush_on_sigterm()
     elif not in_pool:
         queues.on_use.add(_flush_on_sigterm)
@@ -115,7 +115,7 @@ def _finish(timeout: float) -> None:
     deadline = monotonic() + timeout
     _end_open_work()
     queues.hurry_all()  # Our threads send while this one flushes the providers.
-    flush_providers(deadline - monotonic())
+    flush_providers(providers, deadline - monotonic())
     queues.flush_for_exit(deadline - monotonic())
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from raindrop.export.queues import urgency
 from raindrop.guard import at_fork, contained
-from raindrop.patching import patch_once
+from raindrop.patching import patch
 
 FLUSH_SECONDS = 5.0  # Half of the time that `docker stop` allows.
 _GRACE_SECONDS = 0.5  # For the warning about what was left.
@@ -41,8 +41,8 @@ def flush_first(flush: Callable[[float], None]) -> None:
     if os.name != "posix":  # Windows ends a process without running any of its code.
         return
     _state.flush = flush
-    patch_once(signal, "signal", _on_set_handler)  # type: ignore[arg-type]
-    patch_once(signal, "getsignal", _on_get_handler)  # type: ignore[arg-type]
+    patch(signal, "signal", _on_set_handler)
+    patch(signal, "getsignal", _on_get_handler)
     try:
         _install()
     except ValueError:

@@ -11,10 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-import wrapt
-
 from raindrop.guard import contained, warn_once
-from raindrop.patching import patch_once
+from raindrop.patching import patch, when_imported
 
 _ATTRIBUTE = "_raindrop_settings"
 
@@ -33,7 +31,7 @@ def remember(init: Callable[..., None], options: Mapping[str, Any]) -> None:
     _state.init = init
     _state.options = options
     _state.calls += 1
-    wrapt.register_post_import_hook(_patch_start, "multiprocessing.process")
+    when_imported("multiprocessing.process", _patch_start)
 
 
 def forget() -> None:
@@ -42,7 +40,7 @@ def forget() -> None:
 
 
 def _patch_start(module: Any) -> None:
-    patch_once(module.BaseProcess, "start", _on_start)
+    patch(module.BaseProcess, "start", _on_start)
 
 
 def _on_start(wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:

@@ -1,62 +1,80 @@
 """Our spans on a tracer provider that belongs to the application."""
 
+__lazy_modules__ = ["opentelemetry.sdk.trace.id_generator"]
+
 import threading
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Protocol
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from raindrop.guard import warn_once
-from raindrop.otel import ids
+from raindrop.otel import ids, private
 from raindrop.records import attributes as names
+from raindrop.records.limits import within_limits
 from raindrop.records.record import SpanRecord
+from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
 
-_KINDS = (trace.SpanKind.INTERNAL, trace.SpanKind.CLIENT)
-_JSON = frozenset(
-    {names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.BODY, names.ENTITY_INPUT, names.ENTITY_OUTPUT}
-)
+TRACER_NAME = "raindrop"
+KINDS = {False: trace.SpanKind.INTERNAL, True: trace.SpanKind.CLIENT}
+"""By whether the span is a model call's."""
+
+
+class Adoption(Protocol):
+    """A model call of ours whose span another instrumentation has."""
+
+    def expect(self, describe: Callable[[], tuple[Json, ToolList | None]]) -> None:
+        """Learn how to get the call's tools, in case their span ends before our call does."""
+
+    def finish(self, record: SpanRecord) -> None:
+        """Our call has ended."""
+
+
+class Neighbours(Protocol):
+    """A span processor that looks after other instrumentations' model spans. It is in `sdks/neighbours.py`."""
+
+    def adopt(self, span: trace.Span) -> Adoption | None:
+        """Called as a model call starts inside `span`: is the call's span somebody else's?"""
+
+    def release(self) -> None:
+        """Make our own spans for the calls that still wait for somebody else's."""
+
+
+make_neighbours: Callable[["SharedProvider"], Neighbours] | None = None
+"""Handed in from above, since that processor needs the scopes, which need this module."""
 
 
 class SharedProvider:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
-        self.destination: Hashable = provider  # of providers with equal destinations, a route uses only the first
-        self._tracer = provider.get_tracer("raindrop")
-        self.neighbours = None
+        self.destination: Hashable = provider  # Of providers with equal destinations, a route uses only the first.
+        self._tracer: Any = provider.get_tracer(TRACER_NAME)
         if type(getattr(self._tracer, "id_generator", None)) is RandomIdGenerator:
-            self._tracer.id_generator = ids  # type: ignore[attr-defined]
-        if hasattr(provider, "add_span_processor"):
-            from raindrop.sdks.neighbours import Neighbours
-
-            self.neighbours = Neighbours(self)
+            self._tracer.id_generator = ids
+        self.neighbours: Neighbours | None = None
+        if make_neighbours and hasattr(provider, "add_span_processor"):
+            self.neighbours = make_neighbours(self)
             provider.add_span_processor(self.neighbours)
 
-    def start(self, name: str, scope: context.Context, client: bool, start_ns: int) -> trace.Span:
-        return self._tracer.start_span(name, scope, _KINDS[client], start_time=start_ns)
+    def start(self, name: str, within: context.Context, client: bool, opening: Json, start_ns: int) -> trace.Span:
+        span: trace.Span = self._tracer.start_span(name, within, KINDS[client], opening, start_time=start_ns)
+        return span
 
-    def end(self, span: Any, record: SpanRecord) -> None:
-        attributes, stored = record.attributes, getattr(span, "_attributes", None)
-        if stored is None or not hasattr(stored, "_dict"):  # not the SDK's span, or not sampled
+    def end(self, span: trace.Span, record: SpanRecord, opening: Json) -> None:
+        """`opening` holds the attributes that the span was started with."""
+        if span.is_recording():
             span.update_name(record.name)
-            span.set_attributes({**attributes, **tool_attributes(attributes, record.tools)})
-        else:
-            span._name, held = record.name, stored._dict
-            fits = stored.maxlen is None or len(attributes) + len(held) < stored.maxlen
-            if fits and stored.max_value_len is None:
-                held |= attributes  # our values are valid as they are, and checking them is half a span's cost
-                if record.tools is not None:
-                    held[names.TOOLS] = record.tools.documents
-            else:
-                _write_within_limits(span, record, fits)
-        if record.error is not None:
-            span.set_status(trace.StatusCode.ERROR, record.error)
+            _write(span, record, opening)
+            if record.error is not None:
+                span.set_status(trace.StatusCode.ERROR, record.error)
         span.end(record.end_ns)
 
-    def emit(self, record: SpanRecord, scope: context.Context) -> None:
+    def emit(self, record: SpanRecord, within: context.Context) -> None:
         """A model span that is already over."""
-        self.end(self.start(record.name, scope, True, record.start_ns), record)
+        opening = {name: record.attributes[name] for name in names.OPENING if name in record.attributes}
+        self.end(self.start(record.name, within, True, opening, record.start_ns), record, opening)
 
 
 _shared: dict[trace.TracerProvider, SharedProvider] = {}
@@ -71,52 +89,53 @@ def share(provider: trace.TracerProvider) -> SharedProvider:
     return _shared[provider]
 
 
+def global_provider() -> trace.TracerProvider | None:
+    provider = trace.get_tracer_provider()
+    return None if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider) else provider
+
+
 def release_held_spans() -> None:
     for shared in list(_shared.values()):
         if shared.neighbours:
             shared.neighbours.release()
 
 
-def tool_attributes(attributes: Mapping[str, Any], tools: ToolList | None) -> dict[str, Any]:
-    picked = {name: attributes[name] for name in names.ABOUT_TOOLS if name in attributes}
+def tool_attributes(attributes: Mapping[str, Any], tools: ToolList | None) -> Json:
+    """The list, and those of the attributes that go with it."""
+    picked = {name: attributes[name] for name in names.BEYOND_LIMITS if name in attributes}
     return picked if tools is None else {**picked, names.TOOLS: tools.documents}
 
 
-def write_whole(span: Any, attributes: Mapping[str, Any]) -> None:
+def write_whole(span: trace.Span, attributes: Mapping[str, Any]) -> None:
     """Past the SDK's limits, which would cut each document into broken JSON, or evict the list."""
-    stored = span._attributes
-    if stored.max_value_len is not None and any(
-        len(each) > stored.max_value_len for each in attributes.get(names.TOOLS, ())
-    ):
+    _, max_length = private.attribute_limits(span) or (None, None)
+    if max_length is not None and any(len(document) > max_length for document in attributes.get(names.TOOLS, ())):
         warn_once("length", "raindrop: %s is kept whole, though it passes the attribute length limit", names.TOOLS)
-    stored._dict.update(attributes)
+    private.stored_attributes(span).update(attributes)
 
 
-def _write_within_limits(span: Any, record: SpanRecord, fits: bool) -> None:
+def _write(span: trace.Span, record: SpanRecord, opening: Json) -> None:
     attributes = record.attributes
+    if (limits := private.attribute_limits(span)) is None:  # It is another implementation's span.
+        span.set_attributes(attributes | tool_attributes(attributes, record.tools))
+        return
+    stored = private.stored_attributes(span)
+    for name in opening.keys() - attributes.keys():  # The user's callback has removed it.
+        stored.pop(name, None)
+    max_count, max_length = limits
+    if max_count is not None:  # The application's processors may have added attributes, which keep their room.
+        max_count = max(max_count - len(stored.keys() - opening.keys()), 0)
+    attributes = within_limits(attributes, max_count, max_length)
     about_tools = tool_attributes(attributes, record.tools)
-    rest = {name: value for name, value in attributes.items() if name not in about_tools}
-    limit = span._attributes.max_value_len
-    shed = {name for name, value in rest.items() if limit is not None and _is_json(name) and len(value) > limit}
-    indexed = {name for name in rest if name.startswith("llm.tools.")}
-    if shed & indexed or not fits:  # part of a list would read as the whole of a shorter one
-        shed |= indexed
-    if shed:
-        about_tools[names.SHED] = tuple(sorted({"llm.tools" if name in indexed else name for name in shed}))
-    rest = {name: value for name, value in rest.items() if name not in shed}
-    span.set_attributes(rest)
+    span.set_attributes({name: value for name, value in attributes.items() if name not in about_tools})
     write_whole(span, about_tools)
 
 
-def _is_json(name: str) -> bool:
-    return name in _JSON or name.startswith(("llm.tools.", "llm.invocation_parameters", "gen_ai.tool.definitions"))
-
-
-def scope_under(parent: trace.Span | None, around: trace.Span | None, current: context.Context) -> context.Context:
+def context_under(parent: trace.Span | None, around: trace.Span, within: context.Context) -> context.Context:
     """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
-    if parent is None or parent is around or (around and _opened_inside(around, parent)):
-        return current
-    return trace.set_span_in_context(parent, current)
+    if parent is None or parent is around or _opened_inside(around, parent):
+        return within
+    return trace.set_span_in_context(parent, within)
 
 
 def _opened_inside(span: trace.Span, outer: trace.Span) -> bool:

@@ -1,7 +1,6 @@
 """The tool list again, where other back ends look for it."""
 
-import functools
-
+from raindrop.formats.memory import remembered, weight
 from raindrop.providers import PROVIDERS
 from raindrop.records import attributes as names
 from raindrop.tools import convert, parse_choice
@@ -11,6 +10,12 @@ from raindrop.tools.model import ToolList
 # OpenInference keeps each tool in the provider's own shape, which its playground sends back to that provider.
 _SHAPES = {"openai-responses": "openai-responses", "anthropic": "anthropic", "bedrock-converse": "bedrock"}
 _RENAMED = {"llm.model_name": names.REQUEST_MODEL, "user.id": names.USER, "session.id": names.CONVERSATION}
+_CACHE_BYTES = 16 << 20
+
+
+def _entry_size(result: object, tools: ToolList, *others: str) -> int:
+    """An entry holds its list, and another spelling of it."""
+    return weight(tools) + 2 * tools.size
 
 
 def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList | None) -> Json:
@@ -33,7 +38,7 @@ def conventional(conventions: frozenset[str], attributes: Json, tools: ToolList 
     return added
 
 
-@functools.lru_cache(maxsize=16)
+@remembered(_CACHE_BYTES, _entry_size)
 def _definitions(tools: ToolList) -> str:
     definitions = [
         present(type=tool.id or tool.type, name=tool.name, description=tool.description, parameters=tool.input_schema)
@@ -42,7 +47,7 @@ def _definitions(tools: ToolList) -> str:
     return dumps(definitions)
 
 
-@functools.lru_cache(maxsize=16)
+@remembered(_CACHE_BYTES, _entry_size)
 def _schemas(tools: ToolList, shape: str) -> Json:
     """A tool that the shape would drop or rename keeps its canonical document."""
     documents = []
@@ -52,7 +57,7 @@ def _schemas(tools: ToolList, shape: str) -> Json:
     return {f"llm.tools.{index}.tool.json_schema": document for index, document in enumerate(documents)}
 
 
-@functools.lru_cache(maxsize=16)
+@remembered(_CACHE_BYTES, _entry_size)
 def _choice(tools: ToolList, shape: str, choice: str) -> Json:
     converted = convert(tools.tools, to=shape, choice=parse_choice(loads(choice))).choice
     if converted is None:

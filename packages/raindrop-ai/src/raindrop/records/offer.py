@@ -24,7 +24,9 @@ def describe_tools(
     if choice and (not override or _names_only(choice, offered)):
         attributes[names.TOOL_CHOICE] = choice.to_json()
     if privacy.scrubs and isinstance(offered, ToolList):
-        offered = privacy.tool_list(offered)
+        original, offered = offered, privacy.tool_list(offered)
+        if offered != original:
+            attributes[names.EDITED] = True
     if isinstance(offered, Unknown):
         attributes[names.TOOLS_UNKNOWN] = offered.reason
         return attributes, None

@@ -3,28 +3,45 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import msgspec
 
 from raindrop.guard import contained
 from raindrop.records import attributes as names
+from raindrop.records import credentials
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, encodable, loads
 from raindrop.tools.model import REDACTED, Offered, ToolList, Unknown
 
-Scrub = Callable[[str], str]
+type Scrub = Callable[[str], str]
 
-_GATE = "TRACELOOP_TRACE_CONTENT"
-_GATE_KEY = _GATE if os.name == "nt" else os.fsencode(_GATE)  # as `os.environ` stores it
-_OPEN = frozenset({"", "true", "1", "yes", "on"})
+_YES = frozenset({"", "true", "1", "yes", "on"})
+GATES = {
+    "TRACELOOP_TRACE_CONTENT": _YES,
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": _YES | {"span_only", "span_and_event"},
+}
+"""The variables that can turn content off, each with the values that leave it on."""
+
+_MAX_ERROR_CHARS = 10_000
+# These fields of a message say what it is, and hold no text to scrub.
 _STRUCTURE = frozenset({"type", "role", "id", "name", "namespace", "finish_reason", "modality", "mime_type"})
 _IDS = (names.USER, names.CONVERSATION, names.EVENT_ID, names.EVENT, names.ASSOCIATION + "event_name")
 _TOOL_TEXT = ("description", "input_schema", "args", "provider_options")
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])(?:[\w-]*(?:key|token|sig\w*|secret))=[^&\s'\"]+", re.I)
-_SECRET_NAMES: tuple[str, ...] = ("token", "secret", "password", "authorization", "apikey", "api-key")
-_SECRET_NAMES += tuple(f"{kind}_key" for kind in ("api", "access", "secret", "private"))
+_SECRET_NAMES = (
+    "token",
+    "secret",
+    "password",
+    "authorization",
+    "apikey",
+    "api-key",
+    "api_key",
+    "access_key",
+    "secret_key",
+    "private_key",
+)
 # In compact JSON: the text under a key that ends in such a name, and the password in a URL.
 _AFTER_A_NAME = "|".join(f'(?<={name}":")' for name in _SECRET_NAMES)
 _SECRET_FIELD = re.compile(rf'''":"(?i:{_AFTER_A_NAME})(?:[^"\\]++|\\.)++"''')
@@ -46,10 +63,7 @@ class Privacy(msgspec.Struct, frozen=True):
 
     def now(self) -> "Privacy":
         """This policy under the environment's gate, which may change while the program runs."""
-        if type(os.environ) is os._Environ and _GATE_KEY not in os.environ._data:  # type: ignore[attr-defined]
-            return self  # `get` is slow on a miss: it raises twice
-        is_open = os.environ.get(_GATE, "").strip().lower() in _OPEN
-        return self if is_open else msgspec.structs.replace(self, tools=False, messages=False)
+        return msgspec.structs.replace(self, tools=False, messages=False) if closed_gate() else self
 
     @property
     def withheld(self) -> str | None:
@@ -91,7 +105,7 @@ class Privacy(msgspec.Struct, frozen=True):
             return None
         try:
             data = msgspec.to_builtins(value, enc_hook=plain, str_keys=True)
-        except Exception:  # a value that refers to itself, say, is the program's right and no fault of ours
+        except Exception:  # A value may refer to itself, for one, which is no failure of ours.
             data = _type_name(value)
         scrubbed = self.scrub(data)
         if scrubbed is None and data is not None:
@@ -107,11 +121,12 @@ class Privacy(msgspec.Struct, frozen=True):
                 attributes[name] = self.scrub(value)
         return msgspec.structs.replace(record, attributes={k: v for k, v in attributes.items() if v is not None})
 
-    def error_text(self, error: object) -> str:
+    def error_text(self, error: object, keys: Collection[str] = ()) -> str:
         """An error's message may echo any part of the request, so it needs both halves of the gate."""
         with contained("error text"):
             if self.tools and self.messages:
-                return encodable(self.scrub(_URL_SECRETS.sub(REDACTED, str(error)[:10_000])) or "")
+                text = credentials.remove(keys, str(error), credentials.SHORTEST_IN_ERRORS)
+                return encodable(self.scrub(_URL_SECRETS.sub(REDACTED, text[:_MAX_ERROR_CHARS])) or "")
         return ""
 
     def _edit_message(self, message: Json) -> Json:
@@ -139,6 +154,14 @@ class Privacy(msgspec.Struct, frozen=True):
 CLOSED = Privacy(tools=False, messages=False)
 
 
+def closed_gate() -> str | None:
+    """The variable that turns content off now, if any does."""
+    for name, open_values in GATES.items():
+        if os.environ.get(name, "").strip().lower() not in open_values:
+            return name
+    return None
+
+
 def secret_positions(function: Any) -> set[int]:
     """Where a function takes positional arguments that are named as credentials."""
     code = getattr(inspect.unwrap(function), "__code__", None)
@@ -147,6 +170,7 @@ def secret_positions(function: Any) -> set[int]:
 
 
 def plain(value: Any) -> Any:
+    """What msgspec should encode in place of an object that it does not know."""
     if hasattr(type(value), "model_dump"):
         return value.model_dump(exclude_none=True, warnings=False)
     if isinstance(value, os.PathLike | str):

@@ -1,5 +1,6 @@
 """A finished span, and what a destination must do with one."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import msgspec
@@ -25,6 +26,10 @@ class SpanRecord(msgspec.Struct, kw_only=True):
     client: bool = False  # the span's kind: CLIENT or INTERNAL
     error: str | None = None  # the description of an ERROR status, perhaps empty
     resource: dict[str, Any] = {}  # such as `service.version`; it overrides what a destination would detect
+
+
+type Edit = Callable[[SpanRecord], SpanRecord]
+"""A change to each span, made before any destination sees it."""
 
 
 class Sink(Protocol):

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from opentelemetry import trace
-
 from raindrop.calls.call import may_capture
-from raindrop.calls.taps import tap_response
+from raindrop.calls.httpx_taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl
-from raindrop.sdks import stainless
+from raindrop.plugins import Integration, Private, Seam, hookimpl
+from raindrop.sdks import anthropic_span, stainless
 from raindrop.sdks.stainless import EXCHANGE, Exchange
 
 
@@ -37,8 +35,9 @@ class _Attempt(Exchange):
 
     def answered(self, result: Any) -> Any:
         with contained("reading a response"):
-            self.refusal = result[0]
-            self.received(result[0])
+            response = result[0]
+            self.refusal = response if response.status_code >= 300 else None
+            self.received(response)
         return result
 
     def close(self, error: BaseException | None) -> None:
@@ -54,6 +53,7 @@ class _Attempt(Exchange):
             tap_response(self.call, self.refusal, raised if getattr(raised, "response", None) is self.refusal else None)
         elif self.call:
             self.call.finish(error=self.error)
+        self.call = self.refusal = self.error = None
 
 
 def _attempt_for(client: Any, args: Any, kwargs: Any) -> _Attempt | None:
@@ -80,23 +80,6 @@ async def _within(attempt: _Attempt, wrapped: Any, args: Any, kwargs: Any) -> An
         return attempt.answered(await wrapped(*args, **kwargs))
 
 
-def _on_native_span(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """The SDK traces its calls itself. On a provider that we share, our span takes the place of that one.
-
-    The SDK is handed our span's ids and nothing to write on, so it goes on sending `traceparent`.
-    """
-    with contained("the anthropic SDK's own span"):
-        exchange: Any = EXCHANGE.get()
-        options = args[2] if len(args) > 2 else kwargs["options"]
-        theirs = exchange.client.open_telemetry.get("tracer_provider") or trace._TRACER_PROVIDER
-        if theirs and stainless.model_route(options) and (call := exchange.begin()):
-            for shared in call.span.route.providers:
-                if shared.provider is theirs:
-                    live = call.span.live.get(shared) or trace.get_current_span()  # or another instrumentation's
-                    return trace.NonRecordingSpan(live.get_span_context())
-    return wrapped(*args, **kwargs)
-
-
 INTEGRATION = Integration(
     name="anthropic",
     distribution="anthropic",
@@ -106,8 +89,15 @@ INTEGRATION = Integration(
         *stainless.seams("anthropic"),
         Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, since="2.25"),
         Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, since="2.25"),
-        Seam("anthropic._base_client", "start_api_call_span", _on_native_span, since="2.25", when=EXCHANGE.get),
+        Seam(
+            "anthropic._base_client",
+            "start_api_call_span",
+            anthropic_span.on_start_span,
+            since="2.25",
+            when=EXCHANGE.get,
+        ),
     ],
+    private=[Private("anthropic._base_client", "_middleware", since="2.25")],
     senders=stainless.senders("anthropic"),
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

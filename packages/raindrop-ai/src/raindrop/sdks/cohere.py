@@ -2,49 +2,62 @@
 
 from typing import Any
 
-from raindrop.calls.call import ModelCall, may_capture
-from raindrop.calls.taps import tap_response
-from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
-from raindrop.context import frames
-from raindrop.context.activation import Activation, follow
-from raindrop.formats import format_for
+from raindrop.calls.call import ModelCall
+from raindrop.capture.wrappers import Invocation, Work, after, follow, followed, seams
+from raindrop.context.scopes import Activation, Scope, current
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.sdks import posts
 
 _MODULE = "cohere.core.http_client"
 
 
-class _Send(frames.Frame):
+class _Request(Scope):
     """One request, retries included."""
 
     call: ModelCall | None = None
-    body = b""
 
     def __init__(self, given: Invocation) -> None:
-        super().__init__("scope", frames.current())
+        super().__init__()
+        self.sending = posts.Sending()
         self.http, self.base_url = given.instance, given.kwargs.get("base_url")
         self.path = given.args[0] if given.args else given.kwargs.get("path")
 
     def yielded(self, response: Any) -> None:
         call, self.call = self.call, None
         with contained("reading a response"):
-            if call:  # the AWS and OCI clients change the address as they send
-                call.sending(self.body, *posts.locate(str(response.request.url))[1:])
-                tap_response(call, response)
+            if call:  # The headers are known only now, and the AWS and OCI clients change the address as they send.
+                call.addressed(str(response.request.url), response.request.headers)
+                posts.tap_response(call, response)
 
-    def end(self, response: Any, error: BaseException | None) -> None:
+    def returned(self, response: Any, error: BaseException | None) -> None:
+        self.end()
         if self.call and error:
             posts.fail(self.call, error)
         else:
             self.yielded(response)
 
 
+class _WhileSending(Activation):
+    def __init__(self, request: _Request) -> None:
+        super().__init__(request)
+        self._sending = request.sending
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._sending.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._sending.__exit__(*exception)
+        super().__exit__(*exception)
+
+
 def _begin(given: Invocation) -> Work | None:
     """The SDK retries by calling `request` again from inside itself."""
-    if not may_capture(given.instance) or given.kwargs.get("method") != "POST" or given.kwargs.get("retries"):
+    if not posts.may_capture(given.instance) or given.kwargs.get("method") != "POST" or given.kwargs.get("retries"):
         return None
-    return Activation(send := _Send(given)), send.end
+    request = _Request(given)
+    return _WhileSending(request), request.returned
 
 
 def _follow_stream(given: Invocation, manager: Any) -> None:
@@ -54,10 +67,11 @@ def _follow_stream(given: Invocation, manager: Any) -> None:
 
 
 def _read_body(given: Invocation, bodies: Any) -> None:
-    if isinstance(send := frames.current(), _Send) and send.call is None and format_for(f"/{send.path}"):
-        url = f"{send.http.get_base_url(send.base_url).rstrip('/')}/{send.path}"
-        send.body = posts.as_bytes(bodies[0])
-        send.call = posts.begin_post("cohere", send.http, url, send.body)
+    if isinstance(request := current(), _Request) and request.call is None:
+        url = f"{request.http.get_base_url(request.base_url).rstrip('/')}/{request.path}"
+        request.call = posts.begin_post("cohere", request.http, url, bodies[0])
+        if request.call:
+            request.sending.within(request.call)
 
 
 INTEGRATION = Integration(
@@ -70,6 +84,7 @@ INTEGRATION = Integration(
         *seams(followed(_begin), _MODULE, "HttpClient.request", "AsyncHttpClient.request"),
         *seams(after(_follow_stream), _MODULE, "HttpClient.stream", "AsyncHttpClient.stream"),
     ],
+    private=[Private("cohere.base_client", "_client_wrapper")],
     senders=posts.senders("cohere.base_client", "_client_wrapper.httpx_client"),
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -4,37 +4,37 @@ from typing import Any
 
 from raindrop.calls.call import ModelCall, may_capture
 from raindrop.calls.taps import Tap
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.sdks import posts
 
 _NAME = "google-genai"
 _MODELS = "google.genai._api_client"
-_INTERACTIONS = "google.genai._gaos.basesdk"  # a second, generated client
+_INTERACTIONS = "google.genai._gaos.basesdk"  # The SDK has a second, generated client for these.
 
 
-def _begin(api_client: Any, method: str, url: object, body: Any) -> ModelCall | None:
+def _begin(api_client: Any, method: str, url: object, body: Any, headers: Any) -> ModelCall | None:
     if method.upper() != "POST":
         return None
     provider = "gcp.vertex_ai" if getattr(api_client, "vertexai", False) else "gcp.gemini"
-    return posts.begin_post(_NAME, api_client, url, body, provider)
+    return posts.begin_post(_NAME, api_client, url, body, provider, headers)
 
 
 def _begin_model(api_client: Any, args: Any, kwargs: Any) -> ModelCall | None:
     if not may_capture(api_client):
         return None
     request = args[0] if args else kwargs["http_request"]
-    return _begin(api_client, request.method, request.url, request.data)
+    return _begin(api_client, request.method, request.url, request.data, request.headers)
 
 
 def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | None:
     request, api_client = args[1] if len(args) > 1 else kwargs["request"], getattr(resource, "_api_client", None)
-    return _begin(api_client, request.method, request.url, getattr(request, "_content", b""))
+    return _begin(api_client, request.method, request.url, posts.content_of(request) or b"", request.headers)
 
 
 def _answer(call: ModelCall, response: Any) -> None:
     if isinstance(response.response_stream, list):
         call.finish(response.response_stream[0].encode())
-    else:  # any of four HTTP libraries may be beneath, so the tap goes where the SDK has split the events
+    else:  # Any of four HTTP libraries may be beneath, so the tap goes where the SDK has split the events.
         response._raindrop_tap = Tap(call, lambda events: f"[{','.join(events)}]".encode())
 
 
@@ -59,6 +59,7 @@ INTEGRATION = Integration(
         Seam(_INTERACTIONS, "BaseSDK.do_request", posts.wrapper(_begin_interaction), since="3"),
         Seam(_INTERACTIONS, "AsyncBaseSDK.do_request_async", posts.async_wrapper(_begin_interaction), since="3"),
     ],
+    private=[Private("google.genai.client", "_api_client")],
     senders=posts.senders("google.genai.client", "_api_client"),
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

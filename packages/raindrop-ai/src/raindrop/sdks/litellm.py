@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 import wrapt
 
 from raindrop.calls.call import ModelCall, may_capture
-from raindrop.calls.taps import Tap, tap_response
+from raindrop.calls.httpx_taps import tap_response
+from raindrop.calls.taps import Tap
 from raindrop.capture.wrappers import Invocation, after
-from raindrop.context import frames
-from raindrop.context.activation import Activation
 from raindrop.context.overrides import read_tools
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.context.scopes import Scope
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.providers import standard_name
 from raindrop.sdks import posts
 
@@ -27,24 +27,24 @@ def _begin(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
     body = given.get("content") or given.get("data") or given.get("json")
     if not isinstance(body, bytes | str | dict) or not may_capture(handler):
         return None
-    return _begin_route(given.get("logging_obj"), given["url"], body)
+    return _begin_route(given.get("logging_obj"), given["url"], body, given.get("headers"))
 
 
-def _begin_route(logger: Any, url: str, body: Any) -> ModelCall | None:
+def _begin_route(logger: Any, url: str, body: Any, headers: Any) -> ModelCall | None:
     route = getattr(logger, "custom_llm_provider", None)
     provider = standard_name(route or "")
     if route != "ollama" or not (tools := logger.optional_params.get("tools", logger.optional_params.get("functions"))):
-        return posts.begin_post("litellm", None, url, body, provider)
-    frame = frames.Frame("scope", frames.current())  # this route writes its tools into the prompt
-    frame.in_prompt = lambda: (read_tools(tools), "litellm.prompt")
-    with Activation(frame):
-        return posts.begin_post("litellm", None, url, body, provider)
+        return posts.begin_post("litellm", None, url, body, provider, headers)
+    scope = Scope()  # This route writes its tools into the prompt.
+    scope.in_prompt = lambda: (read_tools(tools), "litellm.prompt")
+    with scope.active():
+        return posts.begin_post("litellm", None, url, body, provider, headers)
 
 
 def _begin_passthrough(instance: Any, args: Any, kwargs: Any) -> ModelCall | None:
     request, logger = kwargs["request"], kwargs["litellm_logging_obj"]
-    body = getattr(request, "_content", None)  # an upload's content is a stream
-    return _begin_route(logger, request.url, body) if body and request.method == "POST" else None
+    body = posts.content_of(request)  # An upload's content is a stream.
+    return _begin_route(logger, request.url, body, request.headers) if body and request.method == "POST" else None
 
 
 def _passed_through(call: ModelCall, answer: Any) -> None:
@@ -54,7 +54,7 @@ def _passed_through(call: ModelCall, answer: Any) -> None:
 
 
 def _begin_aiohttp(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
-    return posts.begin_post("litellm", None, kwargs["api_base"], kwargs["data"], "openai")
+    return posts.begin_post("litellm", None, kwargs["api_base"], kwargs["data"], "openai", kwargs.get("headers"))
 
 
 class _AiohttpBody(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
@@ -78,13 +78,15 @@ _native: WeakKeyDictionary[Any, tuple[ModelCall, Tap]] = WeakKeyDictionary()
 
 def _begin_native(step: Invocation, result: object) -> None:
     logger, *_, sent = step.args
-    if may_capture(None) and (call := _begin_route(logger, sent.get("api_base"), sent.get("complete_input_dict"))):
-        _native[logger] = call, Tap(call)  # a call that reports no end is ended when its logger is collected
+    url, body = sent.get("api_base"), sent.get("complete_input_dict")
+    if may_capture(None) and (call := _begin_route(logger, url, body, sent.get("headers"))):
+        _native[logger] = call, Tap(call)  # A call that reports no end is ended when its logger is collected.
 
 
 def _responded(call: ModelCall, tap: Tap, status: int, headers: Any, body: str, streamed: bool, sent: Any) -> None:
     if sent:
-        call.sending(sent[2], *posts.locate(sent[0])[1:])
+        url, sent_headers, sent_body = sent
+        call.sending(sent_body, url, sent_headers)
     if not streamed:
         call.finish(body.encode(), status=status)
         tap.end()
@@ -119,5 +121,6 @@ INTEGRATION = Integration(
         _step("stream_success", lambda call, tap, route, kind, body, chunks, *_: _ended(call, tap, chunks)),
         _step("stream_failure", lambda call, tap, kind, body, chunks, error, *_: _ended(call, tap, chunks, error)),
     ],
+    private=[Private(_PASSTHROUGH, "_response", since="1.116")],
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

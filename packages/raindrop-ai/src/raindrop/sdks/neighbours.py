@@ -9,24 +9,22 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import SpanProcessor
 
-from raindrop.context import frames
+from raindrop.context import scopes
 from raindrop.context.routing import route_for
 from raindrop.guard import contained
-from raindrop.otel.provider import tool_attributes, write_whole
+from raindrop.otel import private
+from raindrop.otel.provider import TRACER_NAME, SharedProvider, tool_attributes, write_whole
 from raindrop.records import attributes as names
 from raindrop.records import mirror
 from raindrop.records.offer import describe_tools
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
-
-if TYPE_CHECKING:
-    from raindrop.otel.provider import SharedProvider
 
 # OpenLLMetry starts the span of a Responses call only after the call has returned.
 _LATE_MODULE, _LATE_SPAN = "opentelemetry.instrumentation.openai.v1.responses_wrappers", "openai.response"
@@ -38,8 +36,8 @@ _awaited: ContextVar["Adoption | None"] = ContextVar("raindrop.adoption", defaul
 class Adoption:
     """A model call of ours whose span another instrumentation has."""
 
-    def __init__(self, shared: "SharedProvider") -> None:
-        self.shared, self.scope = shared, context.get_current()
+    def __init__(self, shared: SharedProvider) -> None:
+        self.shared, self.within = shared, context.get_current()
         self.record: SpanRecord | None = None
         self.since = 0.0
         self.released = False
@@ -56,7 +54,7 @@ class Adoption:
         """Nobody has this call's span after all, so make ours."""
         if self.record and not self.released:
             self.released = True
-            self.shared.emit(self.record, self.scope)
+            self.shared.emit(self.record, self.within)
 
     def attributes(self) -> Json:
         if self.record:
@@ -64,21 +62,21 @@ class Adoption:
         return tool_attributes(*self._early()) if self._early else {}
 
 
-class Neighbours(SpanProcessor):
-    def __init__(self, shared: "SharedProvider") -> None:
-        self._shared = shared
-        self._held: dict[Adoption, None] = {}  # waiting for a span that starts late
+class Neighbours(private.SeesSpansEnding, SpanProcessor):
+    def __init__(self, shared: SharedProvider) -> None:
+        self._shared, self._joined_ns = shared, time.time_ns()
+        self._held: dict[Adoption, None] = {}  # These calls wait for a span that starts late.
 
     def adopt(self, span: Any) -> Adoption | None:
         """Called as a model call starts inside `span`: is the call's span somebody else's?"""
         if self._held:
             self.release(older_than=_LATE_SECONDS)
-        if span and self._is_neighbour(span) and mirror.is_model_span(span._attributes, starting=True):
+        if self._is_neighbour(span) and mirror.is_model_span(span.attributes, starting=True):
             earlier: Adoption | None = getattr(span, "_raindrop_adoption", None)
             if earlier and not earlier.record:
-                return None  # their span is a stream's, and this call is being made between its chunks
+                return None  # Their span is a stream's, and this call is being made between its chunks.
             if earlier:
-                earlier.release()  # their span covers an SDK's whole tool loop, and reports the last round
+                earlier.release()  # Their span covers an SDK's whole tool loop, and reports the last round.
             span._raindrop_adoption = adoption = Adoption(self._shared)
             return adoption
         if _LATE_MODULE in sys.modules and _called_from(_LATE_MODULE):
@@ -94,25 +92,26 @@ class Neighbours(SpanProcessor):
                 adoption.release()
 
     def on_start(self, span: Any, parent_context: object = None) -> None:
-        if span._instrumentation_scope._name == "raindrop":
+        if span.instrumentation_scope.name == TRACER_NAME:
             return
-        if frame := frames.current():  # it may be closed by the time that the span ends
-            span._raindrop_scope = (frame.owners, frames.override_for(frame))
+        span._raindrop_provider = self._shared
+        if scope := scopes.current():  # It may be closed by the time that the span ends.
+            span._raindrop_scope = (scope.owners, scopes.override_for(scope))
         if self._held and span.name == _LATE_SPAN and (adoption := _awaited.get()) in self._held and adoption:
             self._held.pop(adoption, None)
             _awaited.set(None)
             span._raindrop_adoption = adoption
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return True  # in older SDKs the base returns None, on which the provider skips the processors after us
+        return True  # In older SDKs the base returns None, on which the provider skips the processors after us.
 
-    def _on_ending(self, span: Any) -> None:
-        if span._instrumentation_scope._name != "raindrop":
+    def on_ending(self, span: Any) -> None:
+        if span.instrumentation_scope.name != TRACER_NAME:
             with contained("mirroring"):
                 self._add_tools(span)
 
     def _add_tools(self, span: Any) -> None:
-        theirs = span._attributes._dict
+        theirs = private.stored_attributes(span)
         if adoption := getattr(span, "_raindrop_adoption", None):
             ours = adoption.attributes()
         elif mirror.is_model_span(theirs):
@@ -126,13 +125,16 @@ class Neighbours(SpanProcessor):
             return
         if ours.get(names.TOOLS_CAPTURE) == "override" or ours.get(names.TOOLS_UNKNOWN) == "override.invalid":
             for name in [name for name in theirs if name.startswith(mirror.TOOL_ATTRIBUTES)]:
-                del theirs[name]  # the list that the override replaces
+                del theirs[name]  # This is the list that the override replaces.
         write_whole(span, ours)
 
     def _is_neighbour(self, span: Any) -> bool:
-        processors = getattr(self._shared.provider, "_active_span_processor", None)
-        on_ours = getattr(span, "_span_processor", self) is processors
-        return on_ours and span.is_recording() and span.instrumentation_scope.name != "raindrop"
+        """Whether it is somebody else's span, and we shall see it end."""
+        if not span.is_recording() or private.attribute_limits(span) is None:
+            return False
+        if span.start_time < self._joined_ns:  # We did not see it start, as happens on a provider's first call.
+            return span.resource is getattr(self._shared.provider, "resource", None)
+        return getattr(span, "_raindrop_provider", None) is self._shared
 
 
 def _called_from(module: str) -> bool:

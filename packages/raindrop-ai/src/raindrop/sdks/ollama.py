@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import wrapt
-
 from raindrop.calls.call import ModelCall, may_capture
 from raindrop.guard import contained
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.patching import patch
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.sdks import posts
 
 
@@ -14,18 +13,19 @@ def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """A stream is sent from inside a generator, so we listen at the HTTP client, which is this object's own."""
     with contained("ollama's HTTP client"):
         http = instance._client
-        if may_capture(http) and "send" not in vars(http):
-            make = posts.async_wrapper if hasattr(http, "aclose") else posts.wrapper
-            http.send = wrapt.FunctionWrapper(http.send, make(_begin))
+        if may_capture(http):
+            patch(http, "send", _on_async_send if hasattr(http, "aclose") else _on_send)
     return wrapped(*args, **kwargs)
 
 
 def _begin(http: Any, args: Any, kwargs: Any) -> ModelCall | None:
     request = args[0] if args else kwargs["request"]
-    if request.method != "POST" or not hasattr(request, "_content"):  # an upload's content is a stream
+    if request.method != "POST" or (body := posts.content_of(request)) is None:  # An upload's content is a stream.
         return None
-    return posts.begin_post("ollama", http, request.url, request.content)
+    return posts.begin_post("ollama", http, request.url, body, headers=request.headers)
 
+
+_on_send, _on_async_send = posts.wrapper(_begin), posts.async_wrapper(_begin)
 
 INTEGRATION = Integration(
     name="ollama",
@@ -33,6 +33,7 @@ INTEGRATION = Integration(
     module="ollama",
     requires="0.4",
     seams=[Seam("ollama._client", f"{client}._request", _on_request) for client in ("Client", "AsyncClient")],
+    private=[Private("ollama._client", "_client")],
     senders=posts.senders("ollama._client", "_client"),
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

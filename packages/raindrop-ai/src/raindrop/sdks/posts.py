@@ -1,70 +1,89 @@
-"""What the seams share: from a POST and its answer to a model call."""
+"""For seams, ours and integrations': from a POST and its answer to a model call."""
 
-import functools
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Mapping
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
+from opentelemetry import context
+
 from raindrop.calls.call import ModelCall, begin_call, may_capture
-from raindrop.calls.taps import tap_response
+from raindrop.calls.httpx_taps import content_of, tap_response
+from raindrop.calls.taps import Tap
 from raindrop.formats import format_for, maker_of
 from raindrop.formats.model import Format
-from raindrop.guard import contained, report
+from raindrop.guard import contained
+from raindrop.patching import Wrapper
 from raindrop.tools.jsonio import encode
 
-Begin = Callable[[Any, Any, Any], ModelCall | None]
+__all__ = [
+    "Sending",
+    "Tap",
+    "as_bytes",
+    "async_wrapper",
+    "begin_post",
+    "content_of",
+    "fail",
+    "format_at",
+    "may_capture",
+    "senders",
+    "tap_response",
+    "wrapper",
+]
+
+type Begin = Callable[[Any, Any, Any], ModelCall | None]
 """Starts the call, if there is one to capture, from a wrapper's `instance`, `args` and `kwargs`."""
-Answer = Callable[[ModelCall, Any], None]
+
+type Answer = Callable[[ModelCall, Any], None]
+"""Ends the call with what the wrapped method returned, or taps that."""
 
 
-class Exchange:
-    """One request of an SDK's, retries included. Inside its `with` block, the seams below find it in `current`."""
-
-    current: ClassVar[ContextVar[Any]]
-    call: ModelCall | None = None
+class Sending:
+    """A `with` block around a send. Once told of the call, it makes an HTTP library's span a child of the call's."""
 
     def __enter__(self) -> Self:
-        self._token = self.current.set(self)
+        # Detaching this puts the caller's context back, whatever we and the SDK attach and detach in between.
+        self._outside = context.attach(context.get_current())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        try:
-            try:
-                self.close(error)
-            finally:
-                self.current.reset(self._token)
-        except Exception as failure:
-            report("ending a request", failure)
+        if not isinstance(error, GeneratorExit):  # The collector closes a dropped coroutine in another context.
+            context.detach(self._outside)
 
-    def close(self, error: BaseException | None) -> None:
-        if self.call and error:
-            fail(self.call, error)
+    def within(self, call: ModelCall) -> None:
+        if (inside := call.span.as_context()) is not None:
+            context.attach(inside)
 
 
-def begin_post(integration: str, client: object, url: object, body: Any, provider: str = "") -> ModelCall | None:
-    """Start a call if `url` is a model's. `body` is bytes, text, or the data that the SDK will serialise."""
-    if not may_capture(client):
-        return None
-    wire_format, path, host, port = locate(str(url))
-    if wire_format is None:
+def begin_post(
+    integration: str,
+    client: object,
+    url: object,
+    body: Any,
+    provider: str = "",
+    headers: Mapping[str, Any] | None = None,
+) -> ModelCall | None:
+    """Start a call if `url` is a model's. `body` is bytes, text, or the data that the SDK will serialise.
+
+    Pass the request's `headers`, so that its credentials are kept out of all that is recorded.
+    """
+    if not may_capture(client) or (wire_format := format_at(address := str(url))) is None:
         return None
     if call := begin_call(integration, client, wire_format, provider or maker_of(wire_format)):
         with contained("reading a request"):
-            call.sending(as_bytes(body), path, host, port)
+            call.sending(as_bytes(body), address, headers)
     return call
 
 
-@functools.lru_cache(maxsize=256)
-def locate(url: object) -> tuple[Format | None, str, str | None, int | None]:
-    """The format, if a POST there runs a model; the path, the host and the port."""
-    address = urlsplit(str(url))
-    return format_for(address.path), address.path, address.hostname, address.port
+def format_at(url: str) -> Format | None:
+    """The format of a POST to this URL; None if that runs no model."""
+    return format_for(urlsplit(url).path)
 
 
 def as_bytes(body: Any) -> bytes:
-    return body if isinstance(body, bytes) else body.encode() if isinstance(body, str) else encode(body)
+    if isinstance(body, bytes):
+        return body
+    return body.encode() if isinstance(body, str) else encode(body)
 
 
 def senders(module: str, path: str) -> Callable[[Any], list[Any]]:
@@ -76,17 +95,14 @@ def senders(module: str, path: str) -> Callable[[Any], list[Any]]:
     return find
 
 
-def wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:
+def wrapper(begin: Begin, answer: Answer = tap_response) -> Wrapper:
     """A wrapt wrapper for a method that sends a request and returns its response."""
 
     def on_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if (call := _begin(begin, instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
-        try:
+        with _Post(call):
             result = wrapped(*args, **kwargs)
-        except BaseException as error:
-            fail(call, error)
-            raise
         with contained("reading a response"):
             answer(call, result)
         return result
@@ -94,15 +110,14 @@ def wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:
     return on_send
 
 
-def async_wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., Any]:
+def async_wrapper(begin: Begin, answer: Answer = tap_response) -> Wrapper:
+    """The same for a coroutine function."""
+
     async def on_send(wrapped: Callable[..., Awaitable[Any]], instance: Any, args: Any, kwargs: Any) -> Any:
         if (call := _begin(begin, instance, args, kwargs)) is None:
             return await wrapped(*args, **kwargs)
-        try:
+        with _Post(call):
             result = await wrapped(*args, **kwargs)
-        except BaseException as error:
-            fail(call, error)
-            raise
         with contained("reading a response"):
             answer(call, result)
         return result
@@ -111,13 +126,32 @@ def async_wrapper(begin: Begin, answer: Answer = tap_response) -> Callable[..., 
 
 
 def fail(call: ModelCall, error: BaseException) -> None:
+    """End a call with an error, and with the response that the error holds, if any."""
     with contained("reading an error"):
         response = getattr(error, "response", None)
-        if hasattr(response, "is_closed"):  # httpx's
+        if hasattr(response, "is_closed"):  # It is httpx's.
             tap_response(call, response, error)
-        elif isinstance(status := getattr(response, "status", None), int):  # aiohttp's
+        elif isinstance(status := getattr(response, "status", None), int):  # It is aiohttp's.
             call.finish(status=status, error=error)
     call.finish(error=error)
+
+
+class _Post(Sending):
+    """A send whose call is known from the start."""
+
+    def __init__(self, call: ModelCall) -> None:
+        self._call = call
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        with contained("starting a span"):
+            self.within(self._call)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        super().__exit__(kind, error, traceback)
+        if error:
+            fail(self._call, error)
 
 
 def _begin(begin: Begin, instance: Any, args: Any, kwargs: Any) -> ModelCall | None:

@@ -10,27 +10,27 @@ from contextvars import ContextVar
 from typing import Any
 
 from raindrop.calls.call import ModelCall, begin_call, may_capture
-from raindrop.calls.taps import tap_response
 from raindrop.context import bindings
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
-from raindrop.guard import report
-from raindrop.patching import patch_once
+from raindrop.guard import contained
+from raindrop.patching import patch
 from raindrop.plugins import Seam
 from raindrop.records.attributes import CACHE_HIT
-from raindrop.sdks import posts
+from raindrop.sdks import exchanges, posts
 
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.exchange", default=None)
 
 
-class Exchange(posts.Exchange):
+class Exchange(exchanges.Exchange):
     """One `request` to a model route. That is one call, unless middleware sends more than retries."""
 
-    current, open = EXCHANGE, True
+    current = EXCHANGE
+    open = True
 
     def __init__(self, sdk: str, client: Any, wire_format: Format) -> None:
         self.sdk, self.client, self.format = sdk, client, wire_format
-        self.failed: list[Any] = []  # the attempts of anthropic's middleware that may yet be retried
+        self.failed: list[Any] = []  # The attempts of anthropic's middleware that may yet be retried.
 
     def close(self, error: BaseException | None) -> None:
         """End what got no successful answer."""
@@ -39,8 +39,8 @@ class Exchange(posts.Exchange):
             self.failed.pop(0).give_up(error)
         if (call := self.call) is None:
             return
-        if call.body is None:  # begun in place of anthropic's own span, and then nothing was sent
-            if not call.span.live:
+        if call.body is None:  # It was begun for anthropic's own span, and then middleware sent nothing.
+            if not (call.started and call.span.live):
                 return
             if error is None:
                 call.attributes[CACHE_HIT] = True
@@ -54,23 +54,22 @@ class Exchange(posts.Exchange):
         return self.call
 
     def sending(self, request: Any) -> None:
-        wire_format, path, host, port = posts.locate(request.url._uri_reference)
-        if wire_format and (call := self.begin()):
-            call.format = wire_format  # Bedrock's client turns Messages into InvokeModel
-            call.sending(request._content, path, host, port)
+        url = str(request.url)
+        if (wire_format := posts.format_at(url)) and (call := self.begin()):
+            call.format = wire_format  # Bedrock's client turns Messages into InvokeModel.
+            call.sending(request.content, url, request.headers)
+            self.within(call)
 
     def received(self, response: Any) -> None:
         if (call := self.call) and response.status_code < 300:
             self.call = None
-            tap_response(call, response)
+            posts.tap_response(call, response)
 
 
 def model_route(options: Any) -> Format | None:
-    try:
+    with contained("routing a request"):
         return format_for(options.url) if options.method.lower() == "post" else None
-    except Exception as failure:
-        report("routing a request", failure)
-        return None
+    return None
 
 
 def active(client: Any) -> Exchange | None:
@@ -108,19 +107,15 @@ async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], ar
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     request = wrapped(*args, **kwargs)
     if exchange := active(client):
-        try:
+        with contained("reading a request"):
             exchange.sending(request)
-        except Exception as failure:
-            report("reading a request", failure)
     return request
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if exchange := active(client):
-        try:
+        with contained("reading a response"):
             exchange.received(kwargs["response"])
-        except Exception as failure:
-            report("reading a response", failure)
     return wrapped(*args, **kwargs)
 
 
@@ -129,10 +124,10 @@ def senders(sdk: str) -> Callable[[Any], list[Any]]:
         classes = type(client).__mro__
         if not any(each.__module__ == f"{sdk}._base_client" for each in classes):
             return []
-        for each in classes:  # the cloud clients redefine both names, and one is a class-level alias of the other
+        for each in classes:  # The cloud clients redefine both names, and one is a class-level alias of the other.
             for name in ("copy", "with_options"):
                 if name in vars(each):
-                    patch_once(each, name, bindings.carry)
+                    patch(each, name, bindings.carry)
         return [client]
 
     return find

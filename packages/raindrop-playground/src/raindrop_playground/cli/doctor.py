@@ -12,19 +12,22 @@ from raindrop_playground.store import StoreError
 def doctor(db: Db = None, as_json: AsJson = False) -> None:
     """Show what is captured and where spans go. Exits 1 on a problem."""
     from raindrop import __version__, guard
-    from raindrop.records.privacy import Privacy
+    from raindrop.otel.private import missing_names
+    from raindrop.records.privacy import closed_gate
 
     problems: list[str] = []
     guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))
     integrations, store, vendor = _integrations(), _store(db), _vendor_packages()
     problems += [f"{each['name']}: {problem}" for each in integrations for problem in each["problems"]]
     problems += [f"{name} is the vendor's package, and does not work with these: uninstall it" for name in vendor]
+    problems += [f"OpenTelemetry: {name} is missing" for name in missing_names()]
     problems += filter(None, [store["problem"]])
     report = {
         "version": __version__,
         "python": sys.executable,
         "integrations": integrations,
-        "content": not Privacy().now().withheld,
+        "content": not closed_gate(),
+        "content_closed_by": closed_gate(),
         "destinations": _destinations(),
         "store": store,
         "vendor_packages": vendor,
@@ -107,7 +110,8 @@ def _print(report: dict[str, Any]) -> None:
         for it in report["integrations"]
     )
     table(("integration", "sdk", "state", "seams", "capture"), rows, right=(3,))
-    say(f"\nContent capture is {'on' if report['content'] else 'off (TRACELOOP_TRACE_CONTENT)'}.")
+    content = "on" if report["content"] else f"off ({report['content_closed_by']})"
+    say(f"\nContent capture is {content}.")
     say(f"A bare init() sends spans to {'; '.join(report['destinations'])}.")
     if store := report["store"]["location"]:
         say(f"The commands use {safe(store)}, which holds {counted(report['store']['calls'], 'call')}.")

@@ -38,13 +38,13 @@ def proxy(
     db: Db = None,
 ) -> None:
     """Record the model calls of a program in any language."""
-    from raindrop.context.frames import Frame
+    from raindrop.context.scopes import Scope
     from raindrop_playground.proxy.serving import serving
     from raindrop_playground.proxy.upstreams import variables
     from raindrop_playground.store.sink import StoreSink
 
     run_id = os.urandom(8).hex()
-    frame = Frame("scope", None, override=_override(), identity={RUN_ID: run_id})
+    scope = Scope(parent=None, override=_override(), identity={RUN_ID: run_id})
     listener = _listen(port)
     port = listener.getsockname()[1]
     upstreams = _upstreams(upstream or [], port)
@@ -52,7 +52,7 @@ def proxy(
     path = writable_store(db, "proxy")
 
     status = 0
-    with serving(listener, upstreams, StoreSink(path, QUEUE_BYTES, spool=False), frame):
+    with serving(listener, upstreams, StoreSink(path, QUEUE_BYTES, spool=False), scope):
         if command:
             status = run_program(command, {**os.environ, **settings})
         else:

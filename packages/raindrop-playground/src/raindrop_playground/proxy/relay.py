@@ -14,8 +14,8 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from raindrop.context.frames import Frame
 from raindrop.context.routing import Route
+from raindrop.context.scopes import Scope
 from raindrop.formats import format_for
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES, Exchange
 from raindrop_playground.proxy.retries import Retries
@@ -36,9 +36,9 @@ class UpstreamError(Exception):
 
 
 class Relay:
-    def __init__(self, upstreams: Iterable[Upstream], route: Route, frame: Frame) -> None:
+    def __init__(self, upstreams: Iterable[Upstream], route: Route, scope: Scope) -> None:
         self._upstreams = {upstream.name: upstream for upstream in upstreams}
-        self._route, self._frame, self._retries = route, frame, Retries()
+        self._route, self._scope, self._retries = route, scope, Retries()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),  # how long to wait after that is the client's
@@ -93,7 +93,7 @@ class Relay:
             raise
         finally:
             if exchange:
-                exchange.record(self._route, self._frame, self._retries, failure)
+                exchange.record(self._route, self._scope, self._retries, failure)
 
     async def _forward(
         self, request: web.BaseRequest, upstream: Upstream, url: URL, exchange: Exchange | None

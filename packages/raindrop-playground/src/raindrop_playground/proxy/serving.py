@@ -10,8 +10,8 @@ from typing import Any
 
 from aiohttp import web
 
-from raindrop.context.frames import Frame
 from raindrop.context.routing import Recorder, route_for
+from raindrop.context.scopes import Scope
 from raindrop.records.record import Sink
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES
 from raindrop_playground.proxy.relay import Relay
@@ -24,8 +24,8 @@ _SILENT = logging.Logger("raindrop.proxy", logging.CRITICAL)
 
 
 @contextmanager
-def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, frame: Frame) -> Iterator[None]:
-    """Record calls, as if made in `frame`, into `sink`. On leaving, those still open are ended and recorded."""
+def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, scope: Scope) -> Iterator[None]:
+    """Record calls, as if made in `scope`, into `sink`. On leaving, those still open are ended and recorded."""
     route = route_for("", (Recorder(sinks=(sink,)),))
     assert route is not None
     loop = asyncio.new_event_loop()
@@ -35,7 +35,7 @@ def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, 
         return web.BaseRequest(message, payload, protocol, writer, task, loop, client_max_size=MAX_CALL_BYTES)
 
     async def start() -> tuple[Relay, web.ServerRunner]:
-        relay = Relay(upstreams, route, frame)
+        relay = Relay(upstreams, route, scope)
         server = web.Server(
             relay.handle,
             request_factory=make_request,

@@ -8,7 +8,8 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
-from raindrop.calls.call import ModelCall, called_tools
+from raindrop.calls.call import ModelCall
+from raindrop.calls.exchange import called_tools
 from raindrop.context.routing import Recorder, route_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Message, Response
@@ -61,7 +62,7 @@ class Run:
         self._call = ModelCall(route, owner(prepared.provider).name, self._format)
         self._call.attributes[names.REPLAY_OF] = prepared.source or ""
         path = address.path.rstrip("/") + prepared.path
-        self._call.sending(dumps(body).encode(), path, address.hostname, address.port)
+        self._call.sending(dumps(body).encode(), address._replace(path=path).geturl())
         threading.Thread(target=self._receive, args=(body,), name="raindrop-replay", daemon=True).start()
 
     def __iter__(self) -> Iterator[Json]:

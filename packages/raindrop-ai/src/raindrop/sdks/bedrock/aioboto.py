@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from raindrop.calls.call import ModelCall
-from raindrop.calls.taps import Tap, tap_response
+from raindrop.calls.httpx_taps import tap_response
+from raindrop.calls.taps import Tap
 from raindrop.plugins import Integration, Seam, hookimpl
 from raindrop.sdks.bedrock.exchange import EXCHANGE, Exchange, exchange_for, on_attempt
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from raindrop.calls.call import ModelCall
 from raindrop.calls.taps import Tap
-from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.sdks.bedrock.exchange import EXCHANGE, exchange_for, on_attempt, senders
 
 
@@ -75,6 +75,7 @@ INTEGRATION = Integration(
         Seam("botocore.client", "BaseClient._make_request", _on_request),
         Seam("botocore.endpoint", "Endpoint._do_get_response", on_attempt, when=EXCHANGE.get),
     ],
+    private=[Private("botocore.awsrequest", "_content"), Private("botocore.eventstream", "_event_generator")],
     senders=senders,
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

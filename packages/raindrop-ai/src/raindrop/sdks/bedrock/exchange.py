@@ -12,10 +12,10 @@ from raindrop.calls.call import ModelCall, begin_call, may_capture
 from raindrop.formats.model import Response
 from raindrop.guard import contained
 from raindrop.records import attributes as names
-from raindrop.sdks import posts
+from raindrop.sdks import exchanges, posts
 from raindrop.sdks.bedrock.streams import tap_events
 
-Follow = Callable[[ModelCall, Any], None]
+type Follow = Callable[[ModelCall, Any], None]
 """Taps the HTTP library's response, whose body the caller is still to read."""
 
 _OPERATIONS = frozenset({"Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream"})
@@ -27,32 +27,33 @@ _TOKEN_HEADERS = {
 EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.bedrock", default=None)
 
 
-class Exchange(posts.Exchange):
+class Exchange(exchanges.Exchange):
     current = EXCHANGE
 
     def __init__(self, client: Any, operation: Any) -> None:
         self.client, self.operation = client, operation
 
     def sending(self, request: Any) -> None:
-        wire_format, path, host, port = posts.locate(request.url)
-        if self.call is None and wire_format:
+        if self.call is None and (wire_format := posts.format_at(request.url)):
             self.call = begin_call("bedrock", self.client, wire_format, "aws.bedrock")
         if self.call:
-            self.call.sending(_peek(request.body), path, host, port)
+            self.call.sending(_peek(request.body), request.url, request.headers)
+            self.within(self.call)
 
     def received(self, result: Any, follow: Follow) -> None:
-        if (call := self.call) is None:
+        call, self.call = self.call, None
+        if call is None:
             return
         with contained("reading a response"):
             http, parsed = result
-            if http.status_code >= 300:  # the client raises it after we return
+            if http.status_code >= 300:  # The client raises it after we return.
                 error = parsed.get("Error", {})
-                call.attributes["http.response.status_code"] = http.status_code
+                call.attributes[names.STATUS_CODE] = http.status_code
                 call.end(Response(error=(error.get("Code") or str(http.status_code), error.get("Message") or "")))
             elif self.operation.has_event_stream_output:
                 tap_events(call, parsed.get("stream") or parsed["body"])
             elif self.operation.has_streaming_output:
-                for name, header in _TOKEN_HEADERS.items():  # some families' bodies have no counts
+                for name, header in _TOKEN_HEADERS.items():  # Some families' bodies have no counts.
                     if (count := http.headers.get(header, "")).isdecimal():
                         call.attributes[name] = int(count)
                 follow(call, http.raw)
@@ -71,7 +72,7 @@ def exchange_for(client: Any, args: Any) -> Exchange | None:
 def on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if exchange := EXCHANGE.get():
         with contained("reading a request"):
-            if args[1] is exchange.operation:  # and not a refresh of the credentials
+            if args[1] is exchange.operation:  # A refresh of the credentials also comes here.
                 exchange.sending(args[0])
     return wrapped(*args, **kwargs)
 

@@ -1,63 +1,28 @@
-"""Keeping a frame current while some work runs, whether that is a call, a coroutine or a generator."""
+"""Keeping a scope current while some work runs, whether that is a call, a coroutine or a generator."""
 
 import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any
+from typing import Any, Protocol
 
-from opentelemetry import context, trace
-
-from raindrop.context import deferred, frames
-from raindrop.context.frames import CURRENT, Frame
-from raindrop.context.span import Span
 from raindrop.guard import contained
 
 UNSET: Any = object()
+"""Stands for an argument that was not given, or a result that never came, where None is a value like any other."""
 
-End = Callable[[Any, BaseException | None], None]
-
-
-class Activation:
-    """Makes a frame current for a `with` block, and its span too on a provider that we share.
-
-    Entered again, it resumes with whatever the block left current, as the next step of a generator must.
-    """
-
-    def __init__(self, frame: Frame, span: Span | None = None) -> None:
-        self.frame = frame
-        self._resume: Frame | None = frame
-        live = next(iter(span.live.values()), None) if span else None
-        self._context = trace.set_span_in_context(live) if live else None
-
-    def __enter__(self) -> None:
-        self._token = CURRENT.set(self._resume)
-        if self._context is not None:
-            self._attached = context.attach(self._context)
-
-    def __exit__(self, *exception: object) -> None:
-        self._resume = CURRENT.get()
-        try:
-            CURRENT.reset(self._token)
-        except ValueError:  # the block is in a generator that another task is closing; detaching would log an error
-            self.frame.open = False
-            return
-        if self._context is not None:
-            self._context = context.get_current()
-            context.detach(self._attached)
+type End = Callable[[Any, BaseException | None], None]
+"""Told of the result of some work, or `UNSET`, and of its error."""
 
 
-class Block(Activation):
-    """A `with` block of the program's. Those in generators may end in any order."""
+class Activation(Protocol):
+    """Entered around each step of the work. `scopes.Activation` is one."""
 
-    def __exit__(self, *exception: object) -> None:
-        frame, inner = self.frame, frames.current()
-        super().__exit__()
-        # An unfinished interaction ends its reach with the span that it began in, but outlives a mere block.
-        contained_here = inner and inner.loose and frame.kind != "scope" and frame in inner.chain()
-        if frame.open and inner is not frame and not contained_here:
-            frame.open = False
-            CURRENT.set(inner)
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *exception: Any) -> None: ...
+
+    def yielded(self, item: object) -> None: ...
 
 
 def follow(activation: Activation, end: End, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -75,10 +40,8 @@ def _follow_result(activation: Activation, end: End, result: Any) -> Any:
     if inspect.iscoroutine(result):
         return _await(activation, end, result)
     if inspect.isgenerator(result):
-        deferred.expect()
         return _iterate(activation, end, result)
     if inspect.isasyncgen(result):
-        deferred.expect()
         return _aiterate(activation, end, result)
     _end(end, result, None)
     return result
@@ -99,7 +62,7 @@ async def _await(activation: Activation, end: End, work: Coroutine[Any, Any, Any
     return _follow_result(activation, end, result)
 
 
-# The frame is current while the generator runs, never while its consumer does.
+# The scope is current while the generator runs, never while its consumer does.
 
 
 def _iterate(activation: Activation, end: End, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -116,7 +79,7 @@ def _iterate(activation: Activation, end: End, steps: Generator[Any, Any, Any]) 
         except BaseException as error:
             _end(end, item, error)
             raise
-        activation.frame.yielded(item)
+        activation.yielded(item)
         try:
             sent, resume = (yield item), steps.send
         except BaseException as error:
@@ -137,7 +100,7 @@ async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any,
         except BaseException as error:
             _end(end, item, error)
             raise
-        activation.frame.yielded(item)
+        activation.yielded(item)
         try:
             sent, resume = (yield item), steps.asend
         except BaseException as error:
