@@ -34,7 +34,7 @@ def test_a_dry_run_prints_every_recorded_body(store, provider, file):
     for exchange in exchanges(file):
         result = run(record(store, exchange["url_path"], exchange["request"]), "--dry-run")
         if exchange["id"] == "openai-responses:24":
-            exchange["request"]["tools"][-1]["server_url"] = "https://gitmcp.io/[redacted]/[redacted]"
+            exchange["request"]["tools"][-1]["server_url"] = "https://gitmcp.io/[redacted]~81f4/[redacted]"
         if exchange["id"] in credentials:
             exchange["request"]["tools"][0].update(credentials[exchange["id"]])
         assert (result.exit_code, "loss:" in result.stderr) == (0, False), (exchange["id"], result.stderr)

@@ -64,7 +64,8 @@ def test_every_recorded_tool_and_choice_comes_back_equal():
         choice = body.get("tool_choice") or body.get("function_call") or config.get("toolChoice")
         choice = choice or {key: config[key] for key in config.keys() & {"functionCallingConfig"}} or None
         assert dialect(target).read_tools(entries) == parse(entries), exchange["id"]
-        assert dialect(target).read_choice(body) == (choice and parse_choice(body)), exchange["id"]
+        flagged = "parallel_tool_calls" in body or None
+        assert dialect(target).read_choice(body) == ((choice or flagged) and parse_choice(body)), exchange["id"]
         back = there_and_back(entries, target, choice and body)
         assert comparable(back.tools, target) == comparable(entries, target), exchange["id"]
         assert back.choice == choice, exchange["id"]
@@ -142,11 +143,11 @@ def test_a_converted_catalog_is_accepted_or_check_says_why(name, validators):
         back = parse(result.tools)
         assert [result.original_name(tool.name) for tool in back] == [tool.name for tool in tools]
         assert [tool.input_schema for tool in back] == [tool.input_schema for tool in tools]
-        faults = check(result.tools, target)
+        faults = [fault for fault in check(result.tools, target) if fault.severity == "error"]
         if name.startswith("bfcl") and target != "canonical":  # its schemas are of type "dict"
             assert {fault.tool for fault in faults if fault.rule == "schema-root"} == {tool.name for tool in back}
         else:
-            assert set(rules(faults)) <= {"description"}  # over Azure's length
+            assert set(rules(faults)) <= {"description", "required"}  # too long for Azure; empty, for Groq
             validators.get(target, bool)(result.body)
 
 
@@ -228,13 +229,13 @@ def test_check_names_each_tool_and_rule():
         {"type": "web_search"},
     ]
     assert [(fault.tool, fault.rule) for fault in check(tools, "anthropic", {"name": "gone"})] == [
-        ("twice", "duplicate"),
         ("a.b", "name"),
         ("union", "schema-root"),
         ("empty", "schema-root"),
         ("python", "schema-type"),
         ("draft3", "schema-type"),
         ("twice", "strict"),
+        ("twice", "duplicate"),
         ("web_search", "provider"),
         (None, "choice"),
     ]
@@ -285,6 +286,33 @@ def test_a_choice_that_cannot_be_met():
     subset = {"type": "allowed_tools", "mode": "auto", "tools": [hosted]}
     assert there_and_back(tools, "openai-responses", subset).choice == subset
     assert convert(tools, "anthropic", subset).choice == {"type": "none"}
+
+
+def test_a_forced_hosted_tool_bars_the_others():
+    tools = [chat(), {"type": "web_search_preview_2025_03_11"}]
+    assert convert(tools, "openai-responses", {"type": "web_search_preview"}).choice == {"type": "web_search_preview"}
+    assert convert(tools, "anthropic", {"type": "web_search_preview"}).choice == {"type": "none"}
+    as_recorded = {"type": "tool", "toolName": "web_search"}
+    assert convert([chat(), {"type": "web_search"}], "openai-responses", as_recorded).choice == {"type": "web_search"}
+
+
+def test_the_parallel_flag_travels_without_a_choice():
+    body = {"model": "m", "tools": [chat()], "parallel_tool_calls": False}
+    assert convert(body, "openai").body == {"tools": [chat()], "parallel_tool_calls": False}
+    assert convert(body, "anthropic").choice == {"type": "auto", "disable_parallel_tool_use": True}
+    assert (convert(body, "gemini").choice, rules(convert(body, "gemini").losses)) == (None, ["parallel"])
+
+
+def test_strict_stops_where_anthropics_totals_do():
+    def tool(name, unions):
+        properties = {f"p{n}": {"type": ["string", "null"]} for n in range(unions)}
+        return chat(name, CLOSED | {"properties": properties, "required": list(properties)}, strict=True)
+
+    tools = [tool("a", 10), tool("b", 7), tool("c", 6)]
+    result = convert(tools, "anthropic")
+    assert [each.get("strict") for each in result.tools] == [True, None, True]
+    assert [(loss.tool, loss.rule) for loss in result.losses] == [("b", "strict")]
+    assert convert(tools, "anthropic", model="claude-opus-5-6").losses == []
 
 
 def test_namespaces_are_flattened_without_collisions():

@@ -1,7 +1,9 @@
 import copy
 import json
+import re
 import subprocess
 import sys
+import tracemalloc
 from types import MappingProxyType
 
 import pytest
@@ -176,6 +178,36 @@ def test_credentials_are_never_recorded(name, entry):
     assert entry == before
 
 
+def server_at(url):
+    [tool] = dialect("openai-responses").read_tools([{"type": "mcp", "server_url": f"https://{url}"}])
+    return tool
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("a.test/billing/mcp", "a.test/crm/mcp"),
+        ("a.test/mcp?project=billing&key=1", "a.test/mcp?project=crm&key=1"),
+        ("a.test/0b9e3c1a-77d1-4e2f-9a0c-5d6e7f8a9b01/mcp", "a.test/0b9e3c1a-77d1-4e2f-9a0c-5d6e7f8a9b02/mcp"),
+    ],
+)
+def test_servers_that_differ_only_in_what_is_hidden_are_told_apart(one, other):
+    first, second = server_at(one), server_at(other)
+    assert first != second
+    assert re.fullmatch(
+        r"https://a.test/(mcp\?project=)?\[redacted\]~\w{4}(/mcp|&key=\[redacted\])", first.args["server_url"]
+    )
+    assert parse([first.to_json()]) == [first]  # redacting it again changes nothing
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["me:{}@a.test/crm/mcp", "a.test/crm/mcp?api_key={}", "a.test/crm/mcp#{}", "a.test/crm/s/Zk3{}9QpL0vB7xWm2/mcp"],
+)
+def test_a_new_credential_is_no_change_of_server(url):
+    assert server_at(url.format("one")) == server_at(url.format("two"))
+
+
 def test_a_tool_object_is_redacted_too():
     tool = Tool(type="provider-defined", id="mcp", name="mcp", args={"authorization": KEY})
     assert parse([tool])[0].args == {"authorization": "[redacted]"}
@@ -213,7 +245,12 @@ def test_a_lone_surrogate_is_escaped_and_other_text_stays_readable():
     [
         ({"type": "none"}, ["none", "NONE", {"type": "none"}, {"mode": "NONE"}, ChoiceMode.NONE]),
         ({"type": "auto"}, ["auto", "ZERO_OR_MORE", {"auto": {}}, {"mode": "VALIDATED"}, {"function_call": "auto"}]),
-        ({"type": "required"}, ["any", "REQUIRED", {"any": {}}, {"type": "any"}, {"type": "file_search"}]),
+        ({"type": "required"}, ["any", "REQUIRED", {"any": {}}, {"type": "any"}, {"type": "ONE_OR_MORE"}]),
+        ({"type": "none"}, [{"type": "NONE"}, {"tool_choice": {"type": "NONE"}}]),
+        ({"type": "auto"}, [{"type": "ZERO_OR_MORE"}, {"type": "zero_or_more"}]),
+        ({"type": "tool", "toolName": "web_search"}, [{"type": "web_search"}]),
+        ({"type": "tool", "toolName": "new"}, [{"tools": [{"type": "new"}], "tool_choice": {"type": "new"}}]),
+        ({"parallel": False}, [{"parallel_tool_calls": False}, {"parallel": False}]),
         (
             {"type": "tool", "toolName": "f"},
             [
@@ -222,6 +259,8 @@ def test_a_lone_surrogate_is_escaped_and_other_text_stays_readable():
                 {"name": "f"},
                 {"type": "tool", "name": "f"},
                 {"type": "tool", "toolName": "f"},
+                {"type": "SPECIFIC_FUNCTION", "functionName": "f"},
+                {"type": "specific_function", "function_name": "f"},
                 {"toolConfig": {"tools": [], "toolChoice": {"tool": {"name": "f"}}}},
                 {"function_calling_config": {"mode": "ANY", "allowed_function_names": ["f"]}},
                 {"generation_config": {"tool_choice": {"allowed_tools": {"mode": "any", "tools": ["f"]}}}},
@@ -237,7 +276,7 @@ def test_a_lone_surrogate_is_escaped_and_other_text_stays_readable():
         ),
         (
             {"type": "auto", "parallel": False},
-            [{"type": "auto", "disable_parallel_tool_use": True}, {"parallel_tool_calls": False}],
+            [{"type": "auto", "disable_parallel_tool_use": True}],
         ),
     ],
 )
@@ -245,15 +284,29 @@ def test_choices_are_detected(expected, values):
     assert [json.loads(parse_choice(value).to_json()) for value in values] == [expected] * len(values)
 
 
-@pytest.mark.parametrize("value", ["refund", 3, {"type": "tool"}, {"mode": "SOMETIMES"}, {"type": "function"}])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "refund",
+        3,
+        {"type": "tool"},
+        {"mode": "SOMETIMES"},
+        {"type": "function"},
+        {"type": "SOMETIMES"},
+        {"type": "SPECIFIC_FUNCTION"},
+        {"toolName": "f"},
+    ],
+)
 def test_a_bad_choice_is_refused_and_never_captured(value):
     with pytest.raises(ToolError, match="not a tool choice"):
         parse_choice(value)
     assert dialect("anthropic").read_choice({"tool_choice": value}) is None
+    assert dialect("openai-responses").read_choice({"tool_choice": value}) is None
 
 
 def test_no_choice_is_not_auto():
-    assert dialect("openai").read_choice({"parallel_tool_calls": False}) is None
+    assert dialect("openai").read_choice({"parallel_tool_calls": False}) == ToolChoice(parallel=False)
+    assert dialect("openai").read_choice({}) is None
     assert dialect("gemini").read_choice({"toolConfig": {"retrievalConfig": {}}}) is None
     assert dialect("bedrock").read_choice({"toolConfig": {"toolChoice": {"auto": {}}}}) == ToolChoice(
         ChoiceMode.ZERO_OR_MORE
@@ -264,3 +317,19 @@ def test_capture_does_not_import_the_converters():
     code = "import sys, raindrop.tools.dialects; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {f"raindrop.tools.{name}" for name in ("conversion", "rules", "comparison", "files")} & set(loaded)
+
+
+def test_converting_loads_neither_the_metaschema_nor_yaml():
+    code = "import sys, raindrop.tools as t; t.convert(t.load(b'[{\"name\": \"f\"}]'), 'openai'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "raindrop.tools.conversion" in loaded
+    assert not {"jsonschema_rs", "ruamel.yaml"} & set(loaded)
+
+
+def test_reading_keeps_nothing_of_what_it_read():
+    tracemalloc.start()
+    for number in range(50):
+        dialect("gemini").read_tools([{"name": "f", "parameters": {f"{'x' * 100_000}{number}": 1}}])
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 1_000_000

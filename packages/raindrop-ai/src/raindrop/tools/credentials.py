@@ -1,5 +1,6 @@
 """Take the credentials out of a provider-defined tool's settings."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -15,7 +16,11 @@ _KEYWORDS = frozenset(("type", "properties", "$ref", "$defs", "anyOf", "oneOf", 
 
 _URL = r"(?s)([a-zA-Z][\w+.-]*://|)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)"
 # A short key looks like any name, so a server's path keeps only the words that servers have in common.
-_COMMON_SEGMENT = r"|s|api|mcp|sse|http|stream|messages?|servers?|tools|v\d{1,2}"
+_COMMON_SEGMENT = r"|/|s|api|mcp|sse|http|stream|messages?|servers?|tools|v\d{1,2}"
+_RESOURCE_SCHEMES = ("ui://", "gs://", "s3://", "file://")  # their paths name a resource, and grant nothing
+# Query parameters that hold a credential, or change with one as those of a signed URL do.
+_SECRET_PARAMETER = r"(?i)key|token|secret|sig|auth|pass|pwd|code|cred|jwt|session|nonce|exp|date|time|^.(k|s?t|se)="
+_HIDDEN = re.escape(REDACTED) + "(~[0-9a-f]{4})?"
 
 
 def redact(value: Any, key: str = "") -> Any:
@@ -26,7 +31,9 @@ def redact(value: Any, key: str = "") -> Any:
     if word.endswith(_ALL_SECRET):
         return _blank(value)
     if isinstance(value, str):
-        return REDACTED if word.endswith(_SECRET) else redact_url(value) if word.endswith(_ADDRESS) else value
+        if word.endswith(_SECRET):
+            return REDACTED
+        return redact_url(value) if word.endswith(_ADDRESS) else value
     if isinstance(value, list):
         return value if word == "inputexamples" else [redact(item, key) for item in value]
     if word.endswith(("schema", "parameterdefinitions")) or (
@@ -38,14 +45,44 @@ def redact(value: Any, key: str = "") -> Any:
 
 
 def redact_url(url: str) -> str:
-    """The URL less its user, its query's values and any segment of a server's path that could be a key."""
+    """The URL less its user, its query's values and any segment of a server's path that could be a key.
+
+    So that two servers on one host stay distinct, the first hidden part that names the server is followed by a digest
+    of all such parts. It has only 16 bits, since one of them may be a short secret. What is plainly a credential stays
+    out of it, so a new token is no change of tools. Redacting a URL twice changes nothing.
+    """
     if url.startswith("data:") or not (match := re.fullmatch(_URL, url)):
         return url
-    scheme, user, host, path, rest = match.groups()
-    if scheme.lower() not in ("ui://", "gs://", "s3://", "file://"):  # these name a resource, and grant nothing
-        path = "/".join(each if re.fullmatch(_COMMON_SEGMENT, each) else REDACTED for each in path.split("/"))
-    rest = re.sub(r"([?&#](?:[^=&#]*=)?)[^&#]*", rf"\1{REDACTED}", rest)
-    return f"{scheme}{REDACTED + '@' if user else ''}{host}{path}{rest}"
+    scheme, user, host, path, query = match.groups()
+    pieces = [scheme, f"{REDACTED}@" if user else "", host]
+    naming: dict[int, str] = {}  # the hidden parts that name the server, by their place in `pieces`
+
+    def hide(text: str, secret: bool) -> None:
+        if re.fullmatch(_HIDDEN, text):
+            pieces.append(text)
+            return
+        if not secret and not _looks_generated(text):
+            naming[len(pieces)] = text
+        pieces.append(REDACTED)
+
+    for segment in re.split("(/)", path):
+        if scheme.lower() in _RESOURCE_SCHEMES or re.fullmatch(_COMMON_SEGMENT, segment):
+            pieces.append(segment)
+        else:
+            hide(segment, secret=False)
+    for label, value in re.findall(r"([?&#](?:[^=&#]*=)?)([^&#]*)", query):
+        pieces.append(label)
+        hide(value, secret=not label.endswith("=") or bool(re.search(_SECRET_PARAMETER, label)))
+    if naming:
+        digest = hashlib.sha256("/".join(naming.values()).encode(errors="surrogatepass")).hexdigest()
+        pieces[min(naming)] += f"~{digest[:4]}"
+    return "".join(pieces)
+
+
+def _looks_generated(text: str) -> bool:
+    """Whether it holds a long run of mixed characters, as tokens do. Names and UUIDs have none."""
+    runs = re.findall(r"[A-Za-z0-9]{16,}", text)
+    return any(not (run.isdigit() or (run.isalpha() and run.islower())) for run in runs)
 
 
 def _blank(value: Any) -> Any:

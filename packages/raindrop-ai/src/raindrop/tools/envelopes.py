@@ -5,7 +5,10 @@ from typing import Any
 from raindrop.tools.jsonio import Json, objects
 from raindrop.tools.model import ToolError
 
-_KEYS = {"tools", "functions", "toolConfig", "parallel_tool_calls", "result", "jsonrpc", "messages", "contents"}
+_REPLY_KEYS = {"result", "jsonrpc", "data"}
+_TOOL_KEYS = {"tools", "functions", "toolConfig", "parallel_tool_calls"}
+_PROMPT_KEYS = {"messages", "contents", "model", "modelId", "input", "inputText", "prompt"}
+_KEYS = _REPLY_KEYS | _TOOL_KEYS | _PROMPT_KEYS
 # The keys and block types that add to or change `tools`, by the wire format that knows what they mean.
 _ELSEWHERE = {
     "anthropic": ("mcp_servers", "tool_addition", "tool_removal", "tool_changes"),
@@ -28,12 +31,27 @@ class ChangedListError(ToolError):
 
 
 def is_envelope(value: Json) -> bool:
+    """Whether this is a request or a reply that holds tools, and not itself a tool or a choice."""
     if "type" in value or "name" in value or "mode" in value:
         return "tools" in value and "model" in value  # a namespace has tools, and an advisor a model
-    return not _KEYS.isdisjoint(value) or not {"model", "modelId", "input", "inputText", "prompt"}.isdisjoint(value)
+    return not _KEYS.isdisjoint(value)
+
+
+def next_cursor(reply: Json) -> Any:
+    """Where the next page of an MCP listing starts, if there is one."""
+    page = reply.get("result") or reply.get("data") or reply
+    return isinstance(page, dict) and (page.get("nextCursor") or page.get("next_cursor"))
 
 
 def unwrap(body: Json) -> list[Any]:
+    """The declarations in a request or a reply. Raises if the body does not show the whole list."""
+    if "data" in body and _TOOL_KEYS.isdisjoint(body) and _PROMPT_KEYS.isdisjoint(body):  # a web API's wrapper
+        data = body["data"]
+        if isinstance(data, dict) and is_envelope(data):
+            return unwrap(data)
+        if not isinstance(data, list):
+            raise ToolError("'data' holds neither a list of tools nor an object with 'tools'")
+        return list(data)
     if "result" in body or "jsonrpc" in body:
         result = body.get("result")
         if not isinstance(result, dict) or not isinstance(result.get("tools"), list):
@@ -43,7 +61,8 @@ def unwrap(body: Json) -> list[Any]:
         body = body | body[key] if isinstance(body.get(key), dict) else body
     entries: list[Any] = []
     for found in (body.get("tools"), body.get("functions"), _field(body, "toolConfig", "tools")):
-        entries += found if isinstance(found, list) else [] if found is None else [found]
+        if found is not None:
+            entries += found if isinstance(found, list) else [found]
     if sign := _held_by_server(body, bool(entries)):
         raise ToolError(f"the provider holds this request's tools ({sign}), so the body does not show them")
     in_use = _in_use(body)

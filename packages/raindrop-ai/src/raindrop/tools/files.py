@@ -1,36 +1,28 @@
 """Read tools from a file."""
 
-import json
 import os
-import re
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from raindrop.tools.envelopes import is_envelope, unwrap
-from raindrop.tools.jsonio import Json
+from raindrop.tools.decoding import MAX_BYTES, decode
+from raindrop.tools.envelopes import is_envelope, next_cursor, unwrap
+from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import ToolError
-from raindrop.tools.parsing import MAX_DEPTH, Parsed, parse
+from raindrop.tools.parsing import Parsed, parse
 
-MAX_BYTES = 128 * 2**20
-
-_NEXT_VALUE = re.compile(r"\S")
+# With any of these, a value is a request to a model and not a page of a server's list.
+_REQUEST_KEYS = {"model", "modelId", "messages", "contents", "input", "functions", "toolConfig"}
 
 
 def load(source: str | os.PathLike[str] | bytes, dialect: str | None = None) -> Parsed:
-    """The tools in a JSON or JSON Lines file: a list, one tool, MCP `tools/list` replies, or one request body."""
+    """The tools in a file: a list, single tools, an MCP server's replies, or requests that all offer one list."""
     values = decode(source if isinstance(source, bytes) else read(source))
-    if len(values) == 1 and not isinstance(values[0], str):
+    if len(values) == 1 and isinstance(values[0], list) and any(map(_holds_tools, values[0])):
+        values = values[0]
+    if len(values) == 1 and not isinstance(values[0], str) and not _is_message(values[0]):
         return parse(values[0], dialect)
-    entries: list[Any] = []
-    for number, value in enumerate(values, 1):
-        if isinstance(value, dict) and is_envelope(value):
-            if not value.keys() <= {"jsonrpc", "id", "result", "tools", "nextCursor", "_meta"}:
-                raise ToolError(
-                    f"the file holds {len(values)} values and number {number} is a request; give one request"
-                )
-            value = unwrap(value)
-        entries += value if isinstance(value, list) else [value]
-    return parse(entries, dialect)
+    if any(_holds_tools(value) and not _REQUEST_KEYS.isdisjoint(value) for value in values):
+        return _list_of_requests(values, dialect)
+    return _joined(values, dialect)
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
@@ -42,33 +34,65 @@ def read(path: str | os.PathLike[str]) -> bytes:
         raise ToolError(f"cannot read the file: {error.strerror}") from None
 
 
-def decode(data: bytes, object_hook: Callable[[Json], Any] | None = None) -> list[Any]:
-    """The values in JSON or JSON Lines."""
-    if len(data) > MAX_BYTES:
-        raise ToolError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
+def _holds_tools(value: Any) -> bool:
+    return isinstance(value, dict) and is_envelope(value)
 
-    def refuse(constant: str) -> NoReturn:
-        bare = (match for match in re.finditer(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)', text) if match[1])
-        raise json.JSONDecodeError("Not a JSON number", text, next(bare).start())
 
-    decode_at = json.JSONDecoder(parse_constant=refuse, object_hook=object_hook).raw_decode
-    values, end = [], 0
-    try:
-        text = data.decode(json.detect_encoding(data))
-        while start := _NEXT_VALUE.search(text, end):
-            value, end = decode_at(text, start.start())
-            values.append(value)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ToolError(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
-    except json.JSONDecodeError as error:
-        found = error.doc[error.pos : error.pos + 20].partition("\n")[0].rstrip()
-        cause = error.msg + (f" (found {found!r})" if found else "")
-        raise ToolError(f"invalid JSON at line {error.lineno}, column {error.colno}: {cause}") from None
-    except ValueError as error:
-        raise ToolError(f"invalid JSON: {error}") from None
-    except RecursionError:
-        raise ToolError(f"the JSON is nested deeper than {MAX_DEPTH} levels") from None
-    if not values:
-        raise ToolError("the file is empty; write [] for no tools")
-    return values
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("jsonrpc" in value or "result" in value)
+
+
+def _list_of_requests(values: list[Any], dialect: str | None) -> Parsed:
+    """The list that the requests share, as the examples in a fine-tuning file do. Those with no tools do not count."""
+    found, found_at, seen = Parsed(), 0, {"[]"}
+    for number, value in enumerate(values, 1):
+        if not _holds_tools(value):
+            raise ToolError(f"the file holds requests, but value number {number} is not one")
+        if (text := dumps(unwrap(value))) in seen:
+            continue
+        seen.add(text)
+        tools = parse(value, dialect)
+        if not found:
+            found, found_at = tools, number
+        elif tools != found:
+            raise ToolError(f"requests number {found_at} and {number} offer different tools; give one request")
+    return found
+
+
+def _joined(values: list[Any], dialect: str | None) -> Parsed:
+    """Lists, single tools and pages, one after another. The rest of an MCP session is passed over."""
+    entries: list[Any] = []
+    pages: dict[str, Json] = {}  # by their tools, since a session may ask for the same list again
+    last_page = None
+    for value in values:
+        if _is_message(value) and not _lists_tools(value):
+            continue
+        if _holds_tools(value):
+            last_page, tools = value, unwrap(value)
+            if pages.setdefault(dumps(tools), value) is value:
+                entries += tools
+        else:
+            entries += value if isinstance(value, list) else [value]
+    if last_page is None and (messages := list(filter(_is_message, values))):
+        failure = next((f": it has the error {dumps(each['error'])[:200]}" for each in messages if "error" in each), "")
+        what = "this MCP message is not" if len(messages) == 1 else "this MCP session is without"
+        raise ToolError(f"{what} a reply that lists tools{failure}")
+    found = parse(entries, dialect)
+    _refuse_changed_listing(list(pages.values()), dialect)
+    found.partial = bool(last_page and next_cursor(last_page))
+    return found
+
+
+def _lists_tools(message: Json) -> bool:
+    result = message.get("result")
+    return isinstance(result, dict) and isinstance(result.get("tools"), list)
+
+
+def _refuse_changed_listing(pages: list[Json], dialect: str | None) -> None:
+    """Several servers' lists add up, but one server's list before and after a change does not."""
+    names: set[str] = set()
+    for page in pages if len(pages) > 1 else ():
+        listed = {tool.qualified_name for tool in parse(unwrap(page), dialect)}
+        if again := names & listed:
+            raise ToolError(f"the file holds different lists that each have {min(again)!r}; keep the one you mean")
+        names |= listed

@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 Json = dict[str, Any]
+
+MAX_DEPTH = 200
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
@@ -43,6 +46,11 @@ def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def without_surrogates(value: Any) -> Any:
+    """A copy for libraries that take only valid Unicode."""
+    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+
+
 def present(**fields: Any) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
@@ -50,6 +58,39 @@ def present(**fields: Any) -> Json:
 def objects(value: Any) -> list[Json]:
     """The objects in what should be a list of them."""
     return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def plain_copy(value: Any) -> Any:
+    """A copy as plain JSON values. Text that holds JSON, as span attributes do, is parsed.
+
+    Raises `RecursionError` past `MAX_DEPTH` levels, so that code which walks the copy need not guard itself.
+    """
+    if isinstance(value, bytes) or (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
+        value = loads(value)
+    try:
+        text = dumps(value)
+    except TypeError:
+        text = dumps(msgspec.to_builtins(value, enc_hook=_from_object))
+    copy = loads(text)
+    if text.count("{") + text.count("[") > MAX_DEPTH and _depth(copy) > MAX_DEPTH:
+        raise RecursionError
+    return copy
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def _from_object(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    if isinstance(value, str):
+        return str(value)
+    raise TypeError(f"a value of type {type(value).__name__} is not JSON")
 
 
 def _builtin(value: Any) -> Any:

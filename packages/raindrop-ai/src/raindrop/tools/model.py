@@ -15,6 +15,10 @@ REDACTED = "[redacted]"
 class ToolError(ValueError):
     """A declaration, a choice or a file of them cannot be read. The message says where and why."""
 
+    def __init__(self, message: str, cause: str | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause or message  # the why without the where
+
 
 class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     """One tool. Encoded, it is one document of `ai.prompt.tools`, with its keys in this order."""
@@ -108,11 +112,11 @@ class ChoiceMode(enum.StrEnum):
 class ToolChoice(msgspec.Struct, frozen=True, omit_defaults=True, rename={"mode": "type", "name": "toolName"}):
     """Which tools the model may or must call."""
 
-    mode: ChoiceMode
+    mode: ChoiceMode | None = None  # None for a request that sets the parallel flag and makes no choice
     name: str | None = None
     allowed: tuple[str, ...] | None = None
     parallel: bool | None = None
-    native: Json | None = None  # `{provider: value}`, for a choice that says more than these modes can
+    native: Json | None = None  # `{provider: value}`: the value as sent, where it says more than these fields can
 
     def to_json(self) -> str:
         """The value of `ai.prompt.toolChoice`."""

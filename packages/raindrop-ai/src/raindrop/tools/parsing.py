@@ -1,29 +1,31 @@
-"""Read declarations and choices whose format nobody has named."""
+"""Read declarations whose format nobody has named."""
 
 import re
-import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from raindrop.tools import dialects
-from raindrop.tools.dialects.base import MODES
-from raindrop.tools.dialects.gemini import camel
-from raindrop.tools.envelopes import is_envelope, unwrap
-from raindrop.tools.jsonio import Json, dumps, loads
-from raindrop.tools.model import ChoiceMode, Tool, ToolChoice, ToolError
-
-MAX_DEPTH = 200
+from raindrop.tools.choices import parse_choice
+from raindrop.tools.dialects.gemini import camel, own_schemas
+from raindrop.tools.envelopes import is_envelope, next_cursor, unwrap
+from raindrop.tools.jsonio import MAX_DEPTH, Json, dumps, plain_copy
+from raindrop.tools.model import Tool, ToolChoice, ToolError
 
 _GOOGLE_TYPES = ("google_search", "google_maps", "url_context", "code_execution", "computer_use", "mcp_server")
-_GEMINI_KEYS = {
-    *map(camel, _GOOGLE_TYPES),
-    *("functionDeclarations", "googleSearchRetrieval", "fileSearch", "mcpServers", "retrieval"),
-    *("enterpriseWebSearch", "parallelAiSearch", "exaAiSearch"),
+_GEMINI_KEYS = {camel(kind) for kind in _GOOGLE_TYPES} | {
+    "functionDeclarations",
+    "googleSearchRetrieval",
+    "fileSearch",
+    "mcpServers",
+    "retrieval",
+    "enterpriseWebSearch",
+    "parallelAiSearch",
+    "exaAiSearch",
 }
-_CHOICE_KEYS = ("tool_choice", "function_call", "toolChoice", "functionCallingConfig", "function_calling_config")
-_CONFIG_KEYS = ("toolConfig", "tool_config", "generation_config")
+# The fields that tell an MCP tool, as the Python SDK dumps it, from Anthropic's. Both have `input_schema`.
+_MCP_KEYS = {"title", "output_schema", "annotations", "icons", "execution", "meta", "_meta"}
 
 
 class Parsed(list[Tool]):
@@ -33,6 +35,13 @@ class Parsed(list[Tool]):
         self.origins: dict[str, str] = {}  # by qualified name
         self.choice: ToolChoice | None = None
         self.partial = False  # read from an MCP reply that has further pages
+        self.request: Json = {}  # the body that they were read from, if any
+        self.gemini_schemas: dict[str, Json] = {}  # by name, each `parameters` before it was respelled
+
+    def model_at(self, target: str) -> str | None:
+        """The request's model, if the request was written for this target."""
+        model = self.request.get("model") or self.request.get("modelId")
+        return model if isinstance(model, str) and target in self.origins.values() else None
 
 
 def parse(declarations: Any, dialect: str | None = None) -> Parsed:
@@ -45,15 +54,18 @@ def parse(declarations: Any, dialect: str | None = None) -> Parsed:
     parsed = Parsed()
     if isinstance(declarations, Parsed):
         parsed.origins, parsed.choice = dict(declarations.origins), declarations.choice
+        parsed.request, parsed.gemini_schemas = declarations.request, dict(declarations.gemini_schemas)
     for index, declaration in enumerate(_entries(declarations, parsed, dialect)):
         try:
-            entry = _plain(declaration)
+            entry = plain_copy(declaration)
             if not isinstance(entry, dict):
                 raise TypeError(f"expected an object, got {dumps(entry)[:40]}")
             origin = "canonical" if isinstance(declaration, Tool) else dialect or detect(entry)
             tools = [_validated(tool) for tool in dialects.dialect(origin).read_entry(entry)]
+            if origin in ("gemini", "vertex"):
+                parsed.gemini_schemas |= own_schemas(entry)
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-            raise ToolError(f"the entry at index {index} is not a tool: {_cause(error)}") from None
+            raise _not_a_tool(index, error) from None
         parsed += tools
         for tool in tools:
             parsed.origins.setdefault(tool.qualified_name, origin)
@@ -63,46 +75,22 @@ def parse(declarations: Any, dialect: str | None = None) -> Parsed:
 def _entries(declarations: Any, parsed: Parsed, dialect: str | None) -> Iterable[Any]:
     if isinstance(declarations, str | bytes | Mapping) or hasattr(declarations, "model_dump"):
         try:
-            declarations = _plain(declarations)
+            declarations = plain_copy(declarations)
         except (TypeError, ValueError, RecursionError) as error:
-            raise ToolError(f"the entry at index 0 is not a tool: {_cause(error)}") from None
+            raise _not_a_tool(0, error) from None
     if isinstance(declarations, dict) and is_envelope(declarations):
         entries = unwrap(declarations)
         parsed.choice = parse_choice(declarations, dialect)
-        parsed.partial = bool(declarations.get("result", declarations).get("nextCursor")) if entries else False
+        parsed.partial = bool(next_cursor(declarations))
+        parsed.request = declarations
         return entries
     single = isinstance(declarations, str | dict) or not isinstance(declarations, Iterable)
     return [declarations] if single else declarations
 
 
-def _plain(value: Any) -> Any:
-    """A copy as plain JSON values. Text that holds JSON, as span attributes do, is parsed."""
-    if isinstance(value, bytes) or (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
-        value = loads(value)
-    try:
-        text = dumps(value)
-    except TypeError:
-        text = dumps(msgspec.to_builtins(value, enc_hook=_builtin))
-    copy = loads(text)
-    if text.count("{") + text.count("[") > MAX_DEPTH and _depth(copy) > MAX_DEPTH:
-        raise RecursionError
-    return copy
-
-
-def _depth(value: Any) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
-
-
-def _builtin(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "model_dump") and not isinstance(value, type):
-        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
-    if isinstance(value, str):
-        return str(value)
-    raise TypeError(f"a value of type {type(value).__name__} is not JSON")
+def _not_a_tool(index: int, error: Exception) -> ToolError:
+    cause = _cause(error)
+    return ToolError(f"the entry at index {index} is not a tool: {cause}", cause)
 
 
 def _cause(error: Exception) -> str:
@@ -130,7 +118,7 @@ def _validated(tool: Tool) -> Tool:
                 if fields.get(key) is not None:
                     raise TypeError(f"{key!r} of {tool.name!r} cannot be {dumps(fields[key])[:40]}")
     # xAI's SDK and several instrumentations write the schema as JSON text.
-    schema = _plain(tool.input_schema) if isinstance(tool.input_schema, str) else tool.input_schema
+    schema = plain_copy(tool.input_schema) if isinstance(tool.input_schema, str) else tool.input_schema
     if not isinstance(schema, dict | None):
         raise TypeError(f"the schema of {tool.name!r} is not an object")
     return tool if schema is tool.input_schema else msgspec.structs.replace(tool, input_schema=schema)
@@ -147,7 +135,7 @@ def detect(entry: Json) -> str:
     if keys & {"toolSpec", "systemTool", "cachePoint"} or (isinstance(schema, dict) and schema.keys() == {"json"}):
         return "bedrock"
     if "input_schema" in keys:
-        return "anthropic"
+        return "mcp" if kind is None and not _MCP_KEYS.isdisjoint(entry) else "anthropic"
     if kind in (None, "function") and keys & {"providerOptions", "deferLoading", "namespace"}:
         return "canonical"
     if "inputSchema" in keys:
@@ -166,6 +154,8 @@ def detect(entry: Json) -> str:
         return "gemini"
     if "parameter_definitions" in keys:
         return "cohere-v1"
+    if "parameters" not in keys and (isinstance(entry.get("arguments"), list) or "annotations" in keys):
+        return "docker"
     root = entry["parameters"].get("type") if isinstance(entry.get("parameters"), dict) else None
     if root == "OBJECT" or keys & {"parametersJsonSchema", "parameters_json_schema"}:
         return "gemini"
@@ -181,50 +171,3 @@ def dialect_of_type(kind: str) -> str:
     if kind in _GOOGLE_TYPES:
         return "gemini-interactions"
     return "openai" if ":" in kind or kind in ("document_library", "connector") else "openai-responses"
-
-
-def parse_choice(value: Any, dialect: str | None = None) -> ToolChoice | None:
-    """A choice from any provider's value for it, a mode's name, or a request body. None if none was made."""
-    if value is None or isinstance(value, ToolChoice):
-        return value
-    try:
-        return _find_choice(_plain(value), dialect)
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-        forms = 'auto, none, required, {"type": "tool", "toolName": NAME} or a provider\'s own value'
-        raise ToolError(f"not a tool choice: {reprlib.repr(value)}; use {forms}") from None
-
-
-def _find_choice(value: Any, dialect: str | None) -> ToolChoice | None:
-    if not isinstance(value, dict) or not (is_envelope(value) or value.keys() & {*_CHOICE_KEYS, *_CONFIG_KEYS}):
-        return _read_choice(value, dialect, {})
-    for holder in (value, *(value.get(key) or {} for key in _CONFIG_KEYS)):
-        for key in _CHOICE_KEYS:
-            if holder.get(key):
-                return _read_choice(holder[key], dialect, value)
-    parallel = value.get("parallel_tool_calls")
-    return ToolChoice(ChoiceMode.ZERO_OR_MORE, parallel=parallel) if isinstance(parallel, bool) else None
-
-
-def _read_choice(value: Any, dialect: str | None, body: Json) -> ToolChoice:
-    if isinstance(value, str) and value.upper() in ("ZERO_OR_MORE", "ONE_OR_MORE"):
-        value = ChoiceMode[value.upper()].value
-    choice = dialects.dialect(_detect_choice(value, dialect)).read_choice_value(value, body)
-    if choice is None or (choice.mode is ChoiceMode.SPECIFIC_FUNCTION) != bool(choice.name):
-        raise ValueError(value)
-    return choice
-
-
-def _detect_choice(value: Any, dialect: str | None) -> str:
-    if isinstance(value, str):
-        return "gemini-interactions" if value.lower() == "validated" else "openai"
-    if "type" not in value:
-        if "allowed_tools" in value:
-            return "gemini-interactions"
-        if "name" in value or "function" in value:
-            return "openai"
-        return "gemini" if {"mode", "allowedFunctionNames"} & set(map(camel, value)) else "bedrock"
-    if value.keys() & {"toolName", "allowed", "parallel", "native"}:
-        return "canonical"
-    if value["type"] == "tool" or value["type"] in MODES:
-        return "anthropic"
-    return dialect if dialect and dialect != "canonical" else "openai-responses"

@@ -1,28 +1,34 @@
-"""Walk a JSON Schema's own positions, and test it against the providers' strict subsets."""
+"""Find one's way in a JSON Schema: its subschemas, their paths and its references."""
 
-import graphlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.jsonio import Json
 
-_NAMED = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
-_NESTED = (
-    *("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
-    *("contains", "propertyNames", "additionalItems", "unevaluatedItems", "unevaluatedProperties"),
+TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+COMBINATORS = ("anyOf", "oneOf", "allOf")
+DEFINITIONS = ("$defs", "definitions")
+# Keywords whose value maps names to schemas, and those whose value is a schema or a list of them.
+NAMED = frozenset({"properties", "$defs", "definitions", "patternProperties", "dependentSchemas"})
+NESTED = frozenset(
+    {"anyOf", "oneOf", "allOf", "not", "if", "then", "else"}
+    | {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
+    | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
-_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-_VALUES: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("minimum", "maximum", "multipleOf"), (int, float)),
-    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), (int, float)),
-    **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), list),
-    **dict.fromkeys(_NAMED, dict),
-}
-_NOT_AT_OPENAI = ("oneOf", "not", "if", "dependentRequired", "dependentSchemas")
-_NOT_AT_ANTHROPIC = (
-    *("oneOf", "not", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minLength", "maxLength", "maxItems"),
-)
+# Keywords that constrain nothing: those that speak to the model, and those that are bookkeeping.
+WORDING = frozenset({"description", "title", "default", "examples", "example", "deprecated"})
+BOOKKEEPING = frozenset({"$schema", "$comment", "$id", "$defs", "definitions", "readOnly", "writeOnly"})
+
+
+class Place(NamedTuple):
+    """One subschema, and where it lies."""
+
+    path: str
+    node: Json
+    parent: "Place | None" = None
+    keyword: str | None = None  # the parent's keyword that holds it
+    name: str | None = None  # its name under that keyword, as for a property
 
 
 def pointer(path: str, key: str | int) -> str:
@@ -30,63 +36,61 @@ def pointer(path: str, key: str | int) -> str:
     return f"{path}/{str(key).replace('~', '~0').replace('/', '~1')}"
 
 
-def walk(schema: Any, path: str = "#") -> Iterator[tuple[str, Json]]:
-    """Each subschema with its path. References are not followed, and a property's name is never a keyword."""
-    if isinstance(schema, list):
-        for index, item in enumerate(schema):
-            yield from walk(item, f"{path}/{index}")
-    elif isinstance(schema, dict):
-        yield path, schema
-        for key, value in schema.items():
-            if key in _NESTED:
-                yield from walk(value, f"{path}/{key}")
-            elif key in _NAMED and isinstance(value, dict):
-                for name, item in value.items():
-                    yield from walk(item, pointer(f"{path}/{key}", name))
+def walk(schema: Json) -> list[Place]:
+    """Each subschema, parents first. References are not followed, and a property's name is never a keyword."""
+    places, waiting = [], [Place("#", schema)]
+    while waiting:
+        places.append(place := waiting.pop())
+        waiting += reversed(list(_children(place)))
+    return places
 
 
-def _types(node: Json) -> list[Any]:
-    kind = node.get("type")
-    return kind if isinstance(kind, list) else [] if kind is None else [kind]
+def _children(place: Place) -> Iterator[Place]:
+    for keyword, value in place.node.items():
+        if keyword in NAMED and isinstance(value, dict):
+            for name, member in value.items():
+                if isinstance(member, dict):
+                    yield Place(pointer(f"{place.path}/{keyword}", name), member, place, keyword, name)
+        elif keyword in NESTED and isinstance(value, dict):
+            yield Place(f"{place.path}/{keyword}", value, place, keyword)
+        elif keyword in NESTED and isinstance(value, list):
+            for index, member in enumerate(value):
+                if isinstance(member, dict):
+                    yield Place(f"{place.path}/{keyword}/{index}", member, place, keyword)
 
 
-def type_faults(schema: Json) -> Iterator[str]:
-    for path, node in walk(schema):
-        yield from (f"{kind!r} at {path} is not a JSON Schema type" for kind in _types(node) if kind not in _TYPES)
-        for key, value in node.items():
-            if key in _VALUES and not isinstance(value, _VALUES[key]):
-                yield f"{key} at {path} cannot be {dumps(value)[:40]}"
-
-
-def _closed_faults(schema: Json, refused: tuple[str, ...]) -> Iterator[str]:
-    for path, node in walk(schema):
-        if "object" in _types(node) and node.get("additionalProperties") is not False:
-            yield f"{path} needs additionalProperties: false"
-        yield from (f"{path} uses {key}" for key in refused if key in node)
-
-
-def openai_strict_faults(schema: Json) -> Iterator[str]:
-    yield from _closed_faults(schema, _NOT_AT_OPENAI)
-    for path, node in walk(schema):
-        if isinstance(node.get("properties"), dict):
-            required = set(map(str, node["required"])) if isinstance(node.get("required"), list) else ()
-            yield from (f"{name!r} at {path} is optional" for name in node["properties"] if name not in required)
-
-
-def anthropic_strict_faults(schema: Json) -> Iterator[str]:
-    yield from _closed_faults(schema, _NOT_AT_ANTHROPIC)
-    uses: dict[str, set[str]] = {}
-    for path, node in walk(schema):
-        if node.get("minItems", 0) not in (0, 1):
-            yield f"{path} has minItems above 1"
-        if isinstance(node.get("$ref"), str):
-            uses.setdefault(_definition(path), set()).add(_definition(node["$ref"]))
+def resolve(root: Json, reference: Any) -> Any:
+    """What a reference within the schema points to; None if it points elsewhere, or to nothing."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    found: Any = root
     try:
-        graphlib.TopologicalSorter(uses).prepare()
-    except graphlib.CycleError as error:
-        yield f"{error.args[1][0]} is recursive"
+        for step in unquote(reference).split("/")[1:]:
+            found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return found
 
 
-def _definition(path: str) -> str:
-    """The definition that a path lies in, or else the root."""
-    return "/".join(path.split("/")[:3]) if path.startswith(("#/$defs/", "#/definitions/")) else "#"
+def constrains(keyword: str) -> bool:
+    return keyword not in WORDING and keyword not in BOOKKEEPING and not keyword.startswith("x-")
+
+
+# These read a keyword that may hold anything, since schemas are taken as people wrote them.
+
+
+def types_of(node: Json) -> list[Any]:
+    kind = node.get("type")
+    if kind is None:
+        return []
+    return kind if isinstance(kind, list) else [kind]
+
+
+def properties_of(node: Json) -> Json:
+    properties = node.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def required_of(node: Json) -> list[str]:
+    required = node.get("required")
+    return [name for name in required if isinstance(name, str)] if isinstance(required, list) else []

@@ -3,11 +3,13 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from raindrop import tools
 from raindrop.formats import FORMAT_NAMES, get_format
-from raindrop.tools import files
+from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.envelopes import ChangedListError
 from raindrop.tools.jsonio import Json, dumps
@@ -26,7 +28,7 @@ def read_declarations(name: str, db: str | None) -> list[Json]:
     found = _of_call(name, db) if data is None else _load(name, data)
     declarations = [dialect(found.origins[tool.qualified_name]).write_tools([tool])[0] for tool in found]
     if data and REDACTED in dumps(declarations):
-        for written in _objects(data):
+        for written in _objects(decoding.decode(data)):
             with suppress(ValueError):
                 [tool] = tools.parse([written])
                 if tool.type != "function" and REDACTED in tool.to_json():
@@ -49,7 +51,7 @@ def _of_call(id: str, db: str | None) -> Parsed:
 
 def _read(file: str) -> bytes:
     if file == "-":
-        return sys.stdin.buffer.read(files.MAX_BYTES + 1) if sys.stdin else b""
+        return sys.stdin.buffer.read(decoding.MAX_BYTES + 1) if sys.stdin else b""
     try:
         return files.read(file)
     except tools.ToolError as error:
@@ -66,7 +68,7 @@ def _load(file: str, data: bytes, shape: str | None = None) -> Parsed:
             fail(f"{label}: the body does not show its tools ({offered.reason})")
         found = tools.parse(offered.tools)
         found.origins = dict.fromkeys(found.origins, error.dialect)
-        found.choice = tools.parse_choice(error.body)
+        found.choice, found.request = tools.parse_choice(error.body), error.body
     except tools.ToolError as error:
         fail(f"{label}: {error}")
     if found.partial:
@@ -74,13 +76,10 @@ def _load(file: str, data: bytes, shape: str | None = None) -> Parsed:
     return found
 
 
-def _objects(data: bytes) -> list[Json]:
-    """Every object, at any depth, in JSON or JSON Lines that is known to be valid."""
-    found: list[Json] = []
-
-    def keep(fields: Json) -> Json:
-        found.append(fields)
-        return fields
-
-    files.decode(data, keep)
-    return found
+def _objects(value: Any) -> Iterator[Json]:
+    """Every object, at any depth."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for member in value if isinstance(value, list) else ():
+        yield from _objects(member)

@@ -12,6 +12,7 @@ from raindrop_playground.cli.inputs import read_tools
 _INPUT = "A file of tools in any shape, - for stdin, or a call: its id, a prefix of it, or last."
 File = Annotated[str, typer.Argument(metavar="FILE", help=_INPUT)]
 Side = Annotated[str, typer.Argument(help=_INPUT)]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="Settle the rules that depend on the model.")]
 _TARGETS = f"One of {', '.join(tools.TARGETS)}."
 
 
@@ -23,6 +24,8 @@ def convert(
         str | None, typer.Option(help="auto, none, required, a tool's name or JSON. Implies --body.")
     ] = None,
     body: Annotated[bool, typer.Option("--body", help="Print the request fields for the tools and choice.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Rewrite schemas until the target takes them.")] = False,
+    model: Model = None,
     as_json: Annotated[bool, typer.Option("--json", help="The output is JSON in any case.")] = False,
     db: Db = None,
 ) -> None:
@@ -31,8 +34,8 @@ def convert(
     if not body:
         found.choice = None  # a bare array has no place for it
     named = choice not in ("auto", "none", "required") and any(choice == tool.qualified_name for tool in found)
-    result = tools.convert(found, to, {"name": choice} if named else choice)
-    faults = tools.check(result.tools, to)
+    result = tools.convert(found, to, {"name": choice} if named else choice, repair=repair, model=model)
+    faults = tools.check(result.tools, to, model=model)
     print_json(result.body if body or choice else result.tools)
     _notify("loss", result.losses)
     _notify(f"{to} would refuse", faults)
@@ -50,7 +53,7 @@ def check(
         for fault in faults:
             say(safe(fault))
         notice(f"{counted(len(found), 'tool')}, {counted(len(faults), 'problem')} for {target}")
-    if faults:
+    if any(fault.severity == "error" for fault in faults):
         raise typer.Exit(1)
 
 

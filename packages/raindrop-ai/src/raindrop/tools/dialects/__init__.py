@@ -5,7 +5,7 @@ from raindrop.tools.dialects.base import Dialect
 from raindrop.tools.dialects.bedrock import Bedrock
 from raindrop.tools.dialects.cohere import Cohere, CohereV1
 from raindrop.tools.dialects.gemini import Gemini, GeminiInteractions
-from raindrop.tools.dialects.neutral import Canonical, Mcp
+from raindrop.tools.dialects.neutral import Canonical, DockerRegistry, Mcp
 from raindrop.tools.dialects.openai import Chat, Functions, Mistral, Responses
 from raindrop.tools.model import ToolError
 
@@ -14,12 +14,21 @@ __all__ = ["DIALECTS", "Dialect", "dialect"]
 DIALECTS: dict[str, Dialect] = {
     "canonical": Canonical(),
     "mcp": Mcp(),
-    **dict.fromkeys(("openai", "azure", "ollama", "perplexity", "deepseek", "xai"), Chat()),
+    "docker": DockerRegistry(),
+    "openai": Chat(),
+    "azure": Chat(),
+    "ollama": Chat(),
+    "perplexity": Chat(),
+    "deepseek": Chat(),
+    "xai": Chat(),
+    "groq": Chat(),
+    "compatible": Chat(),
     "openai-responses": Responses(),
     "openai-functions": Functions(),
     "anthropic": Anthropic(),
     "bedrock": Bedrock(),
     "gemini": Gemini(),
+    "vertex": Gemini(),
     "gemini-interactions": GeminiInteractions(),
     "cohere": Cohere(),
     "cohere-v1": CohereV1(),

@@ -26,6 +26,7 @@ class Anthropic(Dialect):
         return self.spec(tool, self.options(tool))
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
-        kind = "any" if choice.mode is ChoiceMode.ONE_OR_MORE else choice.mode.value
+        mode = choice.mode or ChoiceMode.ZERO_OR_MORE  # the parallel flag has no place outside a choice
+        kind = "any" if mode is ChoiceMode.ONE_OR_MORE else mode.value
         serial = None if choice.parallel is None or kind == "none" else not choice.parallel
         return present(type=kind, name=choice.name, disable_parallel_tool_use=serial)

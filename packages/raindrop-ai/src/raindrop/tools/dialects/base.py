@@ -11,7 +11,9 @@ MODES = {
     "auto": ChoiceMode.ZERO_OR_MORE,
     "mode_unspecified": ChoiceMode.ZERO_OR_MORE,
     "validated": ChoiceMode.ZERO_OR_MORE,
+    "zero_or_more": ChoiceMode.ZERO_OR_MORE,
     "any": ChoiceMode.ONE_OR_MORE,
+    "one_or_more": ChoiceMode.ONE_OR_MORE,
     "required": ChoiceMode.ONE_OR_MORE,
 }
 CACHE_MARKERS = ("cache_control", "cacheControl")
@@ -55,8 +57,9 @@ class Dialect:
         if not isinstance(name, str):
             raise TypeError("its name is not a string")
         strict = spec.get("strict")
-        size = 4 if strict is True or strict is False else 3
-        if len(spec) - len(skip) == size and schema is not None and isinstance(description, str):  # nearly every tool
+        # Nearly every tool has a name, a description, a schema, perhaps `strict`, and nothing else.
+        usual_size = len(skip) + (4 if isinstance(strict, bool) else 3)
+        if len(spec) == usual_size and schema is not None and isinstance(description, str):
             return Tool(type="function", name=name, description=description, input_schema=schema, strict=strict)
         rest = spec.copy()
         for key in ("name", *skip, *CACHE_MARKERS):

@@ -33,6 +33,8 @@ class Bedrock(Dialect):
         return {str(tool.id): without(super().write_builtin(tool), "type")}
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
+        if choice.mode is None:
+            return None
         return {"any" if choice.mode is ChoiceMode.ONE_OR_MORE else choice.mode.value: present(name=choice.name)}
 
     def write_body(self, tools: list[Json], value: Any, parallel: bool | None) -> Json:

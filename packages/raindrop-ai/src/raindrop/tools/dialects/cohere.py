@@ -15,7 +15,9 @@ class Cohere(Chat):
         return False
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
-        return None if choice.mode is ChoiceMode.ZERO_OR_MORE else choice.mode.value.upper()
+        if choice.mode is None or choice.mode is ChoiceMode.ZERO_OR_MORE:
+            return None
+        return choice.mode.value.upper()
 
 
 class CohereV1(Dialect):

@@ -1,7 +1,6 @@
 """Gemini's generateContent and Interactions APIs. The first takes each key in camelCase or snake_case."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from raindrop.tools.credentials import redact
@@ -11,11 +10,11 @@ from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
 
 _TYPES = dict(enumerate(("type_unspecified", "string", "number", "integer", "boolean", "array", "object", "null")))
 _COUNTS = {f"{bound}{what}" for bound in ("min", "max") for what in ("Items", "Length", "Properties")}
+_SNAKE_JOINT = re.compile(r"(?<=[a-z])_([a-z])")
 
 
-@lru_cache(maxsize=256)
 def camel(key: str) -> str:
-    return re.sub(r"(?<=[a-z])_([a-z])", lambda match: match[1].upper(), key)
+    return _SNAKE_JOINT.sub(lambda match: match[1].upper(), key) if "_" in key else key
 
 
 def snake(key: str) -> str:
@@ -65,6 +64,17 @@ def _or_null(schema: Json) -> Json:
     return schema
 
 
+def own_schemas(entry: Json) -> dict[str, Json]:
+    """The schemas that an entry of `tools` writes in Gemini's own dialect, as they stand, by their tool's name."""
+    found = entry if "name" in entry else camel_fields(entry).get("functionDeclarations", [])
+    declarations = map(camel_fields, [found] if isinstance(found, dict) else found)
+    return {
+        each["name"]: each["parameters"]
+        for each in declarations
+        if isinstance(each.get("parameters"), dict) and Gemini.schema_key not in each
+    }
+
+
 def _read_mode(word: Any, names: Any) -> ToolChoice:
     allowed = tuple(map(str, names)) if names else None
     if (mode := mode_of(word or "auto")) is ChoiceMode.ONE_OR_MORE and allowed and len(allowed) == 1:
@@ -75,7 +85,7 @@ def _read_mode(word: Any, names: Any) -> ToolChoice:
 
 def _write_mode(choice: ToolChoice) -> tuple[str, list[str] | None]:
     names = [choice.name] if choice.name else list(choice.allowed or ())
-    word = {ChoiceMode.NONE: "NONE", ChoiceMode.ZERO_OR_MORE: "AUTO"}.get(choice.mode, "ANY")
+    word = {ChoiceMode.NONE: "NONE", ChoiceMode.ZERO_OR_MORE: "AUTO", None: "AUTO"}.get(choice.mode, "ANY")
     return (choice.native or {}).get("google", word), names or None
 
 
@@ -101,7 +111,7 @@ class Gemini(Dialect):
     def _read_declaration(self, declaration: Json) -> Tool:
         description = declaration.get("description")
         schema = declaration.get("parameters_json_schema") or declaration.get("parametersJsonSchema")
-        if len(declaration) == 3 and schema and isinstance(description, str):
+        if len(declaration) == 3 and schema and isinstance(description, str):  # nearly every declaration
             return self.read_function(
                 {"name": declaration["name"], "description": description, self.schema_key: schema}
             )
@@ -111,9 +121,8 @@ class Gemini(Dialect):
         return self.read_function(spec)
 
     def find_choice(self, body: Json) -> Any:
-        return (
-            camel_fields(body.get("toolConfig") or body.get("tool_config") or {}).get("functionCallingConfig") or None
-        )
+        config = body.get("toolConfig") or body.get("tool_config") or {}
+        return camel_fields(config).get("functionCallingConfig") or None
 
     def read_choice_value(self, value: Any, body: Json) -> ToolChoice | None:
         return _read_mode(value.get("mode"), camel_fields(value).get("allowedFunctionNames"))

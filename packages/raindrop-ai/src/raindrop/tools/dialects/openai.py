@@ -1,14 +1,21 @@
 """OpenAI's Responses and Chat Completions APIs, and the services that copy them."""
 
+import re
 from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
 
 from raindrop.tools.credentials import redact
-from raindrop.tools.dialects.base import CACHE_MARKERS, MODES, Dialect, mode_of, without
-from raindrop.tools.jsonio import Json, present
+from raindrop.tools.dialects.base import CACHE_MARKERS, Dialect, mode_of, without
+from raindrop.tools.jsonio import Json, objects, present
 from raindrop.tools.model import ChoiceMode, Tool, ToolChoice
+
+# The provider's own tools, which a choice names by their type alone.
+_HOSTED_TYPE = (
+    r"(web_search|file_search|code_interpreter|image_generation|computer|mcp|shell|local_shell|apply_patch|tool_search"
+    r"|programmatic_tool_calling|clock|video_read|x_search|openrouter:\w+)(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?"
+)
 
 
 class _OpenAI(Dialect):
@@ -17,9 +24,11 @@ class _OpenAI(Dialect):
     def nest(self, kind: str, **fields: Any) -> Json:
         return {"type": kind, **fields}
 
+    def read_choice(self, body: Json) -> ToolChoice | None:
+        return super().read_choice(body) or parallel_only(body)
+
     def read_choice_value(self, value: Any, body: Json) -> ToolChoice | None:
-        flag = body.get("parallel_tool_calls")
-        parallel = flag if isinstance(flag, bool) else None
+        parallel = _parallel_flag(body)
         if isinstance(value, str):
             return ToolChoice(mode_of(value), parallel=parallel)
         kind, fields = _unnest(value)
@@ -28,11 +37,14 @@ class _OpenAI(Dialect):
         if kind == "allowed_tools":
             allowed = tuple(str(inner.get("name") or kind) for kind, inner in map(_unnest, fields["tools"]))
             return ToolChoice(mode_of(fields["mode"]), allowed=allowed, parallel=parallel)
-        if kind in MODES:
-            return ToolChoice(MODES[kind], parallel=parallel)
-        return ToolChoice(ChoiceMode.ONE_OR_MORE, parallel=parallel, native={self.provider: redact(value)})
+        if re.fullmatch(_HOSTED_TYPE, kind) or any(tool.get("type") == kind for tool in objects(body.get("tools"))):
+            native = {self.provider: redact(value)}
+            return ToolChoice(ChoiceMode.SPECIFIC_FUNCTION, kind, parallel=parallel, native=native)
+        return ToolChoice(mode_of(kind), parallel=parallel)
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
+        if choice.mode is None:
+            return None
         if choice.native:
             return choice.native[self.provider]
         if choice.name is not None:
@@ -52,6 +64,17 @@ class _OpenAI(Dialect):
 
     def write_body(self, tools: list[Json], value: Any, parallel: bool | None) -> Json:
         return present(tools=tools, tool_choice=value, parallel_tool_calls=parallel)
+
+
+def parallel_only(body: Json) -> ToolChoice | None:
+    """For a request that makes no choice: its parallel flag, if it has one."""
+    parallel = _parallel_flag(body)
+    return None if parallel is None else ToolChoice(parallel=parallel)
+
+
+def _parallel_flag(body: Json) -> bool | None:
+    flag = body.get("parallel_tool_calls")
+    return flag if isinstance(flag, bool) else None
 
 
 def _unnest(value: Json) -> tuple[str, Json]:
@@ -153,7 +176,7 @@ class Functions(Chat):
         return self.spec(tool, without(self.options(tool), "type", "function"))
 
     def write_choice(self, choice: ToolChoice, tools: list[Tool]) -> Any:
-        return present(name=choice.name) or choice.mode.value
+        return present(name=choice.name) or (choice.mode and choice.mode.value)
 
     def write_body(self, tools: list[Json], value: Any, parallel: bool | None) -> Json:
         return present(functions=tools, function_call=value)
