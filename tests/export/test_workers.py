@@ -73,6 +73,21 @@ def test_a_worker_that_calls_init_itself_keeps_that(run, collector, at_import):
     assert (names(collector), done.stderr) == (["a"], "")
 
 
+def test_a_worker_started_under_an_override_does_not_record_the_real_tools(run, collector):
+    run(f"""{POOLS}
+        def call():
+            import openai
+            tools = [dict(type="function", function=dict(name="withheld"))]
+            openai.OpenAI().chat.completions.create(model="m", messages=[], tools=tools)
+
+        if __name__ == "__main__":
+            raindrop.init(endpoint=URL)
+            with raindrop.prompt_tools([]), ProcessPoolExecutor(1) as executor:
+                executor.submit(call).result()
+    """)
+    assert [span.tools for span in collector.model_spans] == [None]
+
+
 def test_a_forked_worker_flushes_the_applications_provider(run, collector):
     run("""
         import multiprocessing
