@@ -81,8 +81,9 @@ def test_diff_shows_where_long_text_differs_and_keeps_names_as_text(tmp_path):
     assert result.stdout.splitlines() == [
         "+ \\x1b[2J\\ud83e",
         "~ f",
-        f'    changed /description: ...{"x" * 19} old" -> ...{"x" * 19} new"',
+        f'    wording   changed /description: ...{"x" * 19} old" -> ...{"x" * 19} new"',
         "1 added, 0 removed, 1 changed, 0 reordered",
+        "tools by their gravest change: 0 breaking, 1 additive, 1 wording, 0 cosmetic",
     ]
     assert json.loads(run("diff", old, "-", "--json", stdin=new).stdout)["added"] == ["\x1b[2J\ud83e"]
     assert run("diff", old, old, "--exit-code").exit_code == 0

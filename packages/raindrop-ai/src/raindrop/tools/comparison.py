@@ -7,22 +7,36 @@ from typing import Any, Literal
 
 import msgspec
 
-from raindrop.tools.jsonio import Json
+from raindrop.tools import impact
+from raindrop.tools.impact import IMPACTS, Impact
+from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import Tool
 from raindrop.tools.parsing import parse
 from raindrop.tools.schemas import pointer
+from raindrop.tools.words import Run, compare_words
+
+_SCHEMA, _METADATA = "/inputSchema", "/providerOptions/mcp"
 
 
-class Change(msgspec.Struct, frozen=True):
+class Change(msgspec.Struct, frozen=True, rename={"impact": "class"}):
     path: str  # a JSON Pointer into the canonical document
     kind: Literal["added", "removed", "changed"]
     before: Any = None
     after: Any = None
+    impact: Impact = "breaking"
+    words: list[Run] | None = None  # where one text became another
 
 
-class Changed(msgspec.Struct, frozen=True):
+class Changed(msgspec.Struct, frozen=True, rename={"impact": "class"}):
     name: str
     changes: list[Change]
+    impact: Impact = "breaking"  # the worst of its changes
+
+
+class Move(msgspec.Struct, frozen=True):
+    name: str
+    before: int  # its position, from 0
+    after: int
 
 
 class Diff(msgspec.Struct, frozen=True):
@@ -33,29 +47,65 @@ class Diff(msgspec.Struct, frozen=True):
     changed: list[Changed]
     reordered: list[str]  # the fewest tools whose moving explains the new order
     metadata: list[Changed]  # changes in what the model is not shown, such as MCP's annotations and icons
+    moves: list[Move] = []  # one for each of `reordered`
+    key_order: list[str] = []  # their schemas' keys are in another order, which is no change but misses a prompt cache
+    classes: dict[Impact, list[str]] = {}  # each tool that differs, under the worst of its changes
 
     def __bool__(self) -> bool:
-        return any(msgspec.structs.astuple(self))
+        return bool(self.added or self.removed or self.changed or self.reordered or self.metadata)
 
 
 def diff(a: Any, b: Any) -> Diff:
     """What happened from `a` to `b`. Tools are matched by name, and the order of an object's keys is ignored."""
     old, new = _by_name(a), _by_name(b)
     common = [name for name in new if name in old]
-    changed, metadata = [], []
+    changed, metadata, key_order = [], [], []
     for name in common:
+        if old[name] is new[name] or old[name].to_json() == new[name].to_json():
+            continue
         (before, old_notes), (after, new_notes) = _split(old[name]), _split(new[name])
         if changes := list(_changes(before, after, "")):
-            changed.append(Changed(name, changes))
-        if changes := list(_changes(old_notes, new_notes, "/providerOptions/mcp")):
-            metadata.append(Changed(name, changes))
-    return Diff(
-        added=[name for name in new if name not in old],
-        removed=[name for name in old if name not in new],
-        changed=changed,
-        reordered=_moved(common, {name: index for index, name in enumerate(old)}),
-        metadata=metadata,
-    )
+            changed.append(_judged(name, changes, _tool_impacts(changes, old[name], new[name])))
+        elif dumps(old[name].input_schema) != dumps(new[name].input_schema):
+            key_order.append(name)
+        if changes := list(_changes(old_notes, new_notes, _METADATA)):
+            metadata.append(_judged(name, changes, _metadata_impacts(changes, old_notes, new_notes)))
+    was_at, is_at = ({name: index for index, name in enumerate(tools)} for tools in (old, new))
+    moved = _moved(common, was_at)
+    added, removed = [name for name in new if name not in old], [name for name in old if name not in new]
+
+    impacts: dict[str, list[Impact]] = {name: ["breaking"] for name in removed}
+    impacts |= {name: ["additive"] for name in added}
+    for tool in changed + metadata:
+        impacts.setdefault(tool.name, []).append(tool.impact)
+    for name in moved:
+        impacts.setdefault(name, []).append("cosmetic")
+    classes = {each: [name for name in impacts if impact.worst(impacts[name]) == each] for each in IMPACTS}
+    moves = [Move(name, was_at[name], is_at[name]) for name in moved]
+    return Diff(added, removed, changed, moved, metadata, moves, key_order, classes)
+
+
+def _judged(name: str, changes: list[Change], impacts: list[Impact]) -> Changed:
+    judged = [msgspec.structs.replace(change, impact=each) for change, each in zip(changes, impacts, strict=True)]
+    return Changed(name, judged, impact.worst(impacts))
+
+
+def _tool_impacts(changes: list[Change], old: Tool, new: Tool) -> list[Impact]:
+    # Having no schema is having no parameters. A captured tool may have anything for one.
+    schemas = [{"type": "object"} if tool.input_schema is None else tool.input_schema for tool in (old, new)]
+    schema = impact.SchemaChange(*schemas) if all(isinstance(each, dict) for each in schemas) else None
+    impacts: list[Impact] = []
+    for change in changes:
+        if schema and f"{change.path}/".startswith(f"{_SCHEMA}/"):
+            impacts.append(schema.impact("#" + change.path.removeprefix(_SCHEMA)))
+        else:
+            impacts.append("wording" if change.path == "/description" else "breaking")
+    return impacts
+
+
+def _metadata_impacts(changes: list[Change], old: Json, new: Json) -> list[Impact]:
+    output = impact.of_output_schema(old.get("outputSchema"), new.get("outputSchema"))
+    return [output if change.path.startswith(f"{_METADATA}/outputSchema") else "cosmetic" for change in changes]
 
 
 def _by_name(declarations: Any) -> dict[str, Tool]:
@@ -99,6 +149,8 @@ def _changes(old: Any, new: Any, path: str) -> Iterator[Change]:
         ]
         if inside:  # a list of names or values reads best whole
             yield from inside if isinstance(old[0], dict) else [Change(path, "changed", old, new)]
+    elif isinstance(old, str) and isinstance(new, str) and old != new:
+        yield Change(path, "changed", old, new, words=compare_words(old, new))
     elif old != new or isinstance(old, bool) != isinstance(new, bool):  # Python holds that True == 1
         yield Change(path, "changed", old, new)
 

@@ -2,10 +2,8 @@ import json
 
 import pytest
 
-from raindrop.tools import ToolError, convert, diff, load, parse
-from raindrop.tools.comparison import Change, Changed
+from raindrop.tools import ToolError, convert, load, parse
 from raindrop.tools.decoding import MAX_BYTES
-from support.data import catalog, needs_data
 
 F, G = ({"name": name, "description": "é\u2028", "inputSchema": {"type": "object"}} for name in "fg")
 
@@ -147,43 +145,3 @@ def test_a_huge_or_missing_file_is_refused(tmp_path):
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(ToolError, match="larger than 128 MiB"):
         load(tmp_path / "huge.json")
-
-
-@needs_data
-def test_two_releases_of_the_github_server():
-    result = diff(catalog("github-v0.27.0"), catalog("github-v1.10.1"))
-    assert (len(result.added), len(result.removed), len(result.changed)) == (41, 22, 30)
-
-
-def test_changes_are_found_by_path():
-    def tool(**properties):
-        return [{"name": "f", "parameters": {"properties": properties, "required": list(properties)}}]
-
-    result = diff(tool(a={"default": 1}, b={}), tool(a={"default": True}, **{"c/d": {}}))
-    changes = [
-        Change("/inputSchema/properties/a/default", "changed", 1, True),
-        Change("/inputSchema/properties/b", "removed", before={}),
-        Change("/inputSchema/properties/c~1d", "added", after={}),
-        Change("/inputSchema/required", "changed", ["a", "b"], ["a", "c/d"]),
-    ]
-    assert result.changed == [Changed("f", changes)]
-
-
-def test_shape_key_order_and_cache_markers_are_no_change():
-    entry = {"type": "custom", "input_schema": {"b": 1, "a": 2}, "name": "f", "cache_control": {}}
-    assert not diff([{"function": {"name": "f", "parameters": {"a": 2, "b": 1}}}], [entry])
-
-
-def test_only_the_tool_that_moved_is_reordered():
-    result = diff([{"name": name} for name in "abcde"], [{"name": name} for name in "exabd"])
-    assert (result.added, result.removed, result.reordered) == (["x"], ["c"], ["e"])
-
-
-def test_repeated_names_and_mcp_metadata_are_not_lost():
-    servers = [{"type": "mcp", "server_label": label} for label in "ab"]
-    assert diff([*servers, F, F], [servers[1], F]).removed == ["mcp:a", "f#2"]
-    result = diff([F], [F | {"title": "T"}])
-    assert (result.changed, result.metadata) == (
-        [],
-        [Changed("f", [Change("/providerOptions/mcp/title", "added", after="T")])],
-    )

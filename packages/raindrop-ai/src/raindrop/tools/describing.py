@@ -1,0 +1,55 @@
+"""The difference between two lists of tools, as lines for people."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from raindrop.tools.comparison import Change, Diff
+from raindrop.tools.jsonio import dumps
+
+_WIDTH = 70  # characters of one value
+_LEAD = 20  # characters that are shown before the first difference
+_MARKS = {"same": ("", ""), "removed": ("[-", "-]"), "added": ("{+", "+}")}  # as `git diff --word-diff` has them
+
+
+def describe(diff: Diff, full: bool = False) -> Iterator[str]:
+    """With `full`, nothing is cut short, and changed text is shown word by word."""
+    yield from (f"+ {name}" for name in diff.added)
+    yield from (f"- {name}" for name in diff.removed)
+    metadata = [tool for tool in diff.metadata if full or tool.impact != "cosmetic"]
+    for tool in diff.changed + metadata:
+        yield f"~ {tool.name}"
+        for change in tool.changes:
+            yield f"    {change.impact:<8}  {change.kind} {change.path}: {_values(change, full)}"
+    yield from (f"> {move.name} moved from place {move.before + 1} to {move.after + 1}" for move in diff.moves)
+    summary = [
+        f"{len(diff.added)} added, {len(diff.removed)} removed, {len(diff.changed)} changed, {len(diff.moves)} reordered"
+    ]
+    if len(metadata) < len(diff.metadata):
+        summary.append(f"MCP metadata differs in {len(diff.metadata)} (see --full)")
+    if diff.key_order:
+        summary.append(f"only the order of keys differs in {len(diff.key_order)}")
+    yield "; ".join(summary)
+    if diff:
+        yield "tools by their gravest change: " + ", ".join(
+            f"{len(names)} {kind}" for kind, names in diff.classes.items()
+        )
+
+
+def _values(change: Change, full: bool) -> str:
+    if full and change.words and change.impact == "wording":
+        return "".join(run.text.join(_MARKS[run.kind]) for run in change.words)
+    sides = {"added": [change.after], "removed": [change.before], "changed": [change.before, change.after]}
+    values = sides[change.kind]
+    return " -> ".join(map(dumps, values) if full else _excerpts(values))
+
+
+def _excerpts(values: list[Any]) -> list[str]:
+    """Long values are cut around the place where they begin to differ."""
+    texts = [dumps(value) for value in values]
+    same = 0
+    if len(texts) == 2:
+        differing = (index for index, (old, new) in enumerate(zip(*texts, strict=False)) if old != new)
+        same = next(differing, min(map(len, texts)))
+    start = same - _LEAD if same > _WIDTH - _LEAD else 0
+    end = start + _WIDTH
+    return [("..." if start else "") + text[start:end] + ("..." if len(text) > end else "") for text in texts]
