@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from raindrop.records.record import SpanRecord
 from raindrop.tools import ToolError, parse
+from raindrop.tools.impact import IMPACTS
 from raindrop.tools.model import ToolList
 from raindrop_playground import open_store
 from raindrop_playground.cli.app import app
@@ -56,6 +57,61 @@ def test_check_exits_1_only_for_a_broken_rule():
     result = run("check", "-", "--for", "openai", "--json")
     assert result.exit_code == 1
     assert [(fault["tool"], fault["rule"]) for fault in json.loads(result.stdout)] == [("a.b", "name")]
+
+
+UNION = [{"name": "f", "inputSchema": {"type": "object", "anyOf": [S]}}]
+
+
+def test_a_warning_passes_until_the_model_settles_it():
+    result = run("check", "-", "--for", "bedrock", stdin=UNION)
+    assert (result.exit_code, result.stderr) == (0, "1 tool, 0 errors, 1 warning for bedrock\n")
+    assert result.stdout.startswith("warning: f: anyOf at the schema's root")
+    assert run("check", "-", "--for", "bedrock", "--model", "anthropic.claude-x", stdin=UNION).exit_code == 1
+    assert run("check", "-", "--for", "bedrock", "--model", "amazon.nova-pro", stdin=UNION).stdout == ""
+
+
+def test_convert_rewrites_only_with_repair_and_lists_each_edit():
+    given = [{"name": "f", "inputSchema": {"type": "object"}}]
+    plain = run("convert", "-", "--to", "openai", stdin=given)
+    assert json.loads(plain.stdout)[0]["function"]["parameters"] == {"type": "object"}
+    assert "openai would refuse: f: the root object has no properties" in plain.stderr
+    repaired = run("convert", "-", "--to", "openai", "--repair", stdin=given)
+    assert (repaired.exit_code, json.loads(repaired.stdout)[0]["function"]["parameters"]) == (0, S)
+    assert repaired.stderr == "edit: f: #: added empty properties (keeps) [schema-root]\n"
+    too_many = run("convert", "-", "--to", "openai", "--repair", stdin=[{"name": f"f{n}"} for n in range(129)])
+    assert (too_many.exit_code, too_many.stderr) == (1, "openai would refuse: 129 tools; openai takes 128 [count]\n")
+
+
+def test_fail_on_takes_in_the_graver_classes(tmp_path):
+    (old := tmp_path / "old.json").write_text(json.dumps(TOOLS))
+
+    def statuses(new):
+        return [run("diff", old, "-", "--fail-on", each, stdin=new).exit_code for each in IMPACTS]
+
+    assert statuses(TOOLS[:1]) == [1, 1, 1, 1]
+    assert statuses([*TOOLS, {"name": "d"}]) == [0, 1, 1, 1]
+    assert statuses([TOOLS[0] | {"description": "e"}, TOOLS[1]]) == [0, 0, 1, 1]
+    assert statuses(TOOLS[::-1]) == [0, 0, 0, 1]
+    assert statuses(TOOLS) == [0, 0, 0, 0]
+
+
+def test_a_full_diff_cuts_nothing_and_shows_each_word(tmp_path):
+    def tools(word, bound):
+        return [
+            {"name": "f", "description": f"{'Long. ' * 40}Refund {word} order.", "parameters": {"enum": [bound] * 40}}
+        ]
+
+    (old := tmp_path / "old.json").write_text(json.dumps(tools("an", "5")))
+    result = run("diff", old, "-", "--full", stdin=tools("any paid", 5))
+    assert f"{'Long. ' * 40}Refund[- an-]{{+ any paid+}} order." in result.stdout
+    assert f"{json.dumps(['5'] * 40)}->{json.dumps([5] * 40)}".replace(" ", "") in result.stdout.replace(" ", "")
+    assert "raindrop trial" in result.stderr
+    [changed] = json.loads(run("diff", old, "-", "--json", stdin=tools("any paid", 5)).stdout)["changed"]
+    assert [change["class"] for change in changed["changes"]] == ["wording", "breaking"]
+    assert changed["changes"][0]["words"][1:3] == [
+        {"kind": "removed", "text": " an"},
+        {"kind": "added", "text": " any paid"},
+    ]
 
 
 @pytest.mark.parametrize(

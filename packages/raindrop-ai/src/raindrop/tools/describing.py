@@ -1,6 +1,6 @@
 """The difference between two lists of tools, as lines for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 from raindrop.tools.comparison import Change, Diff
@@ -21,18 +21,19 @@ def describe(diff: Diff, full: bool = False) -> Iterator[str]:
         for change in tool.changes:
             yield f"    {change.impact:<8}  {change.kind} {change.path}: {_values(change, full)}"
     yield from (f"> {move.name} moved from place {move.before + 1} to {move.after + 1}" for move in diff.moves)
-    summary = [
-        f"{len(diff.added)} added, {len(diff.removed)} removed, {len(diff.changed)} changed, {len(diff.moves)} reordered"
-    ]
+    kinds = {"added": diff.added, "removed": diff.removed, "changed": diff.changed, "reordered": diff.reordered}
+    summary = [_counts(kinds)]
     if len(metadata) < len(diff.metadata):
         summary.append(f"MCP metadata differs in {len(diff.metadata)} (see --full)")
     if diff.key_order:
         summary.append(f"only the order of keys differs in {len(diff.key_order)}")
     yield "; ".join(summary)
     if diff:
-        yield "tools by their gravest change: " + ", ".join(
-            f"{len(names)} {kind}" for kind, names in diff.classes.items()
-        )
+        yield f"tools by their gravest change: {_counts(diff.classes)}"
+
+
+def _counts(groups: Mapping[Any, Sized]) -> str:
+    return ", ".join(f"{len(members)} {label}" for label, members in groups.items())
 
 
 def _values(change: Change, full: bool) -> str:

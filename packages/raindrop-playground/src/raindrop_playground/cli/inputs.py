@@ -1,78 +1,114 @@
-"""A list of tools that is named on the command line: a file, stdin or a stored call."""
+"""A list of tools that is named on the command line: a file, stdin, a stored call or a live MCP server."""
 
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from raindrop import tools
 from raindrop.formats import FORMAT_NAMES, get_format
 from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.envelopes import ChangedListError
-from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED, Unknown
 from raindrop.tools.parsing import Parsed
-from raindrop_playground.cli.common import fail, notice, open_db
+from raindrop_playground.cli.common import counted, fail, notice, open_db
+
+if TYPE_CHECKING:
+    from raindrop_playground.queries import Store
+
+McpConfig = Annotated[
+    str | None,
+    typer.Option(
+        "--mcp-config",
+        metavar="FILE",
+        help="Where mcp:NAME is defined. Default: .mcp.json, .cursor/mcp.json or .vscode/mcp.json.",
+    ),
+]
 
 
-def read_tools(name: str, db: str | None, shape: str | None = None) -> Parsed:
-    return _of_call(name, db) if _is_call(name) else _load(name, _read(name), shape)
+def read_tools(name: str, db: str | None, shape: str | None = None, *, mcp_config: str | None = None) -> Parsed:
+    return _read(name, db, shape, mcp_config)[0]
 
 
-def read_declarations(name: str, db: str | None) -> list[Json]:
+def read_declarations(name: str, db: str | None, *, mcp_config: str | None = None) -> list[Json]:
     """One for each tool, in the shape it came in, which says how to convert it. A file's credentials are kept."""
-    data = None if _is_call(name) else _read(name)
-    found = _of_call(name, db) if data is None else _load(name, data)
+    found, data = _read(name, db, None, mcp_config)
     declarations = [dialect(found.origins[tool.qualified_name]).write_tools([tool])[0] for tool in found]
     if data and REDACTED in dumps(declarations):
+        # Two entries that differ only in a credential read alike, so they are matched in order.
+        waiting = [index for index, tool in enumerate(found) if tool.type != "function" and REDACTED in tool.to_json()]
         for written in _objects(decoding.decode(data)):
-            with suppress(ValueError):
+            with suppress(ValueError, StopIteration):
                 [tool] = tools.parse([written])
-                if tool.type != "function" and REDACTED in tool.to_json():
-                    declarations[found.index(tool)] = written
+                index = next(index for index in waiting if found[index] == tool)
+                declarations[index] = written
+                waiting.remove(index)
     return declarations
 
 
-def _is_call(name: str) -> bool:
-    return not os.path.exists(name) and bool(re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name))
-
-
-def _of_call(id: str, db: str | None) -> Parsed:
-    store = open_db(db)
+def tools_of_call(store: "Store", id: str) -> Parsed:
+    """A recorded list, with what the call's body adds: its choice, its settings and Gemini's own schemas."""
     call = store.call(id)
-    found = tools.parse(store.tool_list(f"{call.trace_id}:{call.id}"))
+    whole_id = f"{call.trace_id}:{call.id}"
+    found = tools.parse(store.tool_list(whole_id))
     if call.format in FORMAT_NAMES:
         found.origins = dict.fromkeys(found.origins, getattr(get_format(call.format), "dialect_name", "canonical"))
+    with suppress(ValueError, RecursionError):  # There may be no body, or one that shows only part of the list.
+        sent = tools.parse(loads(store.record(whole_id).body or b""))
+        found.choice, found.request, found.gemini_schemas = sent.choice, sent.request, sent.gemini_schemas
+    found.request = found.request | {"model": call.model}
     return found
 
 
-def _read(file: str) -> bytes:
-    if file == "-":
-        return sys.stdin.buffer.read(decoding.MAX_BYTES + 1) if sys.stdin else b""
+def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) -> tuple[Parsed, bytes | None]:
+    """The tools, and the file's bytes if they came from one."""
+    if name.startswith("mcp:"):
+        return _of_server(name.removeprefix("mcp:"), mcp_config), None
+    if not os.path.exists(name) and re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name):
+        return tools_of_call(open_db(db), name), None
+    label = "stdin" if name == "-" else name
     try:
-        return files.read(file)
-    except tools.ToolError as error:
-        fail(f"{file}: {error}")
-
-
-def _load(file: str, data: bytes, shape: str | None = None) -> Parsed:
-    label = "stdin" if file == "-" else file
-    try:
-        found = tools.load(data, shape)
-    except ChangedListError as error:
-        offered = get_format(error.format).read_request(dumps(error.body).encode()).tools
-        if isinstance(offered, Unknown):
-            fail(f"{label}: the body does not show its tools ({offered.reason})")
-        found = tools.parse(offered.tools)
-        found.origins = dict.fromkeys(found.origins, error.dialect)
-        found.choice, found.request = tools.parse_choice(error.body), error.body
+        data = _stdin() if name == "-" else files.read(name)
+        found = _load(data, shape)
     except tools.ToolError as error:
         fail(f"{label}: {error}")
     if found.partial:
         notice(f"{label} is one page of a longer list: it has a nextCursor")
+    return found, data
+
+
+def _stdin() -> bytes:
+    return sys.stdin.buffer.read(decoding.MAX_BYTES + 1) if sys.stdin else b""
+
+
+def _load(data: bytes, shape: str | None) -> Parsed:
+    try:
+        return tools.load(data, shape)
+    except ChangedListError as error:
+        offered = get_format(error.format).read_request(dumps(error.body).encode()).tools
+        if isinstance(offered, Unknown):
+            raise tools.ToolError(f"the body does not show its tools ({offered.reason})") from None
+        found = tools.parse(offered.tools)
+        found.origins = dict.fromkeys(found.origins, error.dialect)
+        found.choice, found.request = tools.parse_choice(error.body), error.body
+        return found
+
+
+def _of_server(name: str, mcp_config: str | None) -> Parsed:
+    # The MCP SDK takes most of a second to import, and Python 3.13 has no lazy imports.
+    from raindrop_playground.cli.mcp_config import find_server
+    from raindrop_playground.cli.mcp_listing import list_tools
+
+    server = find_server(name, mcp_config)
+    notice(f"asking {server.label} for its tools")
+    found = tools.parse(list_tools(server), "mcp")
+    notice(f"it lists {counted(len(found), 'tool')}")
     return found
 
 
