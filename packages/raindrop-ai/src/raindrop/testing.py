@@ -5,14 +5,16 @@ with raindrop.testing.capture() as calls:
 assert "refund" in calls[0].tool_names
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, overload
 
 import msgspec
 
-from raindrop import analytics, client
+from raindrop import analytics, client, snapshots
 from raindrop.calls import taps
 from raindrop.context import bindings, deferred, scopes
 from raindrop.export import queues
@@ -20,6 +22,16 @@ from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolChoice
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """One tool that the model called. Two are equal if their names and arguments are."""
+
+    name: str
+    arguments: Any  # parsed; the model's text if that is not JSON
+    id: str | None = field(default=None, compare=False)
+    server: bool = field(default=False, compare=False)  # The provider ran it, and `arguments` is its own record.
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +58,21 @@ class Call:
     @property
     def called(self) -> list[str]:
         return list(self.record.attributes.get(names.TOOLS_CALLED, ()))
+
+    @property
+    def tool_calls(self) -> list[ToolCall] | None:
+        """In the order called. None if the answer is withheld, so that `== []` cannot pass by mistake."""
+        attributes = self.record.attributes
+        if names.OUTPUT_MESSAGES not in attributes:
+            return None if self.called or attributes.get(names.WITHHELD) == "all" else []
+        calls = []
+        for message in loads(attributes[names.OUTPUT_MESSAGES]):
+            for part in message["parts"]:
+                if part["type"] == "tool_call":
+                    calls.append(ToolCall(part["name"], part["arguments"], part.get("id")))
+                elif part["type"] == "server_tool_call":
+                    calls.append(ToolCall(part["name"], part["server_tool_call"], part.get("id"), server=True))
+        return calls
 
     @property
     def choice(self) -> ToolChoice | None:
@@ -123,6 +150,15 @@ def capture() -> Iterator[Calls]:
         yield calls
     finally:
         undo()
+
+
+def assert_tools_snapshot(call: Call, path: str | os.PathLike[str], *, update: bool = False) -> None:
+    """Fail, with the diff, unless the call's tools are those in the file. `update` writes the file instead."""
+    __tracebackhide__ = True
+    if call.tools is None:
+        reason = call.record.attributes.get(names.TOOLS_UNKNOWN, "withheld")
+        raise AssertionError(f"the call's tools are unknown ({reason}), so there is nothing to compare")
+    snapshots.compare(call.tools, Path(path), update)
 
 
 def reset() -> None:
