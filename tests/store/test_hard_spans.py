@@ -83,3 +83,15 @@ for _ in range(40):
     assert 1 << 20 < sum(sizes) <= 2 << 20
     path.unlink()
     assert open_store(path).count() == len(sizes)
+
+
+def test_a_spool_file_of_the_first_release_is_stored(store):
+    folder = Path(store.location + "-spool")
+    folder.mkdir()
+    (folder / "old.span").write_bytes(
+        b'\x93\xd9\xb6{"name":"chat m","trace_id":1,"span_id":2,"parent_id":null,"start_ns":3,"end_ns":4,'
+        b'"attributes":{"gen_ai.operation.name":"chat"},"tools":null,"body":null,"client":false,"error":null}'
+        b'\x91\xbe{"type":"function","name":"a"}\xc4\x02{}'
+    )
+    record = open_store(store.location).record("last")
+    assert (record.span_id, record.tools.names, record.body) == (2, ["a"], b"{}")
