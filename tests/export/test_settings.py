@@ -129,3 +129,5 @@ def test_everything_is_delivered_when_all_imports_are_lazy(run, collector):
     assert (names(collector), len(collector.events)) == (["chat m"], 1)
     listed = run("", "-X", "lazy_imports=all", "-m", "raindrop_playground", "show", "last", "--json")
     assert json.loads(listed.stdout)["model"] == "m"
+    receiver = "from raindrop_playground.otlp.protobuf import read_protobuf; print(list(read_protobuf(b'')))"
+    assert run(receiver, "-X", "lazy_imports=all", "app.py").stdout == "[]\n"

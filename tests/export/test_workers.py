@@ -85,7 +85,7 @@ def test_a_worker_started_under_an_override_does_not_record_the_real_tools(run, 
             with raindrop.prompt_tools([]), ProcessPoolExecutor(1) as executor:
                 executor.submit(call).result()
     """)
-    assert [span.tools for span in collector.model_spans] == [None]
+    assert [span.tools for span in collector.model_spans] == [[]]
 
 
 def test_a_forked_worker_flushes_the_applications_provider(run, collector):

@@ -8,6 +8,7 @@ pytest.importorskip("langchain")
 
 from langchain_core.language_models import LLM, FakeListLLM
 from langchain_core.prompts import PromptTemplate
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import raindrop
 from raindrop_langchain import create_raindrop_langchain
@@ -84,3 +85,21 @@ def test_prompts_that_share_a_manager_each_get_a_span(collector, rd):
     FakeListLLM(responses=["x"]).generate(["a", "b"], callbacks=[rd.handler])
     asyncio.run(FakeListLLM(responses=["x"]).agenerate(["a", "b"], callbacks=[rd.handler]))
     assert Spans(collector).lists == [[]] * 4
+
+
+def test_a_batch_with_different_handlers_counts_each_request_once(collector, batch, model):
+    raindrop.init(endpoint=collector.url)
+    batch(model, ["a", "b"], [{"callbacks": [create_raindrop_langchain(user_id=user).handler]} for user in "xy"])
+    assert Spans(collector).lists == [["sent"]] * 2
+
+
+def test_each_handler_of_such_a_batch_gets_its_own_prompt_and_has_its_privacy_kept(collector, batch, model):
+    raindrop.init(endpoint=collector.url)
+    exporters = [InMemorySpanExporter(), InMemorySpanExporter()]
+    first = create_raindrop_langchain(exporter=exporters[0])
+    second = create_raindrop_langchain(exporter=exporters[1], capture_content=False)
+    batch(model, ["mine", "secret"], [{"callbacks": [each.handler]} for each in (first, second)])
+    assert Spans(collector).lists == [None, None]
+    (mine,), (secret,) = (each.get_finished_spans() for each in exporters)
+    assert "mine" in mine.attributes["gen_ai.input.messages"]
+    assert "gen_ai.input.messages" not in secret.attributes

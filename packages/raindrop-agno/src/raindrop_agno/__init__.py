@@ -1,8 +1,12 @@
 """Tool capture for Agno's agents, teams and workflows."""
 
+__lazy_modules__ = ["agno.tools"]
+
 import inspect
 import sys
 from typing import Any
+
+from agno.tools import Function, Toolkit
 
 from raindrop.capture import bindings
 from raindrop.capture.models import Request, Response, described
@@ -112,8 +116,6 @@ def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response
 
 
 def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
-    from agno.tools import Function, Toolkit
-
     if isinstance(tool, Toolkit):
         return [declaration for function in tool.get_functions().values() for declaration in _declare(function) or ()]
     if isinstance(tool, Function):

@@ -6,11 +6,12 @@ from typing import Any, Concatenate
 from raindrop.client import SHUTDOWN_SECONDS, Raindrop, attach, end_everything, set_debug_logs, stop
 from raindrop.context import overrides, routing
 from raindrop.context.bindings import Binding
-from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.overrides import Declarations
 from raindrop.context.routing import Recorder, process
 from raindrop.events import Attachment
 from raindrop.lifecycle import workers
 from raindrop.options import NO_PII_REDACTION, Instruments, Options
+from raindrop.records.offer import Rank
 from raindrop.spans import ManualSpan, interaction, prompt_tools, set_llm_span_io, set_span_properties, task, tool
 from raindrop.turns import Interaction
 

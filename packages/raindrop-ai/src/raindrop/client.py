@@ -11,10 +11,10 @@ from typing import Any
 
 from raindrop import patching, plugins, turns
 from raindrop.calls import taps
-from raindrop.context import bindings, deferred, overrides, routing, threads
+from raindrop.context import bindings, carrying, deferred, overrides, routing, scopes, worker_patches
 from raindrop.context.bindings import Binding
 from raindrop.context.blocks import Block
-from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.overrides import Declarations
 from raindrop.context.routing import Recorder, process
 from raindrop.context.scopes import Scope
 from raindrop.events import Events
@@ -25,6 +25,7 @@ from raindrop.lifecycle import ending
 from raindrop.options import Options
 from raindrop.otel import provider
 from raindrop.records.association import association
+from raindrop.records.offer import Rank
 from raindrop.records.privacy import Privacy
 from raindrop.records.record import Sink
 from raindrop.sdks.neighbours import Neighbours
@@ -178,6 +179,7 @@ def end_everything() -> None:
 def _start() -> None:
     plugins.install()
     deferred.watch_collections()
+    scopes.on_open = carrying.follow_workers
     ending.start(end_everything)
 
 
@@ -189,7 +191,8 @@ def stop() -> None:
     deferred.stop_watching()
     patching.unpatch_all()
     plugins.forget_installed()
-    threads.follow.cache_clear()
+    scopes.on_open = None
+    worker_patches.follow.cache_clear()
 
 
 # The lambda keeps the import, and with it that of OpenTelemetry's SDK, waiting until a provider is shared.

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pkgutil
 import uuid
 import weakref
 from collections.abc import Callable
@@ -12,12 +11,13 @@ from raindrop import analytics
 from raindrop.client import Raindrop, attach
 from raindrop.context import bindings, overrides
 from raindrop.context.bindings import Binding, Summary
-from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.overrides import Declarations
 from raindrop.context.routing import process
 from raindrop.events import Events
 from raindrop.guard import warn_once
 from raindrop.records import attributes as names
 from raindrop.records.association import association
+from raindrop.records.offer import Rank
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
 from raindrop.turns import Interaction
@@ -29,7 +29,6 @@ __all__ = [
     "RaindropIntegration",
     "by_position",
     "common_order",
-    "lazy_export",
 ]
 
 _USAGE = {
@@ -229,14 +228,3 @@ class FrameworkIntegration(RaindropIntegration):
     def handler(self) -> Self:
         """What the vendor's packages attach to an agent. Here, that is the integration itself."""
         return self
-
-
-def lazy_export(package: str, name: str, target: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, for a class whose base would import the framework. `target` is `module:Class`."""
-
-    def find(wanted: str) -> Any:
-        if wanted != name:
-            raise AttributeError(f"module {package!r} has no attribute {wanted!r}")
-        return pkgutil.resolve_name(target)
-
-    return find

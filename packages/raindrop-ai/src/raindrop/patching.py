@@ -38,6 +38,7 @@ class _Bound(_Copyable, wrapt.BoundFunctionWrapper):  # type: ignore[misc,type-a
 
 class Patched(_Copyable, wrapt.FunctionWrapper):  # type: ignore[misc,type-arg,unused-ignore]
     __bound_function_wrapper__ = _Bound
+    _self_switch: "_Switch | None" = None  # wrapt keeps a name with this prefix on the proxy, and not on the function.
 
 
 class _Switch:
@@ -67,7 +68,7 @@ def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | 
             return
         switch = _Switch(name, wrapper, when, inherited=name not in vars(parent))
         patched = Patched(original, wrapper, switch)
-        patched._self_switch = switch  # wrapt keeps a name with this prefix on the proxy, and not on the function.
+        patched._self_switch = switch
         setattr(parent, name, patched)
         _switches.setdefault(parent, []).append(switch)
 
@@ -126,7 +127,7 @@ def _layers(function: Any) -> Iterator[Any]:
 
 
 def _switch_of(layer: Any) -> _Switch | None:
-    return getattr(layer, "_self_switch", None) if type(layer) is Patched else None
+    return layer._self_switch if type(layer) is Patched else None
 
 
 def _switches_on(function: Any) -> Iterator[_Switch]:

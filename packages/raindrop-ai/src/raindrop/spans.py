@@ -9,11 +9,12 @@ import wrapt
 
 from raindrop.context import overrides, scopes
 from raindrop.context.blocks import Block
-from raindrop.context.overrides import Declarations, Override, Rank
+from raindrop.context.overrides import Declarations
 from raindrop.context.scopes import Kind, Scope
 from raindrop.patching import Patched
 from raindrop.records import attributes as names
 from raindrop.records.association import association
+from raindrop.records.offer import Override, Rank
 from raindrop.records.privacy import secret_positions
 from raindrop.tools.model import REDACTED
 

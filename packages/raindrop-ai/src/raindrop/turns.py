@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from raindrop.context import overrides, scopes
 from raindrop.context.blocks import Block, outside_unfinished_turn
-from raindrop.context.overrides import Declarations, Rank
+from raindrop.context.overrides import Declarations
 from raindrop.context.routing import Recorder
 from raindrop.context.scopes import CURRENT, Scope
 from raindrop.events import Events
@@ -17,6 +17,7 @@ from raindrop.guard import at_fork, contained
 from raindrop.records import attributes as names
 from raindrop.records import credentials
 from raindrop.records.association import association
+from raindrop.records.offer import Rank
 from raindrop.spans import ManualSpan
 from raindrop.tools.jsonio import present
 

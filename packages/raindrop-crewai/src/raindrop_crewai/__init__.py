@@ -104,6 +104,7 @@ def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
 
 
 def _declare(tool: Any) -> list[Any] | None:
+    # Python 3.13, on which CrewAI runs, has no lazy imports, and loading this plugin must not load CrewAI.
     from crewai.tools.base_tool import BaseTool
     from crewai.tools.structured_tool import CrewStructuredTool
     from crewai.utilities.agent_utils import convert_tools_to_openai_schema

@@ -1,14 +1,13 @@
 """Tool capture for Deep Agents. A deep agent is a LangGraph graph, so raindrop-langchain does the work."""
 
+__lazy_modules__ = ["raindrop_langchain.handler"]
+
 import copy
-from typing import TYPE_CHECKING
 
 import raindrop_langchain
-from raindrop.factory import common_order, lazy_export
+from raindrop.factory import common_order
 from raindrop.plugins import hookimpl
-
-if TYPE_CHECKING:
-    from raindrop_langchain.handler import RaindropCallbackHandler as RaindropDeepAgentsHandler
+from raindrop_langchain.handler import RaindropCallbackHandler as RaindropDeepAgentsHandler
 
 __all__ = ["RaindropDeepAgents", "RaindropDeepAgentsHandler", "create_raindrop_deep_agents"]
 
@@ -21,7 +20,6 @@ class RaindropDeepAgents(raindrop_langchain.RaindropLangchain):
 
 
 create_raindrop_deep_agents = RaindropDeepAgents
-__getattr__ = lazy_export(__name__, "RaindropDeepAgentsHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
 INTEGRATION = copy.replace(
     raindrop_langchain.INTEGRATION,

@@ -1,6 +1,11 @@
 """Tool capture for Google's Agent Development Kit."""
 
+__lazy_modules__ = ["google.adk.tools.base_tool", "google.adk.tools.function_tool"]
+
 from typing import Any
+
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
 
 from raindrop.capture.models import Request, Response, described
 from raindrop.capture.scopes import Outcome, Scope
@@ -77,9 +82,6 @@ def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    from google.adk.tools.base_tool import BaseTool
-    from google.adk.tools.function_tool import FunctionTool
-
     if not isinstance(tool, BaseTool) and not callable(tool):
         return None
     tool = tool if isinstance(tool, BaseTool) else FunctionTool(tool)

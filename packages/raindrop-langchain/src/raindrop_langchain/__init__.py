@@ -1,15 +1,18 @@
 """Tool capture for LangChain and LangGraph."""
 
+__lazy_modules__ = ["langchain_core.tools", "langchain_core.utils.function_calling", "raindrop_langchain.handler"]
+
 import functools
 import inspect
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from raindrop.factory import RaindropIntegration, by_position, lazy_export
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from raindrop.factory import RaindropIntegration, by_position
 from raindrop.plugins import Integration, hookimpl
 from raindrop_langchain import runs, seams
-
-if TYPE_CHECKING:
-    from raindrop_langchain.handler import RaindropCallbackHandler
+from raindrop_langchain.handler import RaindropCallbackHandler
 
 __all__ = ["RaindropCallbackHandler", "RaindropLangchain", "create_raindrop_langchain"]
 
@@ -46,19 +49,13 @@ class RaindropLangchain(RaindropIntegration):
 
     @functools.cached_property
     def handler(self) -> RaindropCallbackHandler:
-        from raindrop_langchain.handler import RaindropCallbackHandler
-
         return RaindropCallbackHandler(None, None, *self._detail, factory=self)
 
 
 create_raindrop_langchain = RaindropLangchain
-__getattr__ = lazy_export(__name__, "RaindropCallbackHandler", "raindrop_langchain.handler:RaindropCallbackHandler")
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    from langchain_core.tools import BaseTool
-    from langchain_core.utils.function_calling import convert_to_openai_tool
-
     known = isinstance(tool, BaseTool | type) or inspect.isroutine(tool)
     return [convert_to_openai_tool(tool)] if known else None
 

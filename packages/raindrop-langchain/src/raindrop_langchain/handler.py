@@ -20,7 +20,6 @@ from raindrop.factory import Raindrop, RaindropIntegration
 from raindrop.guard import contained
 from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json
-from raindrop_langchain import RaindropLangchain
 from raindrop_langchain.runs import NAME, OVERRIDE, Run, by_id, place
 
 
@@ -104,6 +103,12 @@ class Tracer(BaseCallbackHandler):
     on_tool_error = on_retriever_error = on_chain_error
 
 
+class _Factory(RaindropIntegration):
+    """That of a handler which was made by itself."""
+
+    integration = NAME
+
+
 class RaindropCallbackHandler(Tracer):
     """Captures the runs that it is a callback of. Without `client`, it uses the destinations of `raindrop.init`."""
 
@@ -121,7 +126,7 @@ class RaindropCallbackHandler(Tracer):
         debug: bool = False,
         factory: RaindropIntegration | None = None,
     ) -> None:
-        self.factory = factory or RaindropLangchain(
+        self.factory = factory or _Factory(
             None, user_id, convo_id, event_name=event_name, tools=tools, client=client, debug=debug
         )
         self.binding = self.factory.binding

@@ -1,7 +1,11 @@
 """A model's run. It gives a span from LangChain's own data only if no seam sees its request."""
 
+__lazy_modules__ = ["langchain_core.messages"]
+
 from collections.abc import Sequence
 from typing import Any
+
+from langchain_core.messages import convert_to_openai_messages
 
 from raindrop.capture import scopes
 from raindrop.capture.bindings import Binding
@@ -60,8 +64,6 @@ class ModelRun(ModelScope):
             self.own_run.end(None, error)
 
     def _record(self, metadata: Json, asked: tuple[Any, Json], result: Any, error: BaseException | None) -> None:
-        from langchain_core.messages import convert_to_openai_messages
-
         prompt, params = asked
         groups = result.generations if result else ()
         answers = [getattr(each, "message", each.text) for group in groups for each in group]

@@ -3,6 +3,8 @@
 Their model is called from the maker's servers, so the list is the agent's definition, marked as a catalog.
 """
 
+__lazy_modules__ = ["raindrop_managed_agents.streams"]
+
 import functools
 import inspect
 from typing import Any
@@ -12,6 +14,7 @@ from raindrop.capture.scopes import wanted
 from raindrop.factory import RaindropIntegration
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Private, Seam, hookimpl
+from raindrop_managed_agents.streams import observe
 
 __all__ = ["RaindropManagedAgents", "create_raindrop_managed_agents"]
 
@@ -32,8 +35,6 @@ def _on_method(maker: str, method: str, wrapped: Any, instance: Any, args: Any, 
         with contained("reading a hosted agent's session"):
             binding = binding_for(_NAME, instance._client)
             if wanted(_NAME, binding) or method == "update":  # any client can change a session that we follow
-                from raindrop_managed_agents.streams import observe
-
                 thread_id, session_id = kwargs.get("thread_id"), kwargs.get("session_id")
                 observe(maker, method, result, args[0] if args else thread_id or session_id, binding)
         return result

@@ -1,15 +1,14 @@
 """Tool capture for the OpenAI Agents SDK."""
 
+__lazy_modules__ = ["raindrop_openai_agents.processor"]
+
 import functools
-from typing import TYPE_CHECKING
 
 from raindrop.capture import bindings
-from raindrop.factory import FrameworkIntegration, common_order, lazy_export
+from raindrop.factory import FrameworkIntegration, common_order
 from raindrop.plugins import Integration, hookimpl
 from raindrop_openai_agents import models, seams
-
-if TYPE_CHECKING:
-    from raindrop_openai_agents.processor import RaindropTracingProcessor
+from raindrop_openai_agents.processor import RaindropTracingProcessor
 
 __all__ = ["RaindropOpenAIAgents", "RaindropTracingProcessor", "create_raindrop_openai_agents"]
 
@@ -27,8 +26,6 @@ class RaindropOpenAIAgents(FrameworkIntegration):
     @functools.cached_property
     def processor(self) -> RaindropTracingProcessor:
         """For `set_trace_processors([rd.processor])`, which also stops the SDK's own upload of traces."""
-        from raindrop_openai_agents.processor import RaindropTracingProcessor
-
         return RaindropTracingProcessor(factory=self)
 
     def shutdown(self) -> bool:
@@ -38,7 +35,6 @@ class RaindropOpenAIAgents(FrameworkIntegration):
 
 
 create_raindrop_openai_agents = RaindropOpenAIAgents
-__getattr__ = lazy_export(__name__, "RaindropTracingProcessor", f"{__name__}.processor:RaindropTracingProcessor")
 
 INTEGRATION = Integration(
     name=models.NAME,

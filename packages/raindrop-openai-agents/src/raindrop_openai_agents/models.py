@@ -1,7 +1,12 @@
 """Model scopes, for the models whose requests no seam sees, and the SDK's tool objects."""
 
+__lazy_modules__ = ["agents", "agents.models.openai_responses"]
+
 import inspect
 from typing import Any, get_args, get_origin
+
+import agents
+from agents.models.openai_responses import Converter
 
 from raindrop.capture.models import Request, Response, described
 from raindrop.capture.scopes import wanted
@@ -18,8 +23,6 @@ def follow_model(call: Invocation, model: Any) -> None:
 
 
 def declare(tool: Any) -> list[Any] | None:
-    import agents
-
     if inspect.isroutine(tool):
         tool = agents.function_tool(tool)
     if isinstance(tool, agents.Handoff):
@@ -29,8 +32,6 @@ def declare(tool: Any) -> list[Any] | None:
 
 
 def _declarations(tools: list[Any], handoffs: list[Any]) -> list[Any]:
-    from agents.models.openai_responses import Converter
-
     deferred = any(getattr(tool, "defer_loading", False) for tool in tools)
     return Converter.convert_tools(tools, handoffs, allow_opaque_tool_search_surface=deferred).tools
 

@@ -1,9 +1,14 @@
 """Scopes for the SDK's runs and spans. It makes span objects even with its tracing off, so those serve as hooks."""
 
+__lazy_modules__ = ["agents", "agents.tracing", "raindrop_openai_agents.processor"]
+
 import asyncio
 import sys
 import weakref
 from typing import Any
+
+from agents import RunConfig
+from agents.tracing import get_current_trace, get_trace_provider
 
 from raindrop.capture import scopes
 from raindrop.capture.bindings import Binding, bound_to, everywhere
@@ -20,6 +25,7 @@ from raindrop.capture.wrappers import Invocation, Work, after, followed, seams
 from raindrop.plugins import Seam
 from raindrop.records import attributes as names
 from raindrop_openai_agents.models import NAME, follow_model
+from raindrop_openai_agents.processor import RaindropTracingProcessor
 
 _TOOLS = "raindrop_tools"
 
@@ -36,10 +42,6 @@ def _enclosing_run() -> Scope | None:
 
 
 def _registered() -> Binding | None:
-    from agents.tracing import get_trace_provider
-
-    from raindrop_openai_agents.processor import RaindropTracingProcessor
-
     processors: Any = getattr(get_trace_provider(), "get_processors", tuple)()
     ours = [each.factory.binding for each in processors if isinstance(each, RaindropTracingProcessor)]
     return ours[-1] if ours else everywhere.get(NAME)
@@ -51,8 +53,6 @@ def _of_trace(trace: object, field: str) -> Any:
 
 def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Scope | None:
     """`settings` has the fields of a `RunConfig`."""
-    from agents.tracing import get_current_trace
-
     around, outer = _enclosing_run(), scopes.current()
     binding = bound_to(agent) or (None if around else _registered())
     if not wanted(NAME, binding):
@@ -73,8 +73,6 @@ def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Sco
 
 @followed
 def _on_run(call: Invocation) -> Work | None:
-    from agents import RunConfig
-
     config, prompt = call["run_config"], call["input"] or call["starting_input"]
     settings = vars(config if isinstance(config, RunConfig) else RunConfig(**(config or {})))
     if (run := _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else None)) is None:

@@ -1,18 +1,23 @@
 """Tool capture for Pydantic AI."""
 
+__lazy_modules__ = ["pydantic_ai", "pydantic_ai.agent", "pydantic_ai.native_tools", "raindrop_pydantic_ai.capability"]
+
 import inspect
 from typing import Any
+
+from pydantic_ai import FunctionToolset, Tool, ToolDefinition
+from pydantic_ai.agent import Agent, WrapperAgent
+from pydantic_ai.native_tools import AbstractNativeTool
 
 from raindrop.capture.bindings import binding_for
 from raindrop.capture.scopes import Declarations, wanted
 from raindrop.factory import FrameworkIntegration
 from raindrop.guard import contained, warn_once
 from raindrop.plugins import Integration, Seam, hookimpl
+from raindrop_pydantic_ai.capability import Capture, in_workflow
+from raindrop_pydantic_ai.name import NAME
 
 __all__ = ["RaindropPydanticAI", "create_raindrop_pydantic_ai"]
-
-
-NAME = "pydantic-ai"
 
 
 class RaindropPydanticAI(FrameworkIntegration):
@@ -22,8 +27,6 @@ class RaindropPydanticAI(FrameworkIntegration):
     finish_reason_property = "pydantic_ai.finish_reason"
 
     def wrap[T](self, agent: T, tools: Declarations | None = None) -> T:
-        from pydantic_ai.agent import Agent, WrapperAgent
-
         inner: object = agent
         while isinstance(inner, WrapperAgent):
             inner = inner.wrapped
@@ -41,8 +44,6 @@ def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
     with contained("starting a Pydantic AI run"):
         binding = binding_for(NAME, agent)
         if wanted(NAME, binding):
-            from raindrop_pydantic_ai.capability import Capture, in_workflow
-
             if not in_workflow(agent):
                 capture = Capture(binding, names_conversation=bool(kwargs.get("conversation_id")))
                 kwargs = {**kwargs, "capabilities": [*(kwargs.get("capabilities") or ()), capture]}
@@ -52,9 +53,6 @@ def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
 
 
 def declare(tool: Any) -> list[Any] | None:
-    from pydantic_ai import FunctionToolset, Tool, ToolDefinition
-    from pydantic_ai.native_tools import AbstractNativeTool
-
     match Tool(tool) if inspect.isroutine(tool) else tool:
         case Tool(tool_def=definition):
             return declare(definition)

@@ -21,7 +21,7 @@ from raindrop.capture.scopes import (
 )
 from raindrop.capture.wrappers import UNSET, Work, follow, tool_scope
 from raindrop.guard import contained
-from raindrop_pydantic_ai import NAME
+from raindrop_pydantic_ai.name import NAME
 
 
 def in_workflow(agent: Any) -> bool:

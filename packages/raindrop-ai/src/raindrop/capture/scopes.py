@@ -6,11 +6,21 @@ from collections.abc import Iterable
 from raindrop.context import deferred, overrides
 from raindrop.context.bindings import Binding, Summary
 from raindrop.context.following import UNSET
-from raindrop.context.overrides import Declarations, Override, Rank
-from raindrop.context.routing import Recorder, process, route_for, with_owner
-from raindrop.context.scopes import Activation, Kind, Outcome, Scope, current, enclosing, override_for
+from raindrop.context.overrides import Declarations
+from raindrop.context.routing import Recorder, route_for, with_owner
+from raindrop.context.scopes import (
+    Activation,
+    Kind,
+    Outcome,
+    Scope,
+    current,
+    enclosing,
+    keeping_catch_all,
+    override_for,
+)
 from raindrop.records import attributes as names
 from raindrop.records.association import association
+from raindrop.records.offer import Override, Rank
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Unknown
@@ -97,7 +107,7 @@ def open_run(
 
 def without_messages(outer: Scope | None, binding: Binding | None = None) -> Scope:
     """A scope that withholds messages and changes nothing else, for a run with this binding."""
-    return Scope(parent=outer if binding else _keeping_catch_all(outer), recorder=_NO_MESSAGES)
+    return Scope(parent=outer if binding else keeping_catch_all(outer), recorder=_NO_MESSAGES)
 
 
 def on_behalf_of(runs: Iterable[Scope]) -> Scope:
@@ -105,7 +115,7 @@ def on_behalf_of(runs: Iterable[Scope]) -> Scope:
 
     It takes the privacy settings of them all, and the destinations of none.
     """
-    outer = _keeping_catch_all(current())
+    outer = keeping_catch_all(current())
     scope = Scope("model", parent=outer)
     for owner in {owner for run in runs for owner in run.owners}.difference(scope.owners):
         scope.owners += (copy.replace(owner, enabled=False),)
@@ -119,8 +129,3 @@ def unknown_tools(unknown: Unknown) -> Override:
 
 def _owners(scope: Scope | None) -> tuple[Recorder, ...]:
     return scope.owners if scope else ()
-
-
-def _keeping_catch_all(outer: Scope | None) -> Scope | None:
-    """The catch-all hears only calls that have no owner, so it must become one before another is added."""
-    return outer if _owners(outer) else Scope(parent=outer, recorder=process.catch_all)

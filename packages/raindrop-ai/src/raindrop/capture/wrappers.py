@@ -7,9 +7,9 @@ from typing import Any
 from raindrop.capture.bindings import binding_for
 from raindrop.capture.models import ModelScope, Request, Response, described
 from raindrop.capture.scopes import Outcome, Scope, open_run, wanted
+from raindrop.context.carrying import in_this_scope as in_this_frame
 from raindrop.context.following import UNSET, follow
 from raindrop.context.scopes import Work
-from raindrop.context.scopes import in_this_scope as in_this_frame
 from raindrop.guard import contained
 from raindrop.patching import Wrapper, patch, patch_overrides
 from raindrop.plugins import Seam

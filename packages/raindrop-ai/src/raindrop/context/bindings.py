@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from raindrop.context.overrides import Override
 from raindrop.context.routing import Recorder
 from raindrop.records import credentials
+from raindrop.records.offer import Override
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
 

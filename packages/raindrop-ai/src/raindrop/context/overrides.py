@@ -1,31 +1,14 @@
-"""A tool list that the user states, to be recorded in place of the captured one."""
+"""Reads the declarations that the user gives as an override."""
 
-import enum
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import msgspec
-
 from raindrop import plugins, tools
 from raindrop.guard import warn_once
-from raindrop.tools.model import Offered, Tool, ToolError, ToolList, Unknown
+from raindrop.records.offer import Override, Rank
+from raindrop.tools.model import Tool, ToolError, ToolList, Unknown
 
 type Declarations = Iterable[Any]
-
-
-class Rank(enum.IntEnum):
-    """Where an override was given. All but `SCOPE` describe one agent's own calls, and stop at its tools."""
-
-    SCOPE = 0
-    FACTORY = 1
-    WRAP = 2
-    CALL = 3
-
-
-class Override(msgspec.Struct, frozen=True):
-    tools: Offered
-    rank: Rank
-    source: str | None = None
 
 
 def read_tools(declarations: Declarations, integration: str = "") -> ToolList:

@@ -4,23 +4,22 @@ One context variable holds the innermost scope, and each scope points to the one
 run in any task or thread, so a scope is closed by a flag, and not by resetting the variable.
 """
 
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from time import time_ns
 from typing import Any, Literal, Self
 
 from opentelemetry import context
 
-from raindrop.context import deferred, threads
+from raindrop.context import deferred
 from raindrop.context.bindings import Binding, Reporter, Summary
 from raindrop.context.following import UNSET, End, follow
-from raindrop.context.overrides import Override, Rank
-from raindrop.context.routing import Recorder, Route, route_for, with_owner
+from raindrop.context.routing import Recorder, Route, process, route_for, with_owner
 from raindrop.context.span import Span
 from raindrop.guard import Once, contained
 from raindrop.records import attributes as names
 from raindrop.records import credentials
+from raindrop.records.offer import Override, Rank
 from raindrop.records.privacy import CLOSED
 from raindrop.tools.jsonio import Json, encodable, loads, present
 from raindrop.tools.model import Offered
@@ -38,6 +37,9 @@ type Work = tuple[Activation, End]
 """What is current while a method works, and what is then told of its result or its error."""
 
 CURRENT: ContextVar["Scope | None"] = ContextVar("raindrop.scope", default=None)
+
+on_open: Callable[[], None] | None = None
+"""Called as each scope opens. `carrying.py`, which needs this module, is handed in here."""
 
 # A scope of these kinds is part of the model call around it, where any other kind begins work of its own.
 _PART_OF_A_CALL = ("model", "block", "plain")
@@ -82,7 +84,8 @@ class Scope:
         attributes: Json | None = None,
         start_ns: int | None = None,
     ) -> None:
-        threads.follow(in_this_scope, _enter_in_thread)
+        if on_open:
+            on_open()
         if parent is UNSET:
             parent = current()
         self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
@@ -282,45 +285,6 @@ def override_for(scope: Scope | None, binding: Binding | None = None) -> Overrid
     return own if own and (nearest is None or own.rank >= nearest.rank) else nearest
 
 
-def in_this_scope(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that will be called in a thread that has none of our context."""
-    scope = current()
-
-    def inside(*args: Any, **kwargs: Any) -> Any:
-        token = CURRENT.set(scope)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            CURRENT.reset(token)
-
-    return inside
-
-
-class _ThreadStart(Scope):
-    """Leads a thread to the innermost of the scopes around its start that has not ended yet.
-
-    A thread may outlive them by days, so it must neither stay in them nor keep them in memory.
-    """
-
-    open = False
-
-    def __init__(self, scopes: Iterable[Scope]) -> None:
-        self._scopes = [weakref.ref(scope) for scope in scopes]
-
-    @property
-    def previous(self) -> Scope | None:  # type: ignore[override]
-        alive = (reference() for reference in self._scopes)
-        return next((scope for scope in alive if scope and scope.open and not scope.ended), None)
-
-
-def _enter_in_thread() -> Callable[[], None] | None:
-    """Called as a thread is started. Gives what the thread must do first, if it is started in a scope."""
-    if current() is None:
-        return None
-    start = _ThreadStart(enclosing())
-
-    def enter() -> None:
-        if CURRENT.get() is None:  # Otherwise the program has given the thread a context.
-            CURRENT.set(start)
-
-    return enter
+def keeping_catch_all(outer: Scope | None) -> Scope | None:
+    """The parent for a scope whose recorder only withholds. The catch-all hears no call that has another owner."""
+    return outer if outer and outer.owners else Scope(parent=outer, recorder=process.catch_all)

@@ -1,25 +1,24 @@
 """Spans as an OTLP request. Joined protobuf messages merge, so each tool list is encoded once and then copied in."""
 
-import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from raindrop import __version__
+from raindrop.export.otlp_types import (
+    AnyValue,
+    ExportTraceServiceResponse,
+    InstrumentationScope,
+    ResourceSpans,
+    ScopeSpans,
+    Span,
+    Status,
+)
 from raindrop.export.spans import SCOPE
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import encodable
-
-# A generated module imports those that it builds on only for their side effects, which `-X lazy_imports=all` puts off
-# for ever. So each is loaded here by a call, which is never lazy, after those that it needs.
-for _name in ("common.v1.common", "resource.v1.resource", "trace.v1.trace", "collector.trace.v1.trace_service"):
-    importlib.import_module(f"opentelemetry.proto.{_name}_pb2")
-
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse  # noqa: E402
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope  # noqa: E402
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status  # noqa: E402
 
 # The tag bytes of the three fields that enclose a span, and of the one that reports a partial success.
 _RESOURCE_SPANS = b"\x0a"

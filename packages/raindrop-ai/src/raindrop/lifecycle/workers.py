@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from raindrop.context import scopes
 from raindrop.guard import contained, warn_once
 from raindrop.patching import patch, when_imported
 
@@ -58,11 +57,8 @@ class _Settings:
     """Unpickling this sets the worker up. A forked worker, which has the set-up already, is never pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = dict(_state.options)
-        if scopes.override_for(scopes.current()):
-            options["capture_tools"] = False  # The override stays here, and may be meant to withhold the real list.
         # Each option is pickled apart, so that one which cannot travel is named, and does not stop the worker.
-        pickled = {name: _pickled(value) for name, value in options.items()}
+        pickled = {name: _pickled(value) for name, value in _state.options.items()}
         return _set_up_worker, (_state.init, pickled, _state.calls)
 
 

@@ -50,17 +50,16 @@ class SharedProvider:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
         self.destination: Hashable = provider  # Of providers with equal destinations, a route uses only the first.
-        self._tracer: Any = provider.get_tracer(TRACER_NAME)
+        self._tracer = provider.get_tracer(TRACER_NAME)
         if type(getattr(self._tracer, "id_generator", None)) is RandomIdGenerator:
-            self._tracer.id_generator = ids
+            self._tracer.id_generator = ids  # type: ignore[attr-defined]
         self.neighbours: Neighbours | None = None
         if make_neighbours and hasattr(provider, "add_span_processor"):
             self.neighbours = make_neighbours(self)
             provider.add_span_processor(self.neighbours)
 
     def start(self, name: str, within: context.Context, client: bool, opening: Json, start_ns: int) -> trace.Span:
-        span: trace.Span = self._tracer.start_span(name, within, KINDS[client], opening, start_time=start_ns)
-        return span
+        return self._tracer.start_span(name, within, KINDS[client], opening, start_time=start_ns)
 
     def end(self, span: trace.Span, record: SpanRecord, opening: Json) -> None:
         """`opening` holds the attributes that the span was started with."""

@@ -1,10 +1,30 @@
 """The attributes that say which tools a model was offered, once overrides and privacy have had their say."""
 
-from raindrop.context.overrides import Override
+import enum
+
+import msgspec
+
 from raindrop.records import attributes as names
 from raindrop.records.privacy import Privacy
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Offered, ToolChoice, ToolList, Unknown
+
+
+class Rank(enum.IntEnum):
+    """Where an override was given. All but `SCOPE` describe one agent's own calls, and stop at its tools."""
+
+    SCOPE = 0
+    FACTORY = 1
+    WRAP = 2
+    CALL = 3
+
+
+class Override(msgspec.Struct, frozen=True):
+    """A tool list that the user states, to be recorded in place of the captured one."""
+
+    tools: Offered
+    rank: Rank
+    source: str | None = None
 
 
 def describe_tools(

@@ -18,7 +18,7 @@ from raindrop_playground.server.guard import is_loopback
 from raindrop_playground.store import RUN_ID
 
 if TYPE_CHECKING:
-    from raindrop.context.overrides import Override
+    from raindrop.records.offer import Override
     from raindrop_playground.proxy.upstreams import Upstream
 
 QUEUE_BYTES = 2 * 2**30  # hundreds of calls with full context windows may end at the same moment
@@ -68,7 +68,8 @@ proxy.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr
 
 def _override() -> "Override | None":
     from raindrop import tools
-    from raindrop.context.overrides import Rank, at_setup
+    from raindrop.context.overrides import at_setup
+    from raindrop.records.offer import Rank
 
     text = os.environ.get("RAINDROP_TOOLS", "").strip()
     try:

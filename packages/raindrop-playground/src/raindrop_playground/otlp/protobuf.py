@@ -6,12 +6,8 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from raindrop.export.otlp_types import AnyValue, ExportTraceServiceRequest, ExportTraceServiceResponse, KeyValue
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json
 from raindrop_playground.otlp.spans import CLIENT, ERROR, BadExport, Problem, completed, event, flattened, link

@@ -24,11 +24,12 @@ from raindrop_playground.server.guard import is_loopback, refusal
 
 CONNECT_SECONDS = 30
 
-# These describe one connection, not the message. We answer `Expect` ourselves.
+# These describe one connection, not the message. Our own server answers `Expect`.
 _OF_ONE_HOP = frozenset(
     {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "host", "expect"}
     | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 )
+_LACKING = web.ResponseKey("lacking", list[str])
 
 
 class UpstreamError(Exception):
@@ -64,10 +65,6 @@ class Relay:
             return _refuse(426, "WebSockets are not forwarded; have the client use HTTP")
         if headers.get("authorization", "").startswith("AWS4-"):
             return _refuse(400, "a request signed for AWS cannot be forwarded, since its signature covers the host")
-
-        if headers.get("expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0  # the answer itself has not begun
 
         # A gateway for Anthropic need not have /v1 in its path.
         route = "/v1/messages" if path == f"{upstream.prefix}/messages" else url.raw_path
@@ -118,7 +115,10 @@ class Relay:
         async with answer:  # leaving early closes the upstream's connection
             if exchange:
                 exchange.status, exchange.answer_headers = answer.status, answer.headers
-            response = _Verbatim(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
+            response = web.StreamResponse(
+                status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers)
+            )
+            response[_LACKING] = [name for name in ("Content-Type", "Date", "Server") if name not in response.headers]
             await response.prepare(request)
             while True:
                 try:
@@ -133,13 +133,10 @@ class Relay:
                 await response.write(chunk)
 
 
-class _Verbatim(web.StreamResponse):
-    async def _prepare_headers(self) -> None:
-        """Take back the headers that aiohttp adds to an answer that lacks them."""
-        lacking = [name for name in ("Content-Type", "Date", "Server") if name not in self.headers]
-        await super()._prepare_headers()
-        for name in lacking:
-            self.headers.popall(name, None)
+async def take_back_added_headers(request: web.Request, response: web.StreamResponse) -> None:
+    """aiohttp adds these to an answer that lacks them, and the client must get the upstream's own."""
+    for name in response.get(_LACKING, ()):
+        response.headers.popall(name, None)
 
 
 def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:

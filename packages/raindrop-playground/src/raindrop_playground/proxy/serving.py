@@ -6,7 +6,6 @@ import socket
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from aiohttp import web
 
@@ -14,7 +13,7 @@ from raindrop.context.routing import Recorder, route_for
 from raindrop.context.scopes import Scope
 from raindrop.records.record import Sink
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES
-from raindrop_playground.proxy.relay import Relay
+from raindrop_playground.proxy.relay import Relay, take_back_added_headers
 from raindrop_playground.proxy.upstreams import Upstream
 
 FLUSH_SECONDS = 30
@@ -30,15 +29,14 @@ def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, 
     assert route is not None
     loop = asyncio.new_event_loop()
 
-    def make_request(*parts: Any) -> web.BaseRequest:
-        message, payload, protocol, writer, task = parts
-        return web.BaseRequest(message, payload, protocol, writer, task, loop, client_max_size=MAX_CALL_BYTES)
-
-    async def start() -> tuple[Relay, web.ServerRunner]:
+    async def start() -> tuple[Relay, web.AppRunner]:
         relay = Relay(upstreams, route, scope)
-        server = web.Server(
-            relay.handle,
-            request_factory=make_request,
+        app = web.Application(client_max_size=MAX_CALL_BYTES)
+        app.router.add_route("*", "/{path:(?s:.*)}", relay.handle)
+        app.on_response_prepare.append(take_back_added_headers)
+        runner = web.AppRunner(
+            app,
+            shutdown_timeout=0.1,
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
@@ -46,7 +44,6 @@ def serving(listener: socket.socket, upstreams: Iterable[Upstream], sink: Sink, 
             max_line_size=2**16,
             max_field_size=2**16,
         )
-        runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
         return relay, runner

@@ -1,0 +1,3 @@
+"""The integration's name, apart so that both other modules can import it."""
+
+NAME = "pydantic-ai"
