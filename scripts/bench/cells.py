@@ -39,7 +39,8 @@ class Child:
     twin: Child | None = None
     receiver: collector.Collector | None = None
     calls: int = 0
-    turns: list[float] = field(default_factory=list)  # nanoseconds a call
+    turns: list[float] = field(default_factory=list)  # nanoseconds of CPU a call
+    waits: list[list[int]] = field(default_factory=list)  # in each turn, the nanoseconds that each call took
 
     def ask(self, command, *arguments):
         self.connection.send((command, arguments))
@@ -53,12 +54,21 @@ class Child:
 
     def take_turn(self, calls):
         spent = self.ask("run", calls)
-        self.turns.append(statistics.fmean(spent[1:] or spent))
+        cpu, waits = zip(*spent[1:] or spent, strict=True)
+        self.turns.append(statistics.fmean(cpu))
+        self.waits.append(waits)
         self.calls += calls
 
 
 def added(*copies):
     return statistics.median(own - bare for c in copies for own, bare in zip(c.turns, c.twin.turns, strict=False))
+
+
+def slowest_added(child):
+    """The 99th percentile of how much longer a call kept its caller than the bare calls of the same turn did."""
+    turns = zip(child.waits, child.twin.waits, strict=False)
+    extra = [wait - statistics.median(bare) for own, bare in turns for wait in own]
+    return statistics.quantiles(extra, n=100, method="inclusive")[98]
 
 
 def _flush(children):
@@ -109,9 +119,9 @@ class Contest:
         """Microseconds added by each product; for one that does not record the tools, the reason."""
         cases, failures, started, recorded = workloads.cases(self.sdk, workload), dict(self.unable), {}, []
         for child in (*self.children, *self.twins):
-            child.calls, child.turns = 0, []
+            child.calls, child.turns, child.waits = 0, [], []
             child.ask("load", workload)
-        is_long = min(self.twins[0].ask("run", CALLS_A_TURN)) > LONG_NS
+        is_long = min(cpu for cpu, _ in self.twins[0].ask("run", CALLS_A_TURN)) > LONG_NS
         for twin in self.twins:
             started[twin] = self._warm_up(twin, cases)
         for child in self.children:
@@ -132,7 +142,7 @@ class Contest:
         self._take_turns(running, rounds, 1 if is_long else CALLS_A_TURN, batch)
         # A call's share of other threads and of flushes.
         elsewhere = {child: (spent - started[child]) / (child.calls or 1) for child, spent in _flush(started).items()}
-        figures = {}
+        figures = {"p99": {}}
         for product in dict.fromkeys(child.product for child in running):
             copies = [child for child in running if child.product == product]
             try:
@@ -142,6 +152,7 @@ class Contest:
                 failures[product] = str(failure)
             share = statistics.fmean(elsewhere[child] - elsewhere[child.twin] for child in copies)
             figures[product] = round((added(*copies) + share) / 1000, 1)
+            figures["p99"][product] = round(statistics.median(map(slowest_added, copies)) / 1000)
         return {"bare": round(statistics.median(self.twins[0].turns) / 1000), **figures, **failures}
 
     @staticmethod

@@ -6,7 +6,6 @@ import gc
 import json
 import os
 import sys
-import threading
 import time
 import warnings
 from multiprocessing.connection import Connection
@@ -24,7 +23,7 @@ class Runner:
     def __init__(self, sdk, asynchronous):
         self.sdk, self.caller = sdk, CALLERS[sdk](asynchronous)
         self.flush_spans, self.after_call = lambda: None, lambda: None
-        self.serial, self.apart = 0, 0
+        self.serial = self.flushing = 0
 
     async def start(self, product, url):
         os.environ["OTEL_BSP_SCHEDULE_DELAY"] = "600000"  # or the wait for other children's turns would shrink batches
@@ -33,20 +32,7 @@ class Runner:
             self.flush_spans = self.provider.force_flush
         elif product not in ("bare", "noise"):
             self.flush_spans = products.start(product, self.sdk, url)
-        if backlog := sys.modules.get("raindrop.capture.backlog"):
-            backlog.clear, backlog._run_last = map(self._set_apart, (backlog.clear, backlog._run_last))
         await self.caller.open()
-
-    def _set_apart(self, work):
-        """For work that one call in dozens does for all of them, and which a median would therefore miss."""
-
-        def timed(*arguments):
-            start, before = time.thread_time_ns(), self.apart
-            work(*arguments)
-            if threading.current_thread() is threading.main_thread():
-                self.apart = before + time.thread_time_ns() - start
-
-        return timed
 
     async def load(self, workload):
         self.cases, self.after_call = workloads.cases(self.sdk, workload), lambda: None
@@ -65,22 +51,24 @@ class Runner:
         self.after_call = after_call
 
     async def run(self, count):
-        """This thread's CPU for each of `count` calls, in nanoseconds."""
+        """For each of `count` calls, this thread's CPU and the time that it waited in all, in nanoseconds."""
         caller, spent = self.caller, []
         for _ in range(count):
             caller.case = self.cases[self.serial % len(self.cases)]
             arguments = caller.prepare(caller.case.arguments(self.serial))
-            start = time.thread_time_ns() - self.apart
+            cpu, clock = time.thread_time_ns(), time.perf_counter_ns()
             await caller.call(arguments)
             self.after_call()
-            spent.append(time.thread_time_ns() - self.apart - start)
+            spent.append((time.thread_time_ns() - cpu, time.perf_counter_ns() - clock))
             self.serial += 1
         return spent
 
     async def flush(self):
-        """Nanoseconds so far that `run` has not reported: on other threads, in flushes, and set apart."""
-        self._set_apart(self.flush_spans)()
-        return self.apart + time.process_time_ns() - time.thread_time_ns()
+        """Nanoseconds so far that `run` has not reported: on other threads, and in flushes."""
+        start = time.thread_time_ns()
+        self.flush_spans()
+        self.flushing += time.thread_time_ns() - start
+        return self.flushing + time.process_time_ns() - time.thread_time_ns()
 
     async def rewind(self):
         self.serial += -self.serial % len(self.cases)

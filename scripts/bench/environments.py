@@ -10,8 +10,15 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "raindrop-bench"
 
 _COMMON = [
-    *("openai", "anthropic", "boto3", "aiobotocore", "google-genai", "langchain", "langchain-openai"),
-    *("opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http"),
+    "openai",
+    "anthropic",
+    "boto3",
+    "aiobotocore",
+    "google-genai",
+    "langchain",
+    "langchain-openai",
+    "opentelemetry-sdk",
+    "opentelemetry-exporter-otlp-proto-http",
 ]
 _SHARED = ("openai", "anthropic", "bedrock", "langchain")
 _OLD_GENAI = "google-genai<3"  # OpenTelemetry's instrumentation, which Logfire uses, refuses version 3
@@ -22,7 +29,8 @@ REQUIREMENTS = {
     "openinference": [f"openinference-instrumentation-{name}" for name in (*_SHARED, "google-genai")],
     "otel": [
         *(f"opentelemetry-instrumentation-genai-{name}>=1.3b0" for name in _SHARED),
-        *("opentelemetry-instrumentation-google-genai>=1.3b0", _OLD_GENAI),
+        "opentelemetry-instrumentation-google-genai>=1.3b0",
+        _OLD_GENAI,
     ],
     "logfire": ["logfire[google-genai]", _OLD_GENAI],
     "vendor": ["raindrop-ai==0.0.75"],

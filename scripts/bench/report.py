@@ -18,7 +18,8 @@ SDKS = {
     "langchain": "LangChain",
 }
 WAYS = {"raindrop": "Our exporter", "raindrop-provider": "Your provider"}
-NEAR_THE_FLOOR = 1.5
+TARGETS = {"raindrop": 0.5, "raindrop-provider": 1.0}
+"""For the median over the SDKs of each workload with tools, as a ratio to the fastest peer."""
 
 
 def machine(versions):
@@ -29,7 +30,7 @@ def machine(versions):
 
 
 def tables(results):
-    """By the name of the block in docs/performance.md that each fills."""
+    """By name. Those that docs/performance.md has a block for also go there."""
     rows = [row for row in results.get("calls", ()) if _fastest(row)]
     standard = [row for row in rows if row["workload"] in WORKLOADS]
     sources = {
@@ -49,8 +50,9 @@ def write_docs(blocks, results):
     page = ROOT / "docs" / "performance.md"
     text = page.read_text()
     for name, block in blocks.items():
-        before, _, rest = text.partition(f"<!-- {name} -->\n")
-        text = f"{before}<!-- {name} -->\n{block}\n{rest[rest.index('<!-- end -->') :]}"
+        before, found, rest = text.partition(f"<!-- {name} -->\n")
+        if found:
+            text = f"{before}<!-- {name} -->\n{block}\n{rest[rest.index('<!-- end -->') :]}"
     page.write_text(text)
     for row in results.get("calls", ()):
         if (row["sdk"], row["mode"], row["workload"]) == ("openai", "sync", "128"):
@@ -72,12 +74,8 @@ def _ratio(row, way):
     return row[way] / row[_fastest(row)]
 
 
-def _target(row, way):
-    return 0.7 if row["workload"] == "fresh" else 0.2 if (row["workload"], way) == ("128", "raindrop") else 0.5
-
-
-def _missed(row, way):
-    return _ratio(row, way) > _target(row, way)
+def _p99_ratio(row, way):
+    return row["p99"][way] / row["p99"][_fastest(row)]
 
 
 def _table(headers, rows, text_columns=1):
@@ -96,29 +94,32 @@ def _label(row):
 def _summary(rows):
     lines = []
     for workload, label in WORKLOADS.items():
-        for way, name in WAYS.items() if (found := [row for row in rows if row["workload"] == workload]) else ():
-            ratios, missed = [_ratio(row, way) for row in found], [row for row in found if _missed(row, way)]
-            far = sum(row[way] > NEAR_THE_FLOOR * row["floor"] for row in missed)
-            spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            lines.append([label, name, spread, _target(found[0], way), f"{len(missed)} of {len(found)}", far])
-    headers = ["Workload", "Way", "Times the fastest peer: median (range)", "Target", "Misses"]
-    return _table([*headers, f"Of those, over {NEAR_THE_FLOOR} times the floor"], lines, 2)
+        if found := [row for row in rows if row["workload"] == workload]:
+            lines.append([label, *(cell for way in WAYS for cell in _medians(found, way, judged=workload != "none"))])
+    headers = [f"{name}: {figure}" for name in WAYS.values() for figure in ("CPU (range)", "caller's p99")]
+    return _table(["Workload", *headers], lines)
+
+
+def _medians(rows, way, judged):
+    ratios = [_ratio(row, way) for row in rows]
+    cpu, p99 = statistics.median(ratios), statistics.median(_p99_ratio(row, way) for row in rows)
+
+    def verdict(ratio, target):
+        return " **miss**" if judged and ratio > target else ""
+
+    spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
+    return f"{cpu:.2f} {spread}{verdict(cpu, TARGETS[way])}", f"{p99:.2f}{verdict(p99, 1)}"
 
 
 def _calls(rows):
-    def ours(row, way):
-        miss = f" **miss**, {row[way] / row['floor']:.1f} floors" if _missed(row, way) else ""
-        return f"{_number(row[way])} ({_ratio(row, way):.2f}){miss}"
-
-    lines = [
-        [
-            *_label(row),
-            *(ours(row, way) for way in WAYS),
-            *(_number(row[key]) for key in (_fastest(row), "floor", "noise")),
-        ]
-        for row in rows
-    ]
-    return _table(["SDK", "Workload", *WAYS.values(), "Fastest peer", "Floor", "Noise"], lines, 2)
+    lines = []
+    for row in rows:
+        peer = _fastest(row)
+        ours = [f"{_number(row[way])} ({_ratio(row, way):.2f})" for way in WAYS]
+        others = [_number(row[key]) for key in (peer, "floor", "noise")]
+        p99 = " / ".join(_number(row["p99"][key]) for key in (*WAYS, peer))
+        lines.append([*_label(row), *ours, *others, p99])
+    return _table(["SDK", "Workload", *WAYS.values(), "Fastest peer", "Floor", "Noise", "p99 of the three"], lines, 2)
 
 
 def _peers(rows):

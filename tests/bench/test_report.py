@@ -8,6 +8,7 @@ import pytest
 from support.data import ROOT
 
 ROW = {"sdk": "openai", "mode": "sync", "workload": "128", "bare": 5000, "floor": 1000, "noise": 0}
+ROW["p99"] = {"raindrop": 1000, "raindrop-provider": 5000, "openllmetry": 4000, "otel": 100}
 
 
 @pytest.fixture
@@ -23,9 +24,10 @@ def tables(report, **added):
 
 
 def test_each_way_is_judged_against_the_fastest_peer_that_records_tools(report):
-    found = tables(report, raindrop=500, otel=9000, openllmetry=2000, logfire="no tools", **{"raindrop-provider": 900})
-    assert "| 500 (0.25) **miss**, 0.5 floors | 900 (0.45) | 2,000 | 1,000 | 0 |" in found["calls"]
-    assert "| 128 tools | Our exporter | 0.25 (0.25 to 0.25) | 0.2 | 1 of 1 | 0 |" in found["summary"]
+    found = tables(report, raindrop=1200, otel=9000, openllmetry=2000, logfire="no tools", **{"raindrop-provider": 900})
+    assert "| 1,200 (0.60) | 900 (0.45) | 2,000 | 1,000 | 0 | 1,000 / 5,000 / 4,000 |" in found["calls"]
+    medians = "| 128 tools | 0.60 (0.60 to 0.60) **miss** | 0.25 | 0.45 (0.45 to 0.45) | 1.25 **miss** |"
+    assert medians in found["summary"]
 
 
 def test_a_cell_in_which_we_lose_the_tools_gives_no_ratio(report):
