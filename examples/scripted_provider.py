@@ -5,9 +5,11 @@ Run it alone to have something to replay calls against: python examples/scripted
 
 import json
 import re
+import struct
 import sys
 import threading
 import uuid
+import zlib
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -80,10 +82,34 @@ def converse(model, text, call, tokens):
     block = {"toolUse": {"toolUseId": new_id("tooluse"), "name": call[0], "input": call[1]}} if call else {"text": text}
     usage = {"inputTokens": tokens, "outputTokens": 12, "totalTokens": tokens + 12}
     output = {"message": {"role": "assistant", "content": [block]}}
-    return {"output": output, "stopReason": "tool_use" if call else "end_turn", "usage": usage}, None
+    stop = {"stopReason": "tool_use" if call else "end_turn"}
+    events = {"messageStart": {"role": "assistant"}}
+    if call:
+        start = {"toolUse": {key: block["toolUse"][key] for key in ("toolUseId", "name")}}
+        events["contentBlockStart"] = {"contentBlockIndex": 0, "start": start}
+    delta = {"toolUse": {"input": json.dumps(call[1])}} if call else block
+    events["contentBlockDelta"] = {"contentBlockIndex": 0, "delta": delta}
+    events |= {"contentBlockStop": {"contentBlockIndex": 0}, "messageStop": stop, "metadata": {"usage": usage}}
+    return {"output": output, **stop, "usage": usage}, b"".join(aws_frame(*event) for event in events.items())
 
 
-SPEAKERS = {"completions": chat_completion, "messages": anthropic_message, "converse": converse}
+def aws_frame(kind, event):
+    """One event of an AWS event stream: its lengths, headers and JSON, with two checksums."""
+    headers = b""
+    for name, value in ((b":event-type", kind.encode()), (b":message-type", b"event")):
+        headers += struct.pack(">B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value  # 7 is a string
+    payload = json.dumps(event).encode()
+    lengths = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+SPEAKERS = {
+    "completions": chat_completion,
+    "messages": anthropic_message,
+    "converse": converse,
+    "converse-stream": converse,
+}
 
 
 def new_id(prefix):
@@ -99,10 +125,16 @@ class Handler(BaseHTTPRequestHandler):
             return
         body = json.loads(raw)
         whole, stream = speak(body.get("model"), *decide(body), tokens=len(raw) // 4)
+        if self.path.endswith("/converse-stream"):
+            kind, answer = "application/vnd.amazon.eventstream", stream
+        elif body.get("stream"):
+            kind, answer = "text/event-stream", stream.encode()
+        else:
+            kind, answer = "application/json", json.dumps(whole).encode()
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream" if body.get("stream") else "application/json")
+        self.send_header("content-type", kind)
         self.end_headers()
-        self.wfile.write((stream if body.get("stream") else json.dumps(whole)).encode())
+        self.wfile.write(answer)
 
     def log_message(self, *args):
         pass

@@ -23,6 +23,7 @@ class Anthropic(Writer):
     system_key = "system"
     blocks_key = "content"
     roles: ClassVar = {"assistant": "assistant"}
+    takes_blank_text = False
 
     def path(self, stream: bool) -> str:
         return "/v1/messages"
@@ -49,6 +50,7 @@ class Anthropic(Writer):
             case "tool_call_response":
                 parts = result_parts(part)
                 content = self.blocks(parts, "user") if parts else self.result_text(part)
+                content = "" if isinstance(content, str) and content.isspace() else content
                 failed = {"is_error": True} if part.get("is_error") else {}
                 return {"type": "tool_result", "tool_use_id": part.get("id"), "content": content, **failed}
             case "blob" if is_image(part) or media_type(part) == "application/pdf":
@@ -66,19 +68,6 @@ class Anthropic(Writer):
         named = {tool.get("mcp_server_name") for tool in body.get("tools", ())}
         servers += [server for server in body.pop("mcp_servers", ()) if server.get("name") in named]
         return body | ({"mcp_servers": servers} if servers else {})
-
-    def faults(self, body: Json) -> list[str]:
-        return super().faults(body) + thinking_faults(
-            body, (body.get("tool_choice") or {}).get("type") in ("any", "tool")
-        )
-
-
-def thinking_faults(settings: Json, forced: bool) -> list[str]:
-    if forced and (settings.get("thinking") or {}).get("type", "disabled") != "disabled":
-        return [
-            'Claude cannot be made to call a tool while it thinks. Choose auto, or remove "thinking" from the body.'
-        ]
-    return []
 
 
 WRITER = Anthropic

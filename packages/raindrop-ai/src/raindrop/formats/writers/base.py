@@ -33,10 +33,12 @@ class Writer:
     system_key: ClassVar[str | None] = None  # None if instructions are messages like any other
     blocks_key: ClassVar[str | None] = None  # set if a turn is one entry with a list of blocks under this key
     roles: ClassVar[dict[str, str]] = {}  # neutral role to wire role; any other is sent as the user's
+    takes_blank_text: ClassVar[bool] = True  # text that is only white space; empty text is never written
     stream_key: ClassVar[str | None] = "stream"  # the field that asks for a stream; None if the path does
 
     model: str = ""
     joins: bool = True  # texts become one string where the format allows, since not every server takes a list
+    keeps_blank_text: bool = False  # writes it even where the format refuses it
     reasoning_key: str | None = None  # of a chat message, for a server that wants its reasoning back
     losses: dict[str, None] = field(default_factory=dict)
 
@@ -89,14 +91,17 @@ class Writer:
     def blocks(self, parts: list[Json], role: str) -> list[Json]:
         written = []
         for part in parts:
-            if part["type"] == "text" and not part.get("content") and not self.state(part):
-                continue  # Anthropic and Bedrock refuse empty text
+            if part["type"] == "text" and self._is_blank(part.get("content") or "") and not self.state(part):
+                continue
             block = self.block(part, role) if role != "system" or part["type"] == "text" else None
             if block is None:
                 self.leave_out(part)
             else:
                 written.append(block)
         return written
+
+    def _is_blank(self, text: str) -> bool:
+        return not (text if self.takes_blank_text or self.keeps_blank_text else text.strip())
 
     def block(self, part: Json, role: str) -> Json | None:
         """One part on the wire; None if this format cannot carry it."""

@@ -3,10 +3,10 @@
 import hashlib
 from typing import ClassVar
 
-from raindrop.formats.writers.anthropic import thinking_faults
 from raindrop.formats.writers.base import Prompt, Writer, as_text, media_type, result_parts
 from raindrop.tools.jsonio import Json
 
+_EMPTY_RESULT = "(no output)"
 _MEDIA = {
     **{f"image/{kind}": ("image", kind) for kind in ("png", "jpeg", "gif", "webp")},
     **{f"video/{kind}": ("video", kind) for kind in ("mp4", "webm", "mpeg")},
@@ -32,6 +32,7 @@ class Converse(Writer):
     blocks_key = "content"
     roles: ClassVar = {"assistant": "assistant"}
     stream_key = None
+    takes_blank_text = False
 
     def path(self, stream: bool) -> str:
         return f"/model/{self.model_in_path}/{'converse-stream' if stream else 'converse'}"
@@ -52,9 +53,7 @@ class Converse(Writer):
             case "tool_call":
                 return {"toolUse": {"toolUseId": part["id"], "name": part["name"], "input": self.arguments(part)}}
             case "tool_call_response":
-                value, parts = part.get("response"), result_parts(part)
-                plain = [{"json": value} if isinstance(value, dict) else {"text": as_text(value)}]
-                result = {"toolUseId": part.get("id"), "content": self.blocks(parts, "user") if parts else plain}
+                result = {"toolUseId": part.get("id"), "content": self._result(part)}
                 return {"toolResult": result | ({"status": "error"} if part.get("is_error") else {})}
             case "blob" if media_type(part) in _MEDIA:
                 source = {"bytes": part["content"]}
@@ -68,6 +67,14 @@ class Converse(Writer):
         )
         return {kind: {"format": spelled, **name, "source": source}}
 
+    def _result(self, part: Json) -> list[Json]:
+        if isinstance(value := part.get("response"), dict):
+            return [{"json": value}]
+        if blocks := self.blocks(result_parts(part) or [{"type": "text", "content": as_text(value)}], "user"):
+            return blocks
+        self.lose(f'An empty tool result is sent as "{_EMPTY_RESULT}": Bedrock takes no blank text.')
+        return [{"text": _EMPTY_RESULT}]
+
     def faults(self, body: Json) -> list[str]:
         config = body.get("toolConfig") or {}
         blocks = (block for message in body.get("messages") or () for block in message.get("content") or ())
@@ -78,8 +85,7 @@ class Converse(Writer):
             ]
         if (body.get("messages") or [{"role": "user"}])[0]["role"] != "user":
             return ["Converse takes only a conversation that the user starts."]
-        forced = bool({"any", "tool"} & set(config.get("toolChoice") or ()))
-        return super().faults(body) + thinking_faults(body.get("additionalModelRequestFields") or {}, forced)
+        return super().faults(body)
 
 
 WRITER = Converse

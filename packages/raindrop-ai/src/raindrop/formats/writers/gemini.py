@@ -9,6 +9,21 @@ from raindrop.tools.dialects.gemini import camel
 from raindrop.tools.jsonio import Json
 
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a call that no Gemini model made
+STAND_IN_LOSS = "Calls in the history have no thought signature, so they carry Google's stand-in for one."
+
+
+def predates_signatures(model: str) -> bool:
+    return bool(re.search(r"gemini-[12]\b", model))
+
+
+def sign_calls(contents: list[Json]) -> bool:
+    """From Gemini 3 on, the first call of each turn needs a signature. Returns whether any lacked one."""
+    signed = False
+    for content in contents:
+        calls = (part for part in content.get("parts") or () if "functionCall" in map(camel, part))
+        if (first := next(calls, None)) and "thoughtSignature" not in map(camel, first):
+            first["thoughtSignature"], signed = _UNSIGNED, True
+    return signed
 
 
 class Gemini(Writer):
@@ -36,14 +51,8 @@ class Gemini(Writer):
 
     def history(self, messages: list[Message]) -> list[Json]:
         contents = super().history(messages)
-        if not re.search(r"gemini-[12]\b", self.model):
-            for content in contents:
-                first = next((part for part in content["parts"] if "functionCall" in part), None)
-                if first and "thoughtSignature" not in first:
-                    first["thoughtSignature"] = _UNSIGNED
-                    self.lose(
-                        "Calls in the history have no thought signature, so they carry Google's stand-in for one."
-                    )
+        if not predates_signatures(self.model) and sign_calls(contents):
+            self.lose(STAND_IN_LOSS)
         return contents
 
     def faults(self, body: Json) -> list[str]:

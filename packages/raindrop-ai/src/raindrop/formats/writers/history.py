@@ -35,14 +35,14 @@ def link(messages: list[Message], valid_id: str | None, *, remap: bool) -> list[
     answered: set[int] = set()
 
     def edit(part: Json) -> Json:
-        given = part.get("id")
+        given = part.get("id") or None  # some servers give every call the id ""
         if part["type"] == CALL:
             call = dict(part)
             if valid_id and (not given or (remap and (given in used or not re.fullmatch(valid_id, given)))):
                 call["id"] = "call_" + hashlib.sha256(f"{len(used)} {given!a}".encode()).hexdigest()[:24]
             used.add(call.get("id") or "")
-            for key in ("id", "name"):
-                waiting.setdefault((key, part.get(key)), []).append(call)
+            for key in (("id", given), ("name", part.get("name"))):
+                waiting.setdefault(key, []).append(call)
             return call
         if part["type"] == RESULT:
             # Gemini's clients may give a result an id that its call lacks.
