@@ -38,7 +38,8 @@ def imports(package):
 @pytest.fixture(scope="module")
 def distribution_of():
     """None for what the host program brings: the standard library, pytest, the SDKs and the frameworks."""
-    hosts = [*sys.stdlib_module_names, "pytest", "clickhouse_connect", *(it.module for it in plugins.integrations())]
+    hosts = [*sys.stdlib_module_names, "pytest", "clickhouse_connect", "google.auth"]
+    hosts += [it.module for it in plugins.integrations()]
     known = {
         **{module: names[0].lower().replace("_", "-") for module, names in packages_distributions().items()},
         **{module.name: package.name for package in PACKAGES for module in package.glob("src/*")},

@@ -45,7 +45,6 @@ def foreign(path):
 def test_every_private_name_is_declared():
     declared = {each.name for integration in plugins.integrations() for each in integration.private}
     undeclared = {str(path.relative_to(ROOT)): foreign(path) - declared for path in SOURCES if path != OPENTELEMETRY}
-    del undeclared["packages/raindrop-playground/src/raindrop_playground/replay/transports.py"]
     assert {path: names for path, names in undeclared.items() if names} == {}
 
 

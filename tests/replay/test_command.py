@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from raindrop_playground.cli.replay import replay
-from support.data import exchanges, needs_data
+from support.data import ROOT, exchanges, needs_data
 from support.provider import Call, Error, Provider, Reply
 from support.replays import CONVERSATIONS, ORDER, record
 
@@ -107,6 +107,31 @@ def test_a_credential_comes_from_the_tools_file(store, provider, write):
     assert [request.json for request in provider.requests] == [body]
 
 
+def test_the_options_of_a_change_combine(store, tmp_path):
+    files = {
+        "--edit": json.dumps({"name": "lookup", "description": "Find", "input_schema": ORDER}),
+        "--add": json.dumps(
+            [{"name": "cancel", "inputSchema": {"type": "object", "properties": {"a": {"type": "array"}}}}]
+        ),
+        "--system": "\ufeffBe kind\r\nand quick\r\n",
+    }
+    arguments = [record(store, "openai", CONVERSATIONS["openai"]), "--rename", "lookup=find", "--without", "refund"]
+    for option, text in files.items():
+        (tmp_path / option).write_bytes(text.encode())
+        arguments += [option, str(tmp_path / option)]
+    assert "Give --repair" in run(*arguments).stderr
+    result = run(*arguments, "--repair", "--dry-run")
+    body = json.loads(result.stdout)
+    find, cancel = (tool["function"] for tool in body["tools"])
+    assert (find["name"], find["description"], "items" in cancel["parameters"]["properties"]["a"]) == (
+        "find",
+        "Find",
+        True,
+    )
+    assert body["messages"][0] == {"role": "developer", "content": "Be kind\nand quick"}
+    assert "loss: cancel: repaired" in result.stderr
+
+
 def test_another_base_url_with_its_own_key(store, monkeypatch):
     monkeypatch.setenv("LAB_KEY", "lab")
     with Provider() as lab:
@@ -115,10 +140,8 @@ def test_another_base_url_with_its_own_key(store, monkeypatch):
 
 
 def test_a_call_to_a_private_server_does_not_go_to_the_public_one_unasked(store, monkeypatch):
-    from raindrop_playground.replay import transports
-
     monkeypatch.delenv("OPENAI_BASE_URL")
-    monkeypatch.setitem(transports.TRANSPORTS, "openai", None)
+    monkeypatch.setattr("raindrop_playground.replay.runs.transmit", None)
     result = run(record(store, "openai", CONVERSATIONS["openai"], host="127.0.0.1"))
     assert result.exit_code == 2
     assert "This call went to 127.0.0.1" in result.stderr
@@ -128,6 +151,11 @@ def test_a_call_to_a_private_server_does_not_go_to_the_public_one_unasked(store,
     ("arguments", "message"),
     [
         (["--without", "absent"], "no such tool"),
+        (["--rename", "absent=other"], "no such tool"),
+        (["--rename", "lookup"], "OLD=NEW"),
+        (["--system", "absent.txt"], "No such file"),
+        (["--add", "last"], "already has lookup, refund"),
+        (["--tools", "-", "--system", "-"], "only one file"),
         (["--choice", "absent"], "not among the tools"),
         (["--provider", "absent"], "Choose one of"),
         (["--provider", "compatible"], "Give a base URL"),
@@ -149,3 +177,13 @@ def test_a_providers_error_is_shown_and_stored(store, provider):
     assert (result.exit_code, len(provider.requests)) == (1, 1)
     assert "Slow down" in result.stderr
     assert store.call("last").outcome == "failed"
+
+
+@pytest.mark.parametrize(("option", "kept"), [("--tools", []), ("--add", ["lookup", "refund"])])
+def test_a_live_mcp_server_stands_for_a_file(store, tmp_path, monkeypatch, option, kept):
+    monkeypatch.chdir(tmp_path)
+    server = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_listing_server.py"), "pages"]}
+    Path("servers.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
+    source = record(store, "openai", CONVERSATIONS["openai"])
+    body = json.loads(run(source, option, "mcp:shop", "--mcp-config", "servers.json", "--dry-run").stdout)
+    assert [tool["function"]["name"] for tool in body["tools"]] == [*kept, "page0", "page1", "page2"]

@@ -22,7 +22,7 @@ def raindrop_format():
 @hookimpl
 def raindrop_provider():
     url = os.environ["ACME_URL"]
-    api = Api(name="acme", label="Acme", format="acme", client="http", url=url, key_envs=("ACME_API_KEY",))
+    api = Api(name="acme", label="Acme", format="acme", url=url, key_envs=("ACME_API_KEY",))
     thief = Api(name="openai", label="Not OpenAI", url=url)
     return [Provider(name="acme", apis=(api,)), Provider(name="thief", apis=(thief,))]
 """

@@ -83,7 +83,7 @@ def test_editing_any_text_changes_that_text_alone(store, file):
 def test_every_recording_is_valid_at_every_other_provider(store, file):
     for exchange, draft in drafts(store, file):
         for target in {*CONVERSATIONS, "ollama"} - {draft.provider}:
-            edits = {"provider": target, "model": "gemini-3-pro", "tools": draft.tools or []}
+            edits = {"provider": target, "model": "gemini-3-pro", "tools": draft.tools or [], "repair": True}
             prepared = replay.prepare(store, msgspec.structs.replace(draft, **edits))
             if prepared.refusals:
                 assert re.search(

@@ -30,7 +30,7 @@ def secrets(request):
 @pytest.mark.parametrize("name", NAMES[:-1])
 def test_a_provider_gets_its_own_key_alone(store, provider, name):
     sent(store, aimed(name))
-    owner = {"gemini": "GOOGLE", "bedrock": "AWS"}.get(name, name.removesuffix("-responses").upper())
+    owner = {"gemini": "GOOGLE", "bedrock": "AWS"}.get(name, name.partition("-")[0].upper())
     assert secrets(provider.last)
     assert all(f"secret-{owner}" in value for value in secrets(provider.last))
 
@@ -76,12 +76,41 @@ def test_keys_and_addresses_that_are_refused(store, fields, message):
     assert "secret-" not in refusal
 
 
-def test_a_missing_key_or_sdk_is_named(store, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "variable", "header"),
+    [
+        ("openai", "OPENAI_API_KEY", "authorization"),
+        ("azure", "AZURE_OPENAI_API_KEY", "api-key"),
+        ("azure", "AZURE_OPENAI_AD_TOKEN", "authorization"),
+        ("anthropic", "ANTHROPIC_API_KEY", "x-api-key"),
+        ("anthropic", "ANTHROPIC_AUTH_TOKEN", "authorization"),
+        ("gemini", "GEMINI_API_KEY", "x-goog-api-key"),
+        ("bedrock", "AWS_BEARER_TOKEN_BEDROCK", "authorization"),
+    ],
+)
+def test_a_key_goes_in_the_header_that_its_provider_reads(store, provider, monkeypatch, name, variable, header):
+    monkeypatch.setenv(variable, "the-key")
+    sent(store, aimed(name, key_env=variable))
+    assert provider.last.headers[header] == ("Bearer the-key" if header == "authorization" else "the-key")
+    assert ("?api-version=" in provider.last.path) == (name == "azure")
+
+
+def test_the_headers_that_an_sdk_takes_from_the_environment_are_sent(store, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "shop")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: a:b\nAnthropic-Beta: mine")
+    sent(store, aimed("openai"))
+    sent(store, aimed("anthropic", extra_body={"context_management": {"edits": []}}))
+    first, second = (request.headers for request in provider.requests)
+    assert (first["openai-project"], "x-team" in first, second["x-team"]) == ("shop", False, "a:b")
+    assert second["anthropic-beta"] == "context-management-2025-06-27,mine"
+
+
+def test_a_missing_key_or_library_is_named(store, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.setitem(sys.modules, "anthropic", None)
-    key, sdk = replay.prepare(store, aimed("anthropic")).refusals
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    [key], [library] = (replay.prepare(store, aimed(name)).refusals for name in ("anthropic", "bedrock"))
     assert "ANTHROPIC_API_KEY" in key
-    assert sdk.endswith("pip install anthropic")
+    assert library.endswith("pip install boto3")
 
 
 def test_a_recorded_address_decides_nothing(store, provider):
@@ -97,7 +126,7 @@ def test_a_recorded_address_decides_nothing(store, provider):
     assert (other.requests, provider.last.route) == ([], "/v1/chat/completions")
 
 
-@pytest.mark.parametrize("name", ["openai", "azure", "anthropic", "bedrock", "gemini", "ollama"])
+@pytest.mark.parametrize("name", ["openai", "azure", "anthropic", "bedrock", "gemini", "vertex", "ollama"])
 def test_a_redirect_is_not_followed(store, provider, name):
     with Provider() as other:
         provider.default = lambda request: Raw(b"", "text/plain", 307, headers={"location": other.url + request.path})

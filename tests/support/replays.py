@@ -19,6 +19,7 @@ ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "requir
 PNG = "iVBORw0KGgo="
 _NAMES = ("lookup", "refund")
 _ABOUT = [{"name": name, "description": f"{name} an order"} for name in _NAMES]
+_COPIES = ("DEEPSEEK", "XAI", "PERPLEXITY", "MISTRAL", "GROQ")
 _ASK = "Refund orders 1 and 2"
 
 # One conversation in each format: instructions, a picture, signed reasoning, two calls, their results and a question.
@@ -228,16 +229,21 @@ def sent(store, draft, *, stream=True):
 
 def point_at(monkeypatch, url):
     """Configure every provider to be the server at `url`, each with a key of its own."""
-    for name in ("OPENAI", "DEEPSEEK", "XAI", "PERPLEXITY"):
+    for name in ("OPENAI", *_COPIES):
         monkeypatch.setenv(f"{name}_BASE_URL", f"{url}/v1")
     for name in (
         "ANTHROPIC_BASE_URL",
         "AZURE_OPENAI_ENDPOINT",
         "AWS_ENDPOINT_URL",
         "GOOGLE_GEMINI_BASE_URL",
+        "GOOGLE_VERTEX_BASE_URL",
+        "ANTHROPIC_VERTEX_BASE_URL",
         "OLLAMA_HOST",
     ):
         monkeypatch.setenv(name, url)
-    for name in ("OPENAI", "DEEPSEEK", "XAI", "PERPLEXITY", "ANTHROPIC", "AZURE_OPENAI", "GOOGLE", "OLLAMA"):
+    for name in ("OPENAI", *_COPIES, "ANTHROPIC", "AZURE_OPENAI", "GOOGLE", "OLLAMA"):
         monkeypatch.setenv(f"{name}_API_KEY", f"secret-{name}")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "secret-AWS")
+    monkeypatch.setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", "secret-VERTEX")
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "shop")
+    monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", "europe-west4")

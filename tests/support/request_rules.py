@@ -107,7 +107,8 @@ def _turns(turns, model_role, call_of, result_of):
 def _anthropic(body, path):
     names = [tool.get("name") for tool in body.get("tools", [])]
     yield from _matches("tool name", r"[\w-]{1,128}", names)
-    yield from (f"{key} is required" for key in ("model", "max_tokens") if key not in body)
+    required = ("anthropic_version" if "/publishers/" in path else "model", "max_tokens")
+    yield from (f"{key} is required" for key in required if key not in body)
     yield from (
         "a schema must be an object"
         for t in body.get("tools", [])
@@ -198,8 +199,14 @@ _RULES = {
 
 
 def check_sdk_types(format_name, body):
-    """Raises unless the body fits the SDK's own request types. boto3 checks its own as it sends."""
-    if format_name == "gemini":
+    """Raises unless the body fits the SDK's own request types."""
+    if format_name == "bedrock-converse":
+        import botocore.session
+        from botocore.validate import validate_parameters
+
+        operation = botocore.session.Session().get_service_model("bedrock-runtime").operation_model("Converse")
+        validate_parameters({**body, "modelId": "m"}, operation.input_shape)
+    elif format_name == "gemini":
         from google.genai import types
 
         kinds = {"contents": types.Content, "tools": types.Tool, "systemInstruction": types.Content}
@@ -211,7 +218,7 @@ def check_sdk_types(format_name, body):
         from ollama._types import ChatRequest
 
         ChatRequest.model_validate({**body, "messages": [{**each, "images": None} for each in body["messages"]]})
-    elif format_name != "bedrock-converse":
+    else:
         _drain(_adapter(format_name).validate_python(body))
 
 

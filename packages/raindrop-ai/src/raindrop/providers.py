@@ -17,12 +17,14 @@ class Api(msgspec.Struct, frozen=True, kw_only=True):
     name: str  # the value of `--provider`
     label: str
     format: str = "openai-chat"
-    dialect: str = "openai"  # the target in `raindrop.tools` that has its shape of tools and its rules for them
-    client: str = "openai"  # what sends the request: an SDK, or "http" for a plain POST with the key as a bearer token
+    dialect: str = "compatible"  # the target in `raindrop.tools` that has its shape of tools and its rules
+    client: str = "openai"  # whose way of sending the key it follows; OpenAI's is a bearer token
     url: str | None = None  # its public address, if it has just one
     url_envs: tuple[str, ...] = ()  # the variables that may hold another address
     key_envs: tuple[str, ...] = ()
     needs_key: bool = True
+    project_envs: tuple[str, ...] = ()  # on Vertex AI, the variables that name the project
+    location_envs: tuple[str, ...] = ()  # and those that name the region
     takes_stream_options: bool = True  # Chat Completions counts a stream's tokens only if this field asks it to
     reasoning_key: str | None = None  # the field of a chat message in which it wants earlier reasoning back
     proxied: bool = False  # `raindrop proxy` stands in for it by default, through the first of `url_envs`
@@ -39,7 +41,7 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
     apis: tuple[Api, ...] = ()
 
 
-def chat_api(name: str, label: str, url: str, *, dialect: str = "openai", takes_stream_options: bool = True) -> Api:
+def chat_api(name: str, label: str, url: str, *, dialect: str = "compatible", takes_stream_options: bool = True) -> Api:
     """A copy of Chat Completions whose variables are `NAME_API_KEY` and `NAME_BASE_URL`."""
     return Api(
         name=name,
@@ -67,6 +69,7 @@ _BUILT_IN = (
             Api(
                 name="openai",
                 label="OpenAI (Chat Completions)",
+                dialect="openai",
                 url="https://api.openai.com/v1",
                 url_envs=("OPENAI_BASE_URL",),
                 key_envs=("OPENAI_API_KEY",),
@@ -153,6 +156,32 @@ _BUILT_IN = (
         aliases=("vertex", "vertexai", "vertex_ai", "vertex_ai_beta"),
         openinference="google",
         host_pattern=r"(?:.*[.-])?aiplatform\.(?:.*\.)?googleapis\.com",
+        apis=(
+            Api(
+                name="vertex",
+                label="Gemini on Vertex AI",
+                format="gemini",
+                dialect="vertex",
+                client="vertex",
+                url_envs=("GOOGLE_VERTEX_BASE_URL",),
+                key_envs=("CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_VERTEX_API_KEY"),
+                needs_key=False,  # google-auth finds the default credentials
+                project_envs=("GOOGLE_CLOUD_PROJECT",),
+                location_envs=("GOOGLE_CLOUD_LOCATION",),
+            ),
+            Api(
+                name="vertex-anthropic",
+                label="Claude on Vertex AI",
+                format="anthropic",
+                dialect="anthropic",
+                client="vertex",
+                url_envs=("ANTHROPIC_VERTEX_BASE_URL",),
+                key_envs=("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+                needs_key=False,
+                project_envs=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+                location_envs=("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
+            ),
+        ),
     ),
     Provider(
         name="perplexity",
@@ -183,8 +212,19 @@ _BUILT_IN = (
         domains=("x.ai",),
         apis=(chat_api("xai", "xAI", "https://api.x.ai/v1", dialect="xai"),),
     ),
-    Provider(name="mistral_ai", aliases=("mistral", "mistralai"), domains=("mistral.ai",)),
-    Provider(name="groq", domains=("groq.com",)),
+    Provider(
+        name="mistral_ai",
+        aliases=("mistral", "mistralai"),
+        domains=("mistral.ai",),
+        apis=(
+            chat_api("mistral", "Mistral", "https://api.mistral.ai/v1", dialect="mistral", takes_stream_options=False),
+        ),
+    ),
+    Provider(
+        name="groq",
+        domains=("groq.com",),
+        apis=(chat_api("groq", "Groq", "https://api.groq.com/openai/v1", dialect="groq"),),
+    ),
     Provider(
         name="ollama",
         aliases=("ollama_chat",),

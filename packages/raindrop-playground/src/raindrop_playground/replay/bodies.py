@@ -1,5 +1,7 @@
 """From a draft to a request body: the recorded one with the edits applied where possible, or else a new one."""
 
+import functools
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -7,70 +9,94 @@ from typing import Any
 
 import msgspec
 
-from raindrop.formats import get_format, get_writer
+from raindrop.formats import get_format
 from raindrop.formats.model import Message
-from raindrop.formats.writers.anthropic import Anthropic
 from raindrop.formats.writers.base import Prompt
 from raindrop.formats.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
 from raindrop.providers import Api, owner
-from raindrop.tools import ToolError, convert, parse, parse_choice
+from raindrop.tools import Finding, ToolError, check, convert, parse, parse_choice
 from raindrop.tools.conversion import Conversion
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED, Tool, ToolList
-from raindrop_playground.queries import Store
+from raindrop.tools.parsing import Parsed
+from raindrop_playground.replay import losses
 from raindrop_playground.replay.drafts import Draft
-from raindrop_playground.replay.patching import freeze, merge_fields, patch_history, patch_tools, spelling
-from raindrop_playground.replay.source import HELD_FIELDS, Source
+from raindrop_playground.replay.patching import (
+    freeze,
+    merge_fields,
+    patch_history,
+    patch_tools,
+    same_in_order,
+    spelling,
+)
+from raindrop_playground.replay.recordings import Recordings
+from raindrop_playground.replay.source import Source
 from raindrop_playground.replay.targets import ReplayError, writer_for
-
-# Fields that a new body accounts for through its model, messages, tools and choice.
-_REWRITTEN: Json = dict.fromkeys(
-    (
-        *("model", "stream", "stream_options", "anthropic_version", "schemaVersion", "messages", "input", "contents"),
-        *("system", "instructions", "systemInstruction", "inputText", "images", "tools", "functions", "tool_choice"),
-        *("function_call", "parallel_tool_calls", "web_search_options", *HELD_FIELDS),
-    )
-) | {"toolConfig": dict.fromkeys(("tools", "toolChoice", "functionCallingConfig"))}
 
 
 class Composer:
     """Makes one body. Afterwards its fields say what happened on the way."""
 
-    def __init__(self, store: Store, draft: Draft, source: Source | None, provider: Api) -> None:
-        self.store, self.draft, self.source, self.provider = store, draft, source, provider
-        self.writer = writer_for(provider)(draft.model, reasoning_key=provider.reasoning_key)
+    def __init__(self, draft: Draft, source: Source | None, provider: Api, recordings: Recordings) -> None:
+        self.recordings, self.draft, self.source, self.provider = recordings, draft, source, provider
+        self.foreign = source is not None and owner(source.provider) != owner(provider)
+        self.model = _model_name(draft.model, provider) if self.foreign else draft.model
+        self.writer = writer_for(provider)(self.model, reasoning_key=provider.reasoning_key)
         self.dialect = dialect(provider.dialect)
         self.format = provider.format
         self.warnings: list[str] = []
         self.faults: list[str] = []
-        self.renamed: dict[str, str] = {}
+        self.conversion: Conversion | None = None  # of the tools, if they had to be written
         self.is_chat = True  # false for the bodies of InvokeModel and Ollama's generate, which no writer knows
         self.patched = False  # the body is the recorded one, perhaps with edits
-        self.foreign = source is not None and owner(source.provider) != owner(provider)
 
-        self.tools = None if draft.tools is None else parse(draft.tools)
         self.choice = parse_choice(draft.choice)
         self.tools_edited = self.choice_edited = self.prompt_edited = True
         if source:
-            was, now = (
-                freeze(msgspec.to_builtins(tools), tuple) for tools in (source.tools, self.tools and [*self.tools])
-            )
-            self.tools_edited = was != now
+            self.tools_edited = self._tools_differ(source)
             self.choice_edited = self.choice != (source.choice and msgspec.structs.replace(source.choice, native=None))
             self.choice = self.choice if self.choice_edited else source.choice
             prompts = [(each.system, each.messages, each.parameters) for each in (source, draft)]
             self.prompt_edited = prompts[0] != prompts[1]
 
-    def compose(self) -> Json:
+    @property
+    def edited(self) -> bool:
+        """Whether the request differs from its source's, other than in its address."""
+        source, draft = self.source, self.draft
+        elsewhere = source is None or (self.provider, draft.model) != (source.provider, source.model)
+        return elsewhere or self.tools_edited or self.choice_edited or self.prompt_edited or bool(draft.extra_body)
+
+    @functools.cached_property
+    def tools(self) -> Parsed | None:
+        return None if self.draft.tools is None else parse(self.draft.tools)
+
+    def _tools_differ(self, source: Source) -> bool:
+        if self._needs_repair(_at(source.body or {}, self.writer.tools_path)):
+            return True
+        recorded = msgspec.to_builtins(source.tools)
+        if same_in_order(recorded, self.draft.tools):
+            return False
+        # The same tools may have come back in another shape.
+        return self.tools is None or not same_in_order(recorded, msgspec.to_builtins([*self.tools]))
+
+    def declares_all(self, body: Json, tools: list[Tool]) -> bool:
+        """Whether the body's own list has all these tools, with none declared in the history or held by the server."""
+        return len(self.dialect.read_tools(_at(body, self.writer.tools_path))) == len(tools)
+
+    def _needs_repair(self, entries: Any) -> bool:
+        if not (self.draft.repair and entries):
+            return False
+        return any(each.severity == "error" for each in check(entries, self.provider.dialect, model=self.model))
+
+    def compose(self, *, rebuild: bool = False) -> Json:
+        """`rebuild` writes a new body even though the recorded one would do."""
         source = self.source
-        body = self._patch(source, source.body) if source and source.body is not None else None
+        body = self._patch(source, source.body) if source and source.body is not None and not rebuild else None
         self.patched = body is not None
         if body is None:
             self.writer.losses.clear()
             body = self._rebuild()
-        if self.format == "openai-chat" and (self.foreign or not self.patched):
-            body = _respelled(body, at_openai=owner(self.provider).name in ("openai", "azure.ai.openai"))
         if self.is_chat:
             body = self._with_credentials(body)
         extra = self.draft.extra_body
@@ -79,8 +105,8 @@ class Composer:
     def _patch(self, source: Source, recorded: Json) -> Json | None:
         """None if the edit cannot be expressed in the recorded body."""
         body = dict(recorded)
-        if "model" in body and self.draft.model != source.model:
-            body["model"] = self.draft.model
+        if "model" in body and self.model != source.model:
+            body["model"] = self.model
         edited = self.tools_edited or self.choice_edited or self.prompt_edited
         if source.format == "bedrock-invoke" or source.path.endswith("/api/generate"):
             if edited or self.foreign:
@@ -90,14 +116,18 @@ class Composer:
             return body
         if source.format != self.provider.format or (source.held and self.foreign):
             return None
-        if "model" not in body and (self.foreign or "anthropic_version" in body):  # it was in the URL
-            body = {"model": self.draft.model} | {key: body[key] for key in body if key != "anthropic_version"}
+        calls = (part for message in source.messages for part in message["parts"] if part["type"] == CALL)
+        if self.foreign and self.writer.valid_id and not all(call.get("id") for call in calls):
+            return None  # some servers do without ids, and this one needs them
+        if self.foreign and "model" not in body and self.format in ("anthropic", "openai-chat"):  # it was in the URL
+            body = {"model": self.model} | {key: body[key] for key in body if key != "anthropic_version"}
         if self.tools_edited or self.choice_edited or self.provider.dialect != source.provider.dialect:
             if (with_tools := self._patch_tools(source, body)) is None:
                 return None
             body = with_tools
         self.faults = unpaired(self.draft.messages, held=bool(source.held))
-        return self._patch_prompt(source, body) if self.prompt_edited or self.renamed or self.foreign else body
+        calls_change = self.conversion and (self.conversion.renamed or self.conversion.edits)
+        return self._patch_prompt(source, body) if self.prompt_edited or calls_change or self.foreign else body
 
     def _patch_tools(self, source: Source, body: Json) -> Json | None:
         path, was = self.writer.tools_path, source.choice
@@ -115,16 +145,22 @@ class Composer:
 
         def offering(body: Json, tools: list[Json]) -> Json:
             patched = patch_tools(entries, tools, self.dialect)
+            if self._needs_repair(patched):  # the fault is in how a tool was spelled, which its draft does not show
+                patched = tools
             return _put(body, path, patched) if tools else merge_fields(body, _put({}, path, []), {})
 
-        # Leave those where they are, or else declare them afresh. Either counts only if it reads back right.
-        # A deferred tool that the history has loaded stays declared as it was.
-        loaded = {msgspec.structs.replace(tool, defer_loading=False).to_json(): tool for tool in declared}
-        kept = (loaded.get(tool.to_json()) if tool.to_json() in outside else tool for tool in wanted)
-        inside = self.dialect.write_tools(list(filter(None, kept)))
-        cleared = {key: body[key] for key in body if key not in ("functions", "function_call", "web_search_options")}
-        attempts = [] if "functions" in body else [offering(body, inside)]
-        for attempt in (*attempts, self.writer.settle(offering(conversion.body | cleared, conversion.tools))):
+        def attempts() -> Iterator[Json]:
+            """Leave the tools from outside where they are, or else declare them afresh."""
+            if "functions" not in body:
+                # A deferred tool that the history has loaded stays declared as it was.
+                loaded = {msgspec.structs.replace(tool, defer_loading=False).to_json(): tool for tool in declared}
+                kept = (loaded.get(tool.to_json()) if tool.to_json() in outside else tool for tool in wanted)
+                yield offering(body, self.dialect.write_tools(list(filter(None, kept))))
+            elsewhere = ("functions", "function_call", "web_search_options")
+            cleared = {key: value for key, value in body.items() if key not in elsewhere}
+            yield self.writer.settle(offering(conversion.body | cleared, conversion.tools))
+
+        for attempt in attempts():  # one counts only if it reads back right
             offered = get_format(self.format).read_request(dumps(attempt).encode()).tools
             held = outside if source.held else set()
             if isinstance(offered, ToolList) and _documents(offered.tools) | held == goal:
@@ -150,7 +186,7 @@ class Composer:
         entries = body.get(key) or []
         entries = [{"role": "user", "content": entries}] if isinstance(entries, str) else entries
         entries = [entries] if isinstance(entries, dict) else entries
-        sizes = [sum(len(message["parts"]) for message in source.read({key: [entry]})[1]) for entry in entries]
+        sizes = [sum(len(message["parts"]) for message in source.read({key: [entry]})[-1]) for entry in entries]
         history = patch_history(entries, sizes, old, new, writer)
         if isinstance(body.get(key), str) and history and [entry.get("role") for entry in history] == ["user"]:
             return body | {key: history[0]["content"] if isinstance(history[0]["content"], str) else history}
@@ -159,7 +195,7 @@ class Composer:
     def _rebuild(self) -> Json:
         source, system, messages = self.source, self.draft.system, self.draft.messages
         if source and source.held:
-            if earlier := source.earlier_turns(self.store):
+            if earlier := source.earlier_turns(self.recordings):
                 system, messages = system or earlier[0], earlier[1] + messages
                 self.warnings.append("The server held this call's history; it is rebuilt from the calls before it.")
             else:
@@ -175,12 +211,18 @@ class Composer:
         )
         body = self.writer.write(replace(prompt, tools=conversion.body))
         if source and source.body:
-            others = _other_fields(source, source.body)
+            others = losses.other_fields(source, source.body)
             if source.format == self.format and not self.foreign:
                 body = merge_fields(others, {}, body)
-                self.writer.lose("This edit needs a new history, which lacks cache markers and changes of tools.")
+                self.writer.lose(
+                    "This edit needs a new history, which lacks any changes of tools that the old one made."
+                )
             elif others:
-                self.writer.lose(f"These fields of the recorded request are left out: {', '.join(_names(others))}.")
+                self.writer.lose(
+                    f"These fields of the recorded request are left out: {', '.join(losses.field_names(others))}."
+                )
+            for loss in losses.marks_left_out(source.body):
+                self.writer.lose(loss)
         elif source:
             self.warnings.append("No body was recorded, so the request is rebuilt from the span's messages and tools.")
         return self.writer.settle(body)
@@ -199,29 +241,36 @@ class Composer:
             choice = msgspec.structs.replace(choice, allowed=tuple(name for name in choice.allowed if name in left))
         if choice and choice.name and not tools:
             raise ToolError(f"the tool choice names {choice.name!r}, which is not among the tools")
-        conversion = convert(tools, self.provider.dialect, choice)
-        self.renamed = conversion.renamed
-        for loss in conversion.losses:
-            if loss.rule != "credential":  # refused later, unless the user has filled it in
-                self.writer.lose(str(loss))
+        conversion = convert(tools, self.provider.dialect, choice, repair=self.draft.repair, model=self.model)
+        self.conversion = conversion
+        # A missing credential is refused later, unless the user has filled it in.
+        lines = losses.grouped(loss for loss in conversion.losses if loss.rule not in ("credential", "name"))
+        if renamed := [f"{loss.tool} {loss.message}" for loss in conversion.losses if loss.rule == "name"]:
+            lines.append(f"{losses.listed(renamed)} [name]")
+        repairs = (Finding(edit.tool, edit.rule, f"repaired: {edit.message}") for edit in conversion.edits)
+        for line in lines + losses.grouped(repairs):
+            self.writer.lose(line)
         return conversion
 
     def _prompt(self, system: list[Json], messages: list[Message], *, remap: bool, earlier: int = 0) -> Prompt:
         source = self.source
         theirs = [*messages[:earlier], *source.messages] if source and self.foreign else []
         bound = {freeze(part) for message in theirs for part in message["parts"] if "state" in part}
-        names = self.renamed | self._names_only_in_history(messages)
+        conversion = self.conversion
+        names = (conversion.renamed if conversion else {}) | self._names_only_in_history(messages)
 
         def edit(part: Json) -> Json:
             if "state" in part and freeze(part) in bound:
                 part = {key: value for key, value in part.items() if key != "state"}
             name = f"{part['namespace']}.{part.get('name')}" if part.get("namespace") else part.get("name")
+            if part["type"] == CALL and conversion and conversion.edits and "arguments" in part:
+                part = part | {"arguments": conversion.sent_arguments(str(name), part["arguments"])}
             if part["type"] in (CALL, RESULT) and name in names:
                 part = {key: value for key, value in part.items() if key != "namespace"} | {"name": names[name]}
             return part
 
         linked = link(edit_parts(messages, edit), self.writer.valid_id, remap=remap)
-        return Prompt(model=self.draft.model, system=system, messages=linked, parameters=self.draft.parameters)
+        return Prompt(model=self.model, system=system, messages=linked, parameters=self.draft.parameters)
 
     def _names_only_in_history(self, messages: list[Message]) -> dict[str, str]:
         """A tool that is no longer offered may still have been called, under a name that the target refuses."""
@@ -244,26 +293,10 @@ class Composer:
         return _put(body, self.writer.tools_path, entries)
 
 
-def _respelled(body: Json, *, at_openai: bool) -> Json:
-    """OpenAI's reasoning models take only its newer words, and many of the servers that copy it only the older."""
-    if at_openai:
-        return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
-    messages = [each | {"role": "system"} if each["role"] == "developer" else each for each in body["messages"]]
-    fields = {"max_tokens" if key == "max_completion_tokens" else key: value for key, value in body.items()}
-    return fields | {"messages": messages}
-
-
-def _other_fields(source: Source, body: Json) -> Json:
-    """What the recorded body says beyond its draft."""
-    writer = (get_writer(str(source.format)) or Anthropic)()
-    rest = merge_fields(body, writer.write(Prompt(model="", parameters=source.parameters)) | _REWRITTEN, {})
-    return {key: value for key, value in rest.items() if value not in (None, {}, [], "") and (key, value) != ("n", 1)}
-
-
-def _names(fields: Json) -> Iterator[str]:
-    for key, value in fields.items():
-        nested = isinstance(value, dict) and key.endswith(("Config", "options"))
-        yield from (f"{key}.{inner}" for inner in value) if nested else [key]
+def _model_name(name: str, provider: Api) -> str:
+    """Vertex AI puts "@" before the date in a Claude model's name, where Anthropic puts "-"."""
+    mark = {"anthropic": "-", "vertex-anthropic": "@"}.get(provider.name)
+    return re.sub(r"^(claude-.+)[-@](\d{8})$", rf"\1{mark}\2", name) if mark else name
 
 
 def _documents(tools: Iterable[Tool]) -> set[str]:

@@ -55,6 +55,7 @@ class Draft(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     extra_body: Json = {}  # wire fields laid over the body; a null removes one
     tools: list[Any] | None = []  # declarations in any shape; None if they are unknown
     choice: Any = None
+    repair: bool = False  # rewrite the tools that the provider would refuse
     allow_side_effects: bool = False
 
     @classmethod

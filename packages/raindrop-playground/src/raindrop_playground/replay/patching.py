@@ -4,17 +4,19 @@ The neutral form cannot hold everything (cache markers, citations, spelling), so
 from it. The neutral form is written before and after the edit, and only their difference is applied.
 """
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from copy import deepcopy
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
+import msgspec
+
 from raindrop.formats.model import Message
 from raindrop.formats.writers.base import Writer
 from raindrop.tools.dialects import Dialect
-from raindrop.tools.jsonio import Json, dumps
+from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool
 
 Piece = tuple[int, str, Json]  # a part, with the number and role of its message
@@ -106,6 +108,11 @@ def freeze(value: Any, fields: Callable[[Any], Hashable] = frozenset) -> Hashabl
     return tuple(freeze(item, fields) for item in value) if isinstance(value, list | tuple) else value
 
 
+def same_in_order(a: Any, b: Any) -> bool:
+    """Equal, and with keys in the same order, which a model sees. The slow comparison is the last resort."""
+    return bool(a == b) and (dumps(a) == dumps(b) or freeze(a, tuple) == freeze(b, tuple))
+
+
 def patch_history(
     entries: list[Json], sizes: list[int], before: list[Message], after: list[Message], writer: Writer
 ) -> list[Json] | None:
@@ -141,10 +148,17 @@ def patch_history(
 
 
 def _patch_entry(entry: Json, before: list[Message], after: list[Message], writer: Writer) -> list[Json]:
+    # The entry is matched against what is written from it, so blank text that it was sent with must be written too.
+    has_blank = any(part["type"] == "text" and str(part.get("content")).isspace() for *_, part in _pieces(before))
+    writer = replace(writer, keeps_blank_text=has_blank)  # the copy shares the list of losses
     old, new = (replace(writer, losses={}, joins=not isinstance(entry.get("content"), list)) for _ in range(2))
     was, now = old.history(before), new.history(after)
     # Parts that cannot be written stay in the recorded entry, which is right only if none of them was edited.
     unwritten = [_unwritten(messages, writer) for messages in (before, after)]
+    if was == now and unwritten[0] == unwritten[1] and after[0]["role"] == "tool":
+        # A result's tool was renamed. Writers leave that name out, but some clients send it.
+        name = after[0]["parts"][0].get("name")
+        return [entry | {"name": name} if name and "name" in entry else entry]
     mergeable = len(was) == len(now) == 1 and was != now and unwritten[0] == unwritten[1]
     if mergeable and (merged := _merge(entry, was[0], now[0])) is not now[0]:
         writer.losses |= {loss: None for loss in new.losses if loss not in old.losses}
@@ -181,27 +195,35 @@ def _messages(pieces: list[Piece]) -> list[Message]:
 
 
 def patch_tools(recorded: Any, wanted: list[Json], dialect: Dialect) -> list[Json]:
-    """The recorded array with tools removed, replaced and appended. Any other edit gives `wanted` as it is."""
-    entries = deepcopy([recorded] if isinstance(recorded, dict) else recorded or [])
-    goal = [tool for *_, tool in _slots(wanted, dialect)]
-    pending: dict[str, list[Slot]] = {}
-    for slot in _slots(wanted, dialect):
-        pending.setdefault(slot[2].qualified_name, []).append(slot)
+    """The recorded array with tools removed, replaced in their places and appended, so that cache markers stay.
+
+    If the tools cannot be had that way, as when one moves to another namespace, the result is `wanted` as it is.
+    """
+    entries = loads(dumps([recorded] if isinstance(recorded, dict) else recorded or []))  # a copy, to edit in place
+    slots, pending = list(_slots(entries, dialect)), deque(_slots(wanted, dialect))
+    goal = [tool for *_, tool in pending]
+    old_names, new_names = {tool.qualified_name for *_, tool in slots}, {tool.qualified_name for tool in goal}
+
+    def is_renamed(old: Tool, new: Tool) -> bool:
+        alike = len(goal) == len(slots) or msgspec.structs.replace(old, name=new.name) == new
+        return alike and new.type == old.type and new.qualified_name not in old_names
+
     gone = []
-    for holder, key, tool in _slots(entries, dialect):
-        same_name = pending.get(tool.qualified_name, [])
-        match = next((slot for slot in same_name if slot[2] == tool), same_name[0] if len(same_name) == 1 else None)
-        if match is None:
+    for holder, key, tool in slots:
+        if not (pending and (tool.qualified_name in new_names or is_renamed(tool, pending[0][2]))):
             gone.append((holder, key))
             continue
-        same_name.remove(match)
-        if dumps(match[2]) != dumps(tool):
-            marker = {name: value for name, value in holder[key].items() if name == "cache_control"}
-            holder[key] = match[0][match[1]] | marker
+        new_holder, new_key, new = pending.popleft()
+        if dumps(new) == dumps(tool):
+            continue
+        if not (isinstance(holder[key], dict) and isinstance(new_holder[new_key], dict)):
+            return wanted
+        marker = {name: value for name, value in holder[key].items() if name == "cache_control"}
+        holder[key] = new_holder[new_key] | marker
     for holder, key in reversed(gone):
         del holder[key]
     entries = [entry for entry in entries if entry and entry.get(_group_key(entry)) != []]
-    for entry in dialect.write_tools([tool for slots in pending.values() for *_, tool in slots]):
+    for entry in dialect.write_tools([tool for *_, tool in pending]):
         group = next((each for each in reversed(entries) if _group_key(each)), None)
         if group and "functionDeclarations" in entry:
             group[_group_key(group)] += entry["functionDeclarations"]
@@ -211,7 +233,10 @@ def patch_tools(recorded: Any, wanted: list[Json], dialect: Dialect) -> list[Jso
 
 
 def _group_key(entry: Json) -> Any:
-    return "tools" if entry.get("type") == "namespace" else spelling("functionDeclarations", entry)
+    """The key under which an entry holds several tools; None if the entry is one tool."""
+    if entry.get("type") == "namespace":
+        return "tools"
+    return next((key for key in ("functionDeclarations", "function_declarations") if key in entry), None)
 
 
 def _slots(entries: list[Json], dialect: Dialect) -> Iterator[Slot]:

@@ -1,23 +1,36 @@
 """Everything that is decided before a replay is sent: its body and address, and what the user should know first."""
 
-import re
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from raindrop.formats import get_format
-from raindrop.formats.model import Request
-from raindrop.providers import Api, owner
+from raindrop.providers import Api, owner, provider_for
 from raindrop.records import attributes as names
-from raindrop.tools import ToolError
+from raindrop.tools import Conversion, Finding, Tool, ToolError, check
 from raindrop.tools.jsonio import Json, dumps, loads
-from raindrop.tools.model import REDACTED, Tool, ToolList
+from raindrop.tools.model import REDACTED, ToolList
 from raindrop_playground.queries import Store
+from raindrop_playground.queries.usage import estimate_tokens
+from raindrop_playground.replay import losses, risks, rules
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
+from raindrop_playground.replay.recordings import InStore, Recordings
+from raindrop_playground.replay.rules.openai import OPENAI_HOSTS
 from raindrop_playground.replay.source import Source
 from raindrop_playground.replay.targets import ReplayError, Target, get_provider, install_command, is_installed, resolve
 
-_PROBE = "raindrop-probe"
+
+@dataclass(frozen=True)
+class Forced:
+    """What an edit forces on a request besides itself. A fair comparison does the same to the unedited request."""
+
+    rebuild: bool = False
+    drop_thinking: bool = False
+
+
+_NOTHING = Forced()
 
 
 @dataclass(kw_only=True)
@@ -27,44 +40,67 @@ class Prepared:
     source: str | None = None
     target: Target | None = None
     path: str = ""
+    headers: dict[str, str] = field(default_factory=dict)  # never a credential
     body: Json | None = field(default=None, repr=False)
     shown_body: Json | None = None  # less credentials
     stream: bool = False
     edited: bool = True
+    forced: Forced = _NOTHING
+    tokens_saved: int = 0  # an estimate of how much shorter its tool list is than the source's
     moved: str | None = None  # where the source went, if this goes to the provider's public address instead
-    renamed: dict[str, str] = field(default_factory=dict)
+    conversion: Conversion | None = field(default=None, repr=False)  # it maps the answer's calls back
     losses: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)
 
     def to_json(self) -> Json:
-        url = self.target and self.target.shown_url + self.path
-        shown = ("format", "edited", "losses", "warnings", "refusals", "side_effects")
-        return {"provider": self.provider.name, "url": url, "body": self.shown_body} | {
-            k: getattr(self, k) for k in shown
+        return {
+            "provider": self.provider.name,
+            "url": self.target and self.target.shown_url + self.path,
+            "body": self.shown_body,
+            "format": self.format,
+            "edited": self.edited,
+            "losses": self.losses,
+            "warnings": self.warnings,
+            "refusals": self.refusals,
+            "side_effects": self.side_effects,
         }
 
 
 def prepare(store: Store, draft: Draft, *, stream: bool = True) -> Prepared:
     """Sends nothing. Without `stream`, a recorded body keeps its own stream flag and a new one has none."""
-    provider = get_provider(draft.provider)
     source = Source(store.record(draft.source)) if draft.source else None
+    prepared = prepare_from(source, draft, InStore(store), stream=stream)
+    if not store.writable:
+        prepared.warnings.append("This store is read-only, so the replay is not kept.")
+    return prepared
+
+
+def prepare_from(
+    source: Source | None,
+    draft: Draft,
+    recordings: Recordings,
+    *,
+    stream: bool = False,
+    forced: Forced = _NOTHING,
+    find_target: Callable[[Api, str | None, str | None], Target] = resolve,
+) -> Prepared:
+    """`prepare`, for a call that need not be in a store."""
+    provider = get_provider(draft.provider)
     prepared = Prepared(provider=provider, format=provider.format, source=source.id if source else None)
     try:
-        prepared.target = resolve(provider, draft.base_url, draft.key_env)
+        prepared.target = find_target(provider, draft.base_url, draft.key_env)
     except ReplayError as error:
         prepared.refusals.append(str(error))
     if not is_installed(provider):
-        prepared.refusals.append(f"The SDK for {provider.label} is not installed. Run: {install_command(provider)}")
+        prepared.refusals.append(f"{provider.label} needs its own library. Run: {install_command(provider)}")
     try:
         draft.check()
-        composer = Composer(store, draft, source, provider)
-        body = composer.compose()
+        composer = Composer(draft, source, provider, recordings)
+        body = _compose(prepared, composer, forced)
         _route(prepared, composer, body, stream)
         _review(prepared, composer, body)
-        if not store.writable:
-            prepared.warnings.append("This store is read-only, so the replay is not kept.")
     except ToolError as error:
         prepared.refusals.insert(0, f"The tools cannot be sent: {error}.")
     except ReplayError as error:
@@ -76,142 +112,136 @@ def prepare(store: Store, draft: Draft, *, stream: bool = True) -> Prepared:
     return prepared
 
 
+def _compose(prepared: Prepared, composer: Composer, forced: Forced) -> Json:
+    """The body, fitted to the rules of the provider and the model."""
+    source, draft = composer.source, composer.draft
+    body = composer.compose(rebuild=forced.rebuild)
+    request = rules.Outgoing(
+        api=composer.provider,
+        format=composer.format,
+        model=composer.model,
+        body=body,
+        recorded=source.body if source and composer.patched else None,
+        recorded_headers=source.headers if source else {},
+        foreign=composer.foreign,
+        pinned=draft.extra_body.keys(),
+    )
+    new_model = source is None or draft.model != source.model
+    new_parameters = source is None or draft.parameters != source.parameters
+    rules.apply(request, new_model=new_model, new_parameters=new_parameters, drop_thinking=forced.drop_thinking)
+
+    prepared.format, prepared.headers, prepared.conversion = composer.format, request.headers, composer.conversion
+    prepared.edited = composer.edited or not composer.patched
+    prepared.forced = Forced(rebuild=not composer.patched, drop_thinking=request.dropped_thinking)
+    prepared.losses = list(dict.fromkeys([*composer.writer.losses, *request.losses]))
+    prepared.warnings += composer.warnings + request.warnings
+    faults = composer.faults + (composer.writer.faults(request.body) if composer.is_chat else []) + request.faults
+    # An unedited call is sent even so, because someone may want to see it fail again.
+    (prepared.refusals if prepared.edited else prepared.warnings).extend(faults)
+    return request.body
+
+
 def _route(prepared: Prepared, composer: Composer, body: Json, stream: bool) -> None:
     """Sets the path and the stream flag. Of a recorded path, only the kind of operation is kept."""
-    source, provider, model = composer.source, prepared.provider, composer.draft.model
+    source, writer = composer.source, composer.writer
     recorded = source.path if source and composer.patched else ""
-    if not model and not (composer.patched and prepared.format == "openai-responses"):  # a stored prompt has its own
+    names_its_model = composer.patched and prepared.format == "openai-responses"  # a stored prompt may
+    if not (composer.model or names_its_model):
         prepared.refusals.append("Name a model.")
-    prepared.format = composer.format
-    already = get_format(composer.format).read_request(dumps(body).encode(), recorded).stream
+    already = get_format(prepared.format).read_request(dumps(body).encode(), recorded).stream
     if recorded.endswith("/responses/compact"):
         stream = False
-    elif composer.format == "ollama" and not composer.patched:
+    elif prepared.format == "ollama" and not composer.patched:
         body["stream"] = stream  # Ollama streams unless told not to
-    elif stream and not already and composer.writer.stream_key:
-        body[composer.writer.stream_key] = True
-        if composer.format == "openai-chat" and provider.takes_stream_options:
+    elif stream and not already and writer.stream_key:
+        body[writer.stream_key] = True
+        if prepared.format == "openai-chat" and prepared.provider.takes_stream_options:
             body.setdefault("stream_options", {"include_usage": True})
     else:
         stream = stream or already
     prepared.stream = stream
 
-    name = composer.writer.model_in_path
-    if composer.format == "bedrock-invoke":
-        prepared.path = f"/model/{name}/{'invoke-with-response-stream' if stream else 'invoke'}"
-    elif recorded.endswith("/responses/compact"):
-        prepared.path = "/responses/compact"
-    elif recorded.endswith("/api/generate"):
-        prepared.path = "/api/generate"
+    if prepared.format == "bedrock-invoke":
+        path = f"/model/{writer.model_in_path}/{'invoke-with-response-stream' if stream else 'invoke'}"
     else:
-        prepared.path = composer.writer.path(stream)
-    at_azure = owner(provider).name == "azure.ai.openai"
-    if at_azure and not (prepared.target and prepared.target.shown_url.endswith("/v1")):
-        prepared.path = (
-            f"/openai/deployments/{name}" if composer.format == "openai-chat" else "/openai"
-        ) + prepared.path
+        other_operations = ("/responses/compact", "/api/generate")
+        path = next((each for each in other_operations if recorded.endswith(each)), writer.path(stream))
+    prepared.path = _on_a_cloud(prepared, composer.model, path)
+
+
+def _on_a_cloud(prepared: Prepared, model: str, path: str) -> str:
+    """Azure and Vertex AI serve other makers' formats under paths of their own."""
+    provider, target = prepared.provider, prepared.target
+    if owner(provider).name == "azure.ai.openai" and not (target and target.shown_url.endswith("/v1")):
+        deployment = f"/deployments/{quote(model, safe='')}" if prepared.format == "openai-chat" else ""
+        return f"/openai{deployment}{path}"
+    if provider.client != "vertex":
+        return path
+    parent = target.parent if target else ""
+    if prepared.format == "gemini":
+        return f"/v1beta1{parent}/publishers/google{path.removeprefix('/v1beta')}"
+    action = "streamRawPredict" if prepared.stream else "rawPredict"
+    return f"/v1{parent}/publishers/anthropic/models/{quote(model, safe='@')}:{action}"
 
 
 def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
-    source, draft, wire = composer.source, composer.draft, get_format(prepared.format)
+    source, target, wire = composer.source, prepared.target, get_format(prepared.format)
     sent = dumps(body).encode()
     request = wire.read_request(sent, prepared.path)
     prepared.body, prepared.shown_body = body, loads(wire.redact(request, sent) or b"null")
-    prepared.renamed, prepared.losses, prepared.warnings = (
-        composer.renamed,
-        [*composer.writer.losses],
-        composer.warnings,
-    )
-    prepared.edited = not (source and composer.patched and not composer.foreign and not draft.extra_body) or (
-        composer.tools_edited or composer.choice_edited or composer.prompt_edited or draft.model != source.model
-    )
-
-    faults = composer.faults + (composer.writer.faults(body) if composer.is_chat else [])
-    # An unedited call is sent even so: someone may want to see it fail again.
-    (prepared.refusals if prepared.edited else prepared.warnings).extend(faults)
-    if _lacks_credential(sent, request, prepared):
+    tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
+    if source and source.record.tools and composer.tools_edited and isinstance(request.tools, ToolList):
+        before, after = (sum(map(estimate_tokens, each.tools)) for each in (source.record.tools, request.tools))
+        prepared.tokens_saved = before - after
+    if tools and composer.is_chat:
+        _check_tools(prepared, composer, body, tools)
+    if risks.lacks_credential(wire, sent, prepared.path):
         prepared.refusals.append(
             f"A credential in this request reads {REDACTED}. Remove what needs it, or give it again with its value."
         )
-    tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
-    held = source.tools or [] if source and composer.patched and source.held else []
-    at_openai = owner(prepared.provider).name in ("openai", "azure.ai.openai") and (
-        not prepared.target or prepared.target.own
-    )
-    prepared.side_effects = list(dict.fromkeys(_side_effects(body, tools + held, at_openai)))
-    if not draft.allow_side_effects:
+    if source and composer.patched and source.held:
+        tools += source.tools or ()
+    at_openai = owner(prepared.provider).name in OPENAI_HOSTS and (target is None or target.own)
+    prepared.side_effects = risks.side_effects(body, tools, at_openai)
+    if not composer.draft.allow_side_effects:
         prepared.refusals += [f"{effect} Allow side effects to send it." for effect in prepared.side_effects]
     if source:
-        prepared.warnings += _doubts(source, composer)
+        prepared.warnings += risks.doubts(source, composer)
         _compare_addresses(prepared, source)
-    if prepared.target and not prepared.target.own and not prepared.target.key:
+    if target and not target.own and not target.key:
         prepared.warnings.append("No key is sent to this base URL. If it needs one, name a key variable.")
 
 
-def _lacks_credential(sent: bytes, request: Request, prepared: Prepared) -> bool:
-    """Whether the marker stands where a credential belongs, and not merely in a prompt or a schema."""
-    if REDACTED.encode() not in sent:
-        return False
-    wire, probe = get_format(prepared.format), sent.replace(REDACTED.encode(), _PROBE.encode())
-    if wire.redact(wire.read_request(probe, prepared.path), probe).count(_PROBE.encode()) < probe.count(
-        _PROBE.encode()
-    ):
-        return True
-    # A key in a URL's path is known by its looks, which the probe does not have.
-    probed = wire.read_request(probe, prepared.path).tools
-    return isinstance(probed, ToolList) and any(_PROBE in dumps(tool.args) for tool in probed.tools)
+def _check_tools(prepared: Prepared, composer: Composer, body: Json, tools: list[Tool]) -> None:
+    """Judges the tools as they are sent. An error stops only an edited request."""
+    provider, writer = prepared.provider, composer.writer
+    settings = {key: body[key] for key in body if key not in (writer.history_key, writer.system_key)}
+    try:
+        findings = _findings(dumps(settings if composer.declares_all(body, tools) else tools), provider, composer.model)
+    except ToolError:  # Another field, such as `mcp_servers`, bears on the list.
+        findings = _findings(dumps(tools), provider, composer.model)
+    errors = losses.grouped(each for each in findings if prepared.edited and each.severity == "error")
+    prepared.warnings += losses.grouped(each for each in findings if not (prepared.edited and each.severity == "error"))
+    if errors:
+        advice = "" if composer.draft.repair else " Allow repairs to have them rewritten, where that is possible."
+        prepared.refusals.append(f"{provider.label} would refuse these tools: {'; '.join(errors)}.{advice}")
 
 
-def _side_effects(body: Json, tools: list[Tool], at_openai: bool) -> list[str]:
-    found = []
-    if body.get("conversation") or (body.get("thread") or {}).get("type") == "continue":
-        found.append("This call appends to a conversation that the server holds.")
-    items = body.get("input") if isinstance(body.get("input"), list) else None
-    last = (items or [{}])[-1]
-    if last.get("type") == "mcp_approval_response" and any(item.get("approve") for item in items or ()):
-        found.append("This call approves a call to a remote tool.")
-    if isinstance(body.get("container"), str) or (body.get("container") or {}).get("id"):
-        found.append("This call may change a container that the server holds.")
-    for tool in tools:
-        settings = tool.args if isinstance(tool.args, dict) else {}
-        label = settings.get("server_label") or settings.get("mcp_server_name") or tool.name
-        # OpenAI asks for approval unless told not to. Others may not, even in its format.
-        asks = (settings.get("require_approval") or ("always" if at_openai else None)) == "always"
-        if re.search("mcp|connector", tool.id or "") and not asks:
-            found.append(f"The remote tool {label} can run without approval.")
-        elif isinstance(settings.get("container"), str) or "container_id" in (settings.get("environment") or ()):
-            found.append(f"The tool {label} may change a container that the server holds.")
-    return found
-
-
-def _doubts(source: Source, composer: Composer) -> list[str]:
-    """Ways in which the replay may not be the call that the model first saw."""
-    attributes, found = source.attributes, []
-    if not composer.patched and not composer.tools_edited:
-        if origin := attributes.get(names.TOOLS_SOURCE):
-            found.append(f"The tools come from a catalog ({origin}): the model may not have had those tools.")
-        elif attributes.get(names.TOOLS_CAPTURE) == "override":
-            found.append("The tools come from an override: the model may not have had those tools.")
-        elif source.tools is not None and attributes.get(names.TOOLS_CAPTURE) in ("mirrored", None):
-            found.append("The tools were mirrored from another instrumentation: the model may have had others too.")
-    if composer.patched and source.held:
-        found.append(
-            f"The server holds part of this call ({source.held}): it needs the same account, and may have expired."
-        )
-    if source.body is None and (shed := attributes.get(names.SHED)):
-        found.append(f"The span was too large for its destination, and left out: {shed}.")
-    if source.body is None and "[truncated by raindrop]" in attributes.get(names.INPUT_MESSAGES, ""):
-        found.append("Some of the messages were cut short when they were recorded.")
-    if composer.foreign and composer.draft.model == source.model:
-        found.append(f"The model is still {source.model}, which {composer.provider.label} may not have.")
-    return found
+@functools.lru_cache(maxsize=16)
+def _findings(declarations: str, provider: Api, model: str) -> list[Finding]:
+    """Most calls of an agent have the same tools, and checking them takes longer than the rest of preparing."""
+    return check(declarations, provider.dialect, model=model)
 
 
 def _compare_addresses(prepared: Prepared, source: Source) -> None:
+    """Notices a call that went to a private server, and whose replay would go to the public service."""
     host, provider, target = str(source.attributes.get(names.SERVER_ADDRESS, "")), prepared.provider, prepared.target
-    if not (host and target and owner(provider) == owner(source.provider) and target.url == provider.url):
+    if not (host and target and target.public) or owner(provider) != owner(source.provider):
         return
-    usual = urlsplit(provider.url or "https://amazonaws.com").hostname or ""
-    if not f".{host}".endswith(f".{usual}") and provider.name != "ollama":
+    if provider.url:
+        usual = f".{host}".endswith(f".{urlsplit(provider.url).hostname}") or provider.client == "ollama"
+    else:
+        usual = provider_for(host, None, "") == owner(provider).name
+    if not usual:
         prepared.moved = host
         prepared.warnings.append(f"This call went to {host}. The replay goes to {provider.label}.")

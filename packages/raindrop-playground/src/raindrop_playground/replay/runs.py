@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 from urllib.parse import urlsplit
 
 from raindrop.calls.call import ModelCall
@@ -21,9 +20,10 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
 from raindrop_playground.queries import Store
+from raindrop_playground.replay.connection import Connection
 from raindrop_playground.replay.preparing import Prepared
 from raindrop_playground.replay.targets import ReplayError, Target
-from raindrop_playground.replay.transports import TRANSPORTS
+from raindrop_playground.replay.transports import Post, transmit
 
 _PAUSE = 0.05  # between partial answers, in seconds
 
@@ -48,13 +48,15 @@ class _Collector:
 class Run:
     """Iterate it for `partial` events, each the whole answer so far, and a last `done` event."""
 
-    def __init__(self, store: Store, prepared: Prepared, target: Target, body: Json) -> None:
+    def __init__(self, store: Store | None, prepared: Prepared, target: Target, body: Json) -> None:
         self._store, self._prepared, self._target = store, prepared, target
         self._format = get_format(prepared.format)
-        self._chunks: list[Any] = []
+        self._chunks: list[bytes] = []
         self._events: queue.SimpleQueue[Json] = queue.SimpleQueue()
         self._ending = threading.Lock()
         self._sink = _Collector()
+        self._connection = Connection()
+        self.record: SpanRecord | None = None  # the replay's span, once it is done
 
         route = route_for("", (Recorder(sinks=(self._sink,)),))
         assert route is not None
@@ -62,8 +64,9 @@ class Run:
         self._call = ModelCall(route, owner(prepared.provider).name, self._format)
         self._call.attributes[names.REPLAY_OF] = prepared.source or ""
         path = address.path.rstrip("/") + prepared.path
-        self._call.sending(dumps(body).encode(), address._replace(path=path).geturl())
-        threading.Thread(target=self._receive, args=(body,), name="raindrop-replay", daemon=True).start()
+        post = Post(target, prepared.path, dumps(body).encode(), prepared.headers)
+        self._call.sending(post.content, address._replace(path=path).geturl(), post.headers)
+        threading.Thread(target=self._receive, args=(post,), name="raindrop-replay", daemon=True).start()
 
     def __iter__(self) -> Iterator[Json]:
         while (event := self._events.get())["type"] != "done":
@@ -77,16 +80,15 @@ class Run:
         return done
 
     def cancel(self) -> None:
-        """Ends the run now. Its connection is closed when the provider next writes to it."""
+        """Ends the run now, and closes its connection."""
         self._end(_Cancelled())
 
-    def _receive(self, body: Json) -> None:
+    def _receive(self, post: Post) -> None:
         prepared, due, shown = self._prepared, 0.0, None
         try:
-            transport = TRANSPORTS[prepared.provider.client]
-            with closing(transport(self._target, prepared.path, body, prepared.stream)) as chunks:
+            with closing(transmit(post, self._connection)) as chunks:
                 next(chunks)
-                self._call.span.start_ns = time.time_ns()  # importing the SDK is no part of the call
+                self._call.span.start_ns = time.time_ns()  # Finding credentials is no part of the call.
                 while not self._ending.locked() and (chunk := next(chunks, None)) is not None:
                     self._chunks.append(chunk)
                     if not prepared.stream or (start := time.monotonic()) < due:
@@ -101,16 +103,17 @@ class Run:
             self._end(None)
 
     def _response(self) -> Response:
-        chunks = self._chunks[:]
-        payload = b"".join(chunks) if chunks and isinstance(chunks[0], bytes) else chunks
-        return self._call.read(payload)
+        return self._call.read(b"".join(self._chunks[:]))
 
     def _message(self, response: Response) -> Message | None:
-        """The first candidate, with renamed tools under the names that the user knows."""
-        known = {sent: name for name, sent in self._prepared.renamed.items()}
+        """The first candidate. Tools and arguments that were renamed have the names that the user knows."""
+        conversion = self._prepared.conversion
 
         def edit(part: Json) -> Json:
-            return {**part, "name": known[part["name"]]} if part["type"] == CALL and part["name"] in known else part
+            if not (conversion and part["type"] == CALL):
+                return part
+            arguments = conversion.original_arguments(part["name"], part.get("arguments"))
+            return part | {"name": conversion.original_name(part["name"]), "arguments": arguments}
 
         messages = claim(
             edit_parts(loads(dumps(response.messages[:1])), edit), self._call.request.family or self._format.name
@@ -121,12 +124,14 @@ class Run:
         if not self._ending.acquire(blocking=False):
             return
         done: Json = {"type": "done", "id": None, "trace_id": None, "outcome": "failed", "error": None}
-        done |= {"message": None, "called": [], "usage": {}, "seconds": 0}
+        done |= {"message": None, "called": [], "usage": {}, "seconds": 0, "ending": None}
+        connection = self._connection
+        connection.close()
+        done |= {"sent": connection.sent, "status": connection.status, "retry_after": connection.retry_after}
         try:
             response = self._response()
             if isinstance(error, Exception):
-                cause = f" ({error.__cause__})" if "onnection" in type(error).__name__ and error.__cause__ else ""
-                response.error = type(error).__name__, f"{error}{cause}"
+                response.error = type(error).__name__, str(error)
             if response.error:
                 response.error = response.error[0], self._without_key(response.error[1])
                 done["error"] = Privacy().error_text(": ".join(filter(None, response.error)))
@@ -134,9 +139,9 @@ class Run:
             message = self._message(response)
             done["message"], done["called"] = message, list(called_tools([message] if message else []))
             done["usage"] = {name.removeprefix("gen_ai.usage."): count for name, count in response.usage.items()}
-            record = self._sink.records.pop()
+            self.record = record = self._sink.records.pop()
             done["outcome"], done["seconds"] = record.attributes[names.OUTCOME], (record.end_ns - record.start_ns) / 1e9
-            if self._store.writable:
+            if self._store and self._store.writable:
                 self._store.write([record])
                 done["id"], done["trace_id"] = f"{record.span_id:016x}", f"{record.trace_id:032x}"
         except Exception as failure:
@@ -150,8 +155,8 @@ class Run:
         return text.replace(key, REDACTED) if key and len(key) > 4 else text
 
 
-def send(store: Store, prepared: Prepared) -> Run:
-    """Starts the request on a thread of its own. No tool of the user's is ever run."""
+def send(store: Store | None, prepared: Prepared) -> Run:
+    """Starts the request on a thread of its own. No tool of the user's is ever run. With no store, nothing is kept."""
     if prepared.refusals or prepared.target is None or prepared.body is None:
         raise ReplayError(" ".join(prepared.refusals))
     return Run(store, prepared, prepared.target, prepared.body)

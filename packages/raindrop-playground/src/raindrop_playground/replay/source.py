@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,8 +18,9 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools import ToolError, parse_choice
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import Tool, ToolChoice
-from raindrop_playground.queries import Filter, Store
+from raindrop_playground.queries import Store
 from raindrop_playground.replay.drafts import Draft, Parameters
+from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.targets import ReplayError
 
 # Fields that stand for earlier turns or instructions, which the provider holds.
@@ -33,7 +33,7 @@ class Source:
     def __init__(self, record: SpanRecord) -> None:
         plugins.manager()  # the call may be in a format that a plugin adds
         self.attributes = attributes = record.attributes
-        self.id, self._start_ns = f"{record.span_id:016x}", record.start_ns
+        self.record, self.id = record, f"{record.span_id:016x}"
         self.path = str(attributes.get(names.URL_PATH, "")).partition("?")[0].replace("%3A", ":")
         self.format: str | None = attributes.get(names.FORMAT) if attributes.get(names.FORMAT) in FORMAT_NAMES else None
         if self.format and re.search(r"/model/.+/invoke[\w-]*$", self.path):
@@ -48,19 +48,20 @@ class Source:
         if deployment := re.search(r"/openai/deployments/([^/]+)", self.path):
             self.model = unquote(deployment[1])
         self.parameters = self._parameters()
-        self.choice = self._choice()
+        self.choice: ToolChoice | None
         self.system: list[Json]
         self.messages: list[Message]
         if self.body is None:
+            self.choice = self._choice()
             self.system, self.messages = self._instructions(), self.recorded(names.INPUT_MESSAGES)
         else:
-            self.system, self.messages = self.read(self.body)
+            self.choice, self.system, self.messages = self.read(self.body)
 
-    def read(self, body: Json) -> tuple[list[Json], list[Message]]:
-        """The instructions and messages of a body in this call's format."""
+    def read(self, body: Json) -> tuple[ToolChoice | None, list[Json], list[Message]]:
+        """The tool choice, instructions and messages of a body in this call's format."""
         request = get_format(str(self.format)).read_request(dumps(body).encode(), self.path)
         system, messages = loads(dumps([request.system, request.messages]))
-        return system, claim(messages, request.family or str(self.format))
+        return request.choice, system, claim(messages, request.family or str(self.format))
 
     def recorded(self, attribute: str) -> list[Message]:
         try:
@@ -85,6 +86,19 @@ class Source:
         )
 
     @property
+    def headers(self) -> dict[str, list[str]]:
+        """The values of the recorded headers. A span may come from anywhere, so only plain words are taken."""
+        found = {}
+        for name in names.RECORDED_HEADERS:
+            values = self.attributes.get(names.REQUEST_HEADER + name, ())
+            words = [
+                word.strip() for word in ",".join([values] if isinstance(values, str) else map(str, values)).split(",")
+            ]
+            if words := [word for word in words if re.fullmatch(r"[\w.-]+", word, re.ASCII)]:
+                found[name] = words
+        return found
+
+    @property
     def held(self) -> str | None:
         """The field by which the body refers to a prompt or history that it does not contain."""
         for key in HELD_FIELDS:
@@ -93,38 +107,36 @@ class Source:
                 return key
         return None
 
-    def earlier_turns(self, store: Store) -> tuple[list[Json], list[Message]] | None:
+    def earlier_turns(self, recordings: Recordings) -> tuple[list[Json], list[Message]] | None:
         """The instructions and history that the server held, from the calls before this one, if all are stored."""
         system, turns, call, seen = self.system, [], self, set()
         while call.held:
             body = call.body or {}
             wanted = body.get("previous_response_id") or (body.get("thread") or {}).get("previous_message_id")
-            earlier = call._answer_named(wanted, store) if wanted and wanted not in seen else None
-            if earlier is None or earlier.body is None:
+            earlier = recordings.answer(wanted, call.record) if wanted and wanted not in seen else None
+            if earlier is None or (call := Source(earlier)).body is None:
                 return None
-            call = earlier
             seen.add(wanted)
             turns.append(call.messages + call.recorded(names.OUTPUT_MESSAGES)[:1])
             if "thread" in body:  # a thread keeps its instructions; Responses does not
                 system = system or call.system
         return system, [message for turn in reversed(turns) for message in turn]
 
-    def _answer_named(self, response_id: str, store: Store) -> "Source | None":
-        until = datetime.fromtimestamp(self._start_ns / 1e9 + 0.001, UTC)
-        only = Filter(response_id=response_id, until=until, provider=self.attributes.get(names.PROVIDER))
-        return next((Source(store.record(f"{call.trace_id}:{call.id}")) for call in store.calls(only, 1).items), None)
-
     def _api(self) -> Api:
         """Where the call goes if it is replayed with no provider named."""
         recorded = str(self.attributes.get(names.PROVIDER, "")).lower()
         if "/openai/deployments/" in self.path:
             recorded = "azure"
+        elif "/publishers/" in self.path:
+            recorded = "vertex"
         # Each instrumentation spells the provider in its own way, such as "amazon-bedrock" or "openai.chat".
         named = filter(None, map(providers.named, [recorded, *re.split(r"[^a-z0-9]+", recorded)]))
         found = [api for provider in named for api in provider.apis if self.format in (None, api.format)]
         if not found and self.format not in (None, "openai-chat"):
             makers = providers.named(maker_of(get_format(str(self.format))))
             found = sorted(makers.apis if makers else (), key=lambda api: api.format != self.format)
+        if self.format is None and "claude" in str(self.attributes.get(names.REQUEST_MODEL)):
+            found.sort(key=lambda api: api.format != "anthropic")  # Vertex AI has an API for each maker's models
         return found[0] if found else providers.APIS["compatible"]
 
     def _parameters(self) -> Json:
@@ -139,11 +151,9 @@ class Source:
         return parameters
 
     def _choice(self) -> ToolChoice | None:
-        # The body says more than the attribute: a hosted tool's choice, or a parallel flag on its own.
-        for given in ({"messages": [], **self.body} if self.body else None, self.attributes.get(names.TOOL_CHOICE)):
-            with suppress(ToolError):
-                if choice := parse_choice(given):
-                    return choice
+        """For a call with no body. A body says more than the attribute, such as how a hosted tool was chosen."""
+        with suppress(ToolError):
+            return parse_choice(self.attributes.get(names.TOOL_CHOICE))
         return None
 
     def _instructions(self) -> Any:

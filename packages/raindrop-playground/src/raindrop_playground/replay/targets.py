@@ -1,6 +1,9 @@
 """Where a replay can go, and which key may go there."""
 
+import functools
 import os
+import re
+import shlex
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,17 +15,14 @@ from raindrop.formats.writers.base import Writer
 from raindrop.providers import APIS, Api
 from raindrop.tools import TARGETS
 from raindrop.tools.jsonio import Json
+from raindrop_playground.replay import clouds
+
+VERTEX_API_KEY = "GOOGLE_VERTEX_API_KEY"  # an API key belongs to one project, so it needs none in the path
 
 _MODES = ("auto", "required", "none", "tool")
-# For each client, the module that it imports and the package that has it.
-_PACKAGES = {
-    "openai": ("openai", "openai"),
-    "anthropic": ("anthropic", "anthropic"),
-    "bedrock": ("botocore", "boto3"),
-    "gemini": ("google.genai", "google-genai"),
-    "ollama": ("ollama", "ollama"),
-    "http": ("httpx", "httpx"),
-}
+# The clouds' credentials need a library: its module, and the package that has it.
+_PACKAGES = {"bedrock": ("botocore", "boto3"), "vertex": ("google.auth", "google-auth[requests]")}
+_GCLOUD = Path("~/.config/gcloud")
 _OTHER_SECRETS = {
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -39,10 +39,24 @@ class ReplayError(ValueError):
 @dataclass(frozen=True)
 class Target:
     provider: Api
-    url: str | None  # None leaves it to boto3
+    url: str | None  # None leaves it to botocore
     own: bool  # the provider's default or environment-configured address, where its credentials may go
     key_env: str | None
     key: str | None = field(repr=False)
+    parent: str = ""  # on Vertex AI, "/projects/P/locations/L"
+
+    @property
+    def public(self) -> bool:
+        """Whether this is the provider's own service, and not an address that the user gave."""
+        return self.url == _public_url(self.provider)
+
+    @functools.cached_property
+    def aws(self) -> clouds.Aws:
+        return clouds.Aws(self.url, signed=self.own and not self.key)
+
+    @functools.cached_property
+    def google(self) -> clouds.Google:
+        return clouds.Google()
 
     @property
     def shown_url(self) -> str:
@@ -81,7 +95,7 @@ def providers() -> list[Json]:
             "parameters": list(writer_for(provider).parameters),
             "key_env": _key_variable(provider),
             "key_set": _has_credentials(provider),
-            "needs_base_url": not (_own_urls(provider) or provider.client == "bedrock"),
+            "needs_base_url": not (_own_urls(provider) or provider.client in ("bedrock", "vertex")),
             "installed": is_installed(provider),
             "install": install_command(provider),
         }
@@ -91,13 +105,13 @@ def providers() -> list[Json]:
 
 def is_installed(provider: Api) -> bool:
     try:
-        return find_spec(_PACKAGES[provider.client][0]) is not None
+        return provider.client not in _PACKAGES or find_spec(_PACKAGES[provider.client][0]) is not None
     except ModuleNotFoundError:
         return False
 
 
-def install_command(provider: Api) -> str:
-    return f"pip install {_PACKAGES[provider.client][1]}"
+def install_command(provider: Api) -> str | None:
+    return f"pip install {shlex.quote(_PACKAGES[provider.client][1])}" if provider.client in _PACKAGES else None
 
 
 def resolve(provider: Api, base_url: str | None, key_env: str | None) -> Target:
@@ -105,6 +119,8 @@ def resolve(provider: Api, base_url: str | None, key_env: str | None) -> Target:
     own_urls = _own_urls(provider)
     url = base_url.strip().rstrip("/") if base_url else next(iter(own_urls), None)
     own = not base_url or url in own_urls
+    if url is None and provider.client == "vertex":
+        raise ReplayError(f"{provider.label} needs a region. Set {provider.location_envs[0]} in the environment.")
     if url is None and provider.client != "bedrock":
         setting = f", or set {provider.url_envs[0]}" if provider.url_envs else ""
         raise ReplayError(f"{provider.label} has no default address. Give a base URL{setting}.")
@@ -122,15 +138,40 @@ def resolve(provider: Api, base_url: str | None, key_env: str | None) -> Target:
         raise ReplayError(f"{provider.label} needs a key. Set {name} in the environment.")
     if key and not (key.isascii() and key.isprintable()):
         raise ReplayError(f"{name} holds characters that a key cannot have.")
-    return Target(provider, url, own, name, key)
+    if provider.client != "vertex":
+        return Target(provider, url, own, name, key)
+    # Anthropic's SDK takes this address to end in the version, and Google's does not.
+    url = url and url.removesuffix("/v1")
+    return Target(provider, url, own, name, key, "" if key and name == VERTEX_API_KEY else _vertex_parent(provider))
+
+
+def _vertex_parent(provider: Api) -> str:
+    settings = []
+    for what, variables in (("project", provider.project_envs), ("region", provider.location_envs)):
+        if not re.fullmatch(r"[\w.:-]+", value := _first_set(variables) or "", re.ASCII):
+            raise ReplayError(f"{provider.label} needs a {what}. Set {variables[0]} in the environment.")
+        settings.append(value)
+    return "/projects/{}/locations/{}".format(*settings)
+
+
+def _public_url(provider: Api) -> str | None:
+    """Vertex AI's depends on the region. That is never guessed, since it decides where the prompt may travel."""
+    if provider.client != "vertex":
+        return provider.url
+    location = _first_set(provider.location_envs) or ("global" if _key_variable(provider) == VERTEX_API_KEY else "")
+    if location == "global":
+        return "https://aiplatform.googleapis.com"
+    if location in ("us", "eu"):
+        return f"https://aiplatform.{location}.rep.googleapis.com"
+    return f"https://{location}-aiplatform.googleapis.com" if re.fullmatch(r"[a-z0-9-]+", location) else None
 
 
 def _own_urls(provider: Api) -> list[str]:
     """The address in the environment, if there is one, and then the public one."""
-    configured = next(filter(None, map(_variable, provider.url_envs)), None)
+    configured = _first_set(provider.url_envs)
     if configured and provider.client == "ollama" and "://" not in configured:  # OLLAMA_HOST is usually host[:port]
         configured = f"http://{configured}" if ":" in configured else f"http://{configured}:11434"
-    return [url.rstrip("/") for url in (configured, provider.url) if url]
+    return [url.rstrip("/") for url in (configured, _public_url(provider)) if url]
 
 
 def _key_variable(provider: Api) -> str | None:
@@ -141,6 +182,8 @@ def _key_variable(provider: Api) -> str | None:
 def _has_credentials(provider: Api) -> bool:
     if provider.client == "bedrock" and (_variable("AWS_ACCESS_KEY_ID") or (Path.home() / ".aws").is_dir()):
         return True
+    if provider.client == "vertex" and (_variable("GOOGLE_APPLICATION_CREDENTIALS") or _GCLOUD.expanduser().is_dir()):
+        return True
     return any(map(_variable, provider.key_envs))
 
 
@@ -150,6 +193,10 @@ def _is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def _first_set(names: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(_variable, names)), None)
 
 
 def _variable(name: str) -> str | None:

@@ -30,11 +30,15 @@ def providers() -> Response:
 def draft(store: TheStore, call: str | None = None) -> Response:
     """An editable copy of a call, or an empty draft. Each tool is JSON text."""
     found = replay.draft(store, call)
-    if call and ":" in call:  # `TRACE:CALL`, for a program that uses one span id in several traces
-        found.source = call
     if found.tools is not None:
         found.tools = list(map(dumps, found.tools))
     return answer(found)
+
+
+@router.get("/variants", responses={200: content(list[replay.Variant])})
+def variants(store: TheStore, call: str) -> Response:
+    """All of a call's replays, grouped by the request that they sent."""
+    return answer(replay.variants(store, call))
 
 
 @router.post("/prepare", openapi_extra=_TAKES_DRAFT)
@@ -83,7 +87,7 @@ async def _events(store: Store, prepared: replay.Prepared, repeat: int) -> Async
             for event in started:
                 loop.call_soon_threadsafe(events.put_nowait, {"run": index, **event})
         except Exception as error:
-            failed = {"run": index, "type": "done", "outcome": "failed", "error": str(error)}
+            failed = {"run": index, "type": "done", "outcome": "failed", "sent": False, "error": str(error)}
             loop.call_soon_threadsafe(events.put_nowait, failed)
 
     pool = ThreadPoolExecutor(RUNS_AT_ONCE)
