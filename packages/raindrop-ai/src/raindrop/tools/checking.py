@@ -19,7 +19,7 @@ def check(declarations: Any, target: str, choice: Any = None, *, model: str | No
     target = target_name(target)
     tools = parse(declarations)
     rules = Rules(target, model or tools.model_at(target))
-    found = []
+    found: list[Finding] = []
     for tool in tools:
         if tool.type != "function":
             continue

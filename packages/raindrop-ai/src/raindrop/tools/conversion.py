@@ -134,7 +134,7 @@ class _Fitter:
         return tool if origin == self.name else self._fit_function(tool, origin)
 
     def _foreign_options(self, tool: Tool) -> list[str]:
-        found = []
+        found: list[str] = []
         for owner, options in (tool.provider_options or {}).items():
             if owner == self.dialect.provider:
                 continue

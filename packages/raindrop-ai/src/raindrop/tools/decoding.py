@@ -74,8 +74,9 @@ def _event_data(text: str) -> str:
 def _yaml_values(text: str) -> list[Any]:
     """This is YAML 1.2, in which `on` and `no` are words. A date stays text, as it would be in JSON."""
     # Imported here so that a JSON file does not wait for it.
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
 
     class Constructor(SafeConstructor):
         yaml_constructors = SafeConstructor.yaml_constructors | {

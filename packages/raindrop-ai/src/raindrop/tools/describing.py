@@ -21,8 +21,7 @@ def describe(diff: Diff, full: bool = False) -> Iterator[str]:
         for change in tool.changes:
             yield f"    {change.impact:<8}  {change.kind} {change.path}: {_values(change, full)}"
     yield from (f"> {move.name} moved from place {move.before + 1} to {move.after + 1}" for move in diff.moves)
-    kinds = {"added": diff.added, "removed": diff.removed, "changed": diff.changed, "reordered": diff.reordered}
-    summary = [_counts(kinds)]
+    summary = [_counts({kind: getattr(diff, kind) for kind in ("added", "removed", "changed", "reordered")})]
     if len(metadata) < len(diff.metadata):
         summary.append(f"MCP metadata differs in {len(diff.metadata)} (see --full)")
     if diff.key_order:

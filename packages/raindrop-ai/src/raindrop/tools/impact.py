@@ -56,7 +56,7 @@ class SchemaChange:
         """Of the change at this path, such as `#/properties/id/type`."""
         if path == "#":
             return _compare(self.old["#"].node, self.new["#"].node)
-        above, steps = path, []
+        above, steps = path, list[str]()
         while not steps or above not in self.old or above not in self.new:
             above, _, step = above.rpartition("/")
             steps.insert(0, step.replace("~1", "/").replace("~0", "~"))
@@ -161,8 +161,8 @@ def _implies(old: Json, new: Json, keyword: str) -> bool:
         allowed = types_of(new) + (["integer"] if "number" in types_of(new) else [])
         return bool(types_of(old)) and all(kind in allowed for kind in types_of(old))
     if keyword in ("enum", "const"):
-        values, allowed = _values(old), after if keyword == "enum" else [after]
-        return values is not None and isinstance(allowed, list) and set(map(_key, values)) <= set(map(_key, allowed))
+        values, listed = _values(old), after if keyword == "enum" else [after]
+        return values is not None and isinstance(listed, list) and set(map(_key, values)) <= set(map(_key, listed))
     if keyword == "required":
         return isinstance(after, list) and set(required_of(new)) <= set(required_of(old))
     if keyword in _LOWER_BOUNDS | _UPPER_BOUNDS and {type(before), type(after)} <= {int, float}:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, loads
@@ -72,7 +73,8 @@ def bad_choice(offer: Offer) -> Iterator[Fault]:
 # Anthropic compiles all the strict schemas of a request together, so it limits their totals.
 
 
-class StrictTotal(NamedTuple):
+@dataclass(frozen=True)
+class StrictTotal:
     what: str
     limit: int
     count: Callable[[Json], int] | None = None  # how much one schema adds; None counts the tools themselves

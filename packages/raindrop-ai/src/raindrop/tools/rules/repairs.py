@@ -216,7 +216,7 @@ def flatten_root(subject: Subject, place: Place, keyword: str) -> Edits:
 
 def _outline(branch: Json, declared: dict[str, dict[str, Any]], added: list[str]) -> Json:
     """A branch less what the root now says for it."""
-    properties = {
+    properties: Json = {
         name: {} if name in added and len(declared[name]) == 1 else schema
         for name, schema in properties_of(branch).items()
     }
