@@ -44,6 +44,7 @@ TESTS = {
     "raindrop-vertex-ai": [f"{OTHERS}::test_the_vertex_factory_gives_spans_and_one_event_a_call"],
     "raindrop-claude-agent-sdk": ["tests/frameworks/test_claude_agent_sdk.py", "-k", "a_wrapped_query"],
     "raindrop-managed-agents": ["tests/frameworks/test_managed_agents.py"],
+    "raindrop-mcp": ["tests/mcp_capture/test_recording.py"],
     "raindrop-playground": ["tests/tools/test_commands.py"],
 }
 

@@ -39,6 +39,7 @@ FRAMEWORKS = {
         [*LANGCHAIN, *LANGGRAPH],
         ["test_langchain.py", "tests/frameworks/test_langchain_text.py", "-k", "not event_streams"],
     ),
+    "mcp": ([], ["../mcp_capture/test_recording.py"]),
     "openai-agents": (["litellm"], ["test_openai_agents.py"]),
     "pydantic-ai": (["google-genai"], ["test_pydantic_ai.py"]),
     "strands": ([], ["test_strands.py"]),

@@ -51,8 +51,10 @@ def distribution_of():
 
 @each_package
 def test_it_declares_exactly_what_it_imports(package, distribution_of):
-    declared = {re.match(r"[\w-]+", each)[0] for each in project(package)["dependencies"]}
-    assert declared == set(map(distribution_of, imports(package))) - {None, package.name}
+    declared = {re.match(r"[\w.-]+", each)[0] for each in project(package)["dependencies"]}
+    imported = set(imports(package))
+    hosts = {name for name in imported if distribution_of(name) is None}  # A package may need one for itself too.
+    assert declared - hosts == set(map(distribution_of, imported)) - {None, package.name}
 
 
 @each_package

@@ -16,7 +16,7 @@ import msgspec
 
 from raindrop import analytics, client, snapshots
 from raindrop.calls import taps
-from raindrop.context import bindings, deferred, scopes
+from raindrop.context import bindings, deferred, listings, scopes
 from raindrop.export import queues
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
@@ -167,4 +167,5 @@ def reset() -> None:
     queues.discard_all()  # or a later flush would wait for a collector that is gone
     analytics.set_default(None)
     bindings.everywhere.clear()
+    listings.process.listings = ()
     scopes.CURRENT.set(None)

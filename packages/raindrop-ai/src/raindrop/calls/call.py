@@ -10,9 +10,9 @@ from typing import Any
 from opentelemetry import context
 
 from raindrop.calls import endpoints, exchange
-from raindrop.context import deferred, scopes
+from raindrop.context import deferred, listings, scopes
 from raindrop.context.bindings import Binding, Summary, bound
-from raindrop.context.routing import Route, process, route_for, with_owner
+from raindrop.context.routing import Recorder, Route, process, route_for, with_owner
 from raindrop.context.scopes import Scope
 from raindrop.context.span import Span
 from raindrop.formats.model import UNREADABLE, UNTYPED_ERROR, Format, Request, Response
@@ -38,12 +38,15 @@ def may_capture(client: object) -> bool:
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """A call that `client` is making now; None if nobody captures it."""
     scope, binding = scopes.current(), bound.get(id(client))
-    owners = with_owner(scope.owners if scope else (), binding.recorder if binding else None)
-    if (route := route_for(integration, owners)) is None:
+    if (route := route_for(integration, _owners(scope, binding))) is None:
         return None
     if scope:
         scope.claim(route)
     return ModelCall(route, provider, wire_format, scope, binding)
+
+
+def _owners(scope: Scope | None, binding: Binding | None) -> tuple[Recorder, ...]:
+    return with_owner(scope.owners if scope else (), binding.recorder if binding else None)
 
 
 class ModelCall:
@@ -71,6 +74,7 @@ class ModelCall:
         self.route, self.format, self.start_ns = route, wire_format, start_ns or time_ns()
         self.privacy, self.override = route.privacy.now(), scopes.override_for(scope, binding)
         self._scope, self._within, self._ending = scope, context.get_current(), Once()
+        self._binding, self._listings = binding, listings.process.listings
         self._summary = scope.summary if scope else None
         self._identity = scope.identity if scope else {}
         # A wrapped client's call that is part of no run sends an event of its own.
@@ -204,7 +208,13 @@ class ModelCall:
         if offered == NO_TOOLS and (in_prompt := self._tools_in_prompt()):
             offered, source = in_prompt
         capture = "catalog" if source else "carried" if request.carried else "exact"
-        return describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
+        attributes, tools = describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
+        if self._listings:
+            with contained("referring to MCP listings"):
+                owners = _owners(self._scope, self._binding)
+                if ids := listings.refer(self._listings, owners, tools, overridden=bool(self.override)):
+                    attributes[names.MCP_LISTINGS] = ids
+        return attributes, tools
 
     def _tools_in_prompt(self) -> tuple[Offered, str | None] | None:
         return self._scope.in_prompt() if self._scope and self._scope.in_prompt else None

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,13 +49,17 @@ class Route:
     body_everywhere: bool
     wants_body: bool
 
-    def without(self, other: "Route") -> "Route":
-        """For a span that the other route's destinations have already got."""
+    def only(self, destinations: Container[object]) -> "Route":
+        """For a span that the rest of the destinations have already got."""
         return copy.replace(
             self,
-            sinks=tuple(sink for sink in self.sinks if sink not in other.sinks),
-            providers=tuple(provider for provider in self.providers if provider not in other.providers),
+            sinks=tuple(sink for sink in self.sinks if sink in destinations),
+            providers=tuple(provider for provider in self.providers if provider in destinations),
         )
+
+    def without(self, other: "Route") -> "Route":
+        """For a span that the other route's destinations have already got."""
+        return self.only({*self.sinks, *self.providers} - {*other.sinks, *other.providers})
 
 
 class _Process:

@@ -56,6 +56,7 @@ class Scope:
     ended = False  # An ended scope still applies to the tasks that were started inside it, but to no thread.
     awaits_finish = False  # True for an interaction that has no `with` block, and so is current until `finish()`.
     may_quote_errors = True  # False once a call inside has failed with a message that may not be recorded.
+    failure: BaseException | str | None = None  # Seen from inside. It counts if the scope ends with no error itself.
     claimed_by: Route | None = None  # The route of a request that a seam saw inside this model call.
 
     # These are inherited from the scope around this one.
@@ -174,7 +175,7 @@ class Scope:
         self.record(names.ENTITY_OUTPUT, output)
         self.ended = True
         if (self.own_span or self.reporter) and self._ending.claim():
-            deferred.run(self._record_end, output, error, end_ns or time_ns())
+            deferred.run(self._record_end, output, self.failure if error is None else error, end_ns or time_ns())
 
     def _record_end(self, output: object, error: BaseException | str | None, end_ns: int) -> None:
         self.keep_out(credentials.of_error(error))

@@ -7,7 +7,8 @@ TOOLS_CAPTURE = "raindrop.tools.capture"  # exact, carried, catalog, override or
 TOOLS_DIGEST = "raindrop.tools.digest"
 TOOLS_UNKNOWN = "raindrop.tools.unknown"  # why the list is absent
 TOOLS_CALLED = "raindrop.tools.called"  # the names that the model called, in order; absent if it called none
-ABOUT_TOOLS = (TOOLS_SOURCE, TOOL_CHOICE, TOOLS_CAPTURE, TOOLS_DIGEST, TOOLS_UNKNOWN)
+MCP_LISTINGS = "raindrop.mcp.listings"  # the ids of the MCP listings that the process held, with spaces between them
+ABOUT_TOOLS = (TOOLS_SOURCE, TOOL_CHOICE, TOOLS_CAPTURE, TOOLS_DIGEST, TOOLS_UNKNOWN, MCP_LISTINGS)
 WITHHELD = "raindrop.content.withheld"  # tools, messages or all
 SHED = "raindrop.content.shed"  # what a span too large for its destination left out
 EDITED = "raindrop.content.edited"  # true if a scrub, a length limit or a callback changed the messages or the tools
@@ -42,6 +43,13 @@ OPENING = (OPERATION, PROVIDER, REQUEST_MODEL, SERVER_ADDRESS, SERVER_PORT)  # a
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+
+MCP_METHOD = "mcp.method.name"
+MCP_SERVER = "raindrop.mcp.server.name"
+MCP_VERSION = "raindrop.mcp.server.version"
+MCP_LISTING = "raindrop.mcp.listing"  # on a listing's span: its id, a hash of the server and the tools
+MCP_TOOLS = "raindrop.mcp.tools"  # on a listing's span: a JSON array of canonical documents
+MCP_IS_ERROR = "raindrop.mcp.is_error"  # on a tool's span
 
 SPAN_KIND = "traceloop.span.kind"  # workflow, agent, task or tool; model spans have none
 ENTITY_NAME = "traceloop.entity.name"

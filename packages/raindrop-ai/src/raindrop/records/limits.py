@@ -13,6 +13,7 @@ _JSON_PREFIXES = (
     names.BODY,
     names.ENTITY_INPUT,
     names.ENTITY_OUTPUT,
+    names.MCP_TOOLS,
     _INDEXED_TOOLS,
     "llm.invocation_parameters",
     "gen_ai.tool.definitions",
