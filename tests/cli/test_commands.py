@@ -63,20 +63,21 @@ def test_a_long_table_says_that_it_is_cut_and_json_is_whole(store):
     assert (len(result.stdout.splitlines()), len(data("calls"))) == (51, 60)
     assert "latest 50" in result.stderr
     whole = raindrop("calls", "-n", "0")
-    assert (whole.stdout.splitlines()[11:], whole.stderr) == (result.stdout.splitlines()[1:], "")
+    assert whole.stdout.splitlines()[11:] == result.stdout.splitlines()[1:]
+    assert whole.stderr.startswith("Next: raindrop trace f0")
 
 
 def test_show(recorded):
     assert data("show", "a")["definitions"][0]["description"] == "Refund an order"
-    assert "invalid arguments for refund: $: 'order' is a required property" in raindrop("show", "a").stdout
+    assert "invalid arguments: $: 'order' is a required property" in raindrop("show", "a").stdout
     assert "Changes since a000000000\n- refund\n" in raindrop("show", "b", "--full").stdout
     assert "Tools: unknown" in raindrop("show", "last").stdout
 
 
 def test_why_tools_and_diff(recorded):
     assert [each["verdict"] for each in data("why", "find")["calls"]] == ["not_called", "not_called", "unknown"]
-    assert "2  offered, not called" in raindrop("why", "find").stdout
-    assert "Did you mean refund?" in raindrop("why", "refnud").stderr
+    assert "2      1  offered, not called" in raindrop("why", "find").stdout
+    assert raindrop("why", "refnud").stdout.startswith("No call ever held a tool named refnud. Did you mean refund?")
     assert data("tools", "--user", "u")["calls"] == 1
     assert "refund was called 1 time without being offered" in raindrop("tools").stdout
     assert data("diff", "a", "b")["removed"] == ["refund"]
@@ -186,4 +187,4 @@ for command in (["--help"], ["calls"], ["tools"]):
 assert not sys.modules.keys() & {"fastapi", "httpx", "jsonschema", "openai", "rich"}
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0, result.stderr

@@ -55,12 +55,15 @@ def test_an_import_gives_the_same_answers_and_replay_bodies(provider, store):
     """
     provider.script(Call("refund", {}))
     run_python(source, provider.url, cwd=Path.cwd())
+    raindrop("expect", "last", "find")
     assert "holds their prompts" in raindrop("export", "-o", "bug.jsonl").stderr
     assert Path("bug.jsonl").stat().st_mode & 0o777 == 0o600
-    assert data("import", "bug.jsonl", "--db", "copy.db") == {"calls": 2, "spans": 3, "problems": []}
-    raindrop("import", "bug.jsonl", "--db", "copy.db")
+    assert data("import", "bug.jsonl", "--db", "copy.db") == {"calls": 2, "spans": 3, "new": 3, "problems": []}
+    marker = open_store("copy.db").marker()
+    assert "had them all already" in raindrop("import", "bug.jsonl", "--db", "copy.db").stdout
+    assert open_store("copy.db").marker() == marker
 
-    questions = [("calls",), ("tools",), ("why", "refund")]
+    questions = [("calls",), ("tools",), ("why", "refund"), ("trace",), ("history",), ("calls", "--search", "ordre")]
     for each in store.every_call():
         questions += [("show", each.id), ("replay", each.id, "--dry-run")]
     for question in questions:

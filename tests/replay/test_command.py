@@ -176,7 +176,7 @@ def test_a_providers_error_is_shown_and_stored(store, provider):
     result = run(record(store, "anthropic", CONVERSATIONS["anthropic"]))
     assert (result.exit_code, len(provider.requests)) == (1, 1)
     assert "Slow down" in result.stderr
-    assert store.call("last").outcome == "failed"
+    assert store.call("last", replays=True).outcome == "failed"
 
 
 @pytest.mark.parametrize(("option", "kept"), [("--tools", []), ("--add", ["lookup", "refund"])])

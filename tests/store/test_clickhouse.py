@@ -32,7 +32,14 @@ def test_real_calls_give_equal_answers_on_both_engines(chdb, store, provider):
 
     def answers(store):
         each = [store.call(call.id) for call in store.calls().items]
-        return each, store.traces(), store.trace("last"), store.why("refund"), store.tools()
+        why, usage = store.why("refund"), store.tools()
+        # ClickHouse knows what came of a tool call for one trace or call at a time, and gives None elsewhere.
+        why.failed = None
+        for judged in why.calls:
+            judged.failed_tools = None
+        for row in usage.tools:
+            row.failed = row.unanswered = row.repeated = None
+        return each, store.traces(), store.trace("last"), store.history(), why, usage
 
     with over_http(chdb, PASSWORD) as address:
         fleet = open_store(f"clickhouse://u:s3cret%2Fword@{address}/default?table={load_table(chdb, records)}")

@@ -1,6 +1,5 @@
 """The SQLite file: what it keeps, who may read it, and what it survives."""
 
-import json
 import os
 import sqlite3
 import subprocess
@@ -10,15 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from raindrop_playground import Filter, StoreError, open_store
+from raindrop_playground import BadQuery, Filter, StoreError, open_store
 from raindrop_playground.plugin import raindrop_store
-from raindrop_playground.store import RUN_VARIABLE, bodies, schema
+from raindrop_playground.store import RUN_VARIABLE
 from raindrop_playground.store.spool import Spool
-from support.data import exchanges, needs_data
-from support.stores import call, function
+from support.stores import call, exchange, function
 
 WRITER = f"""
 import itertools, os, sys
@@ -47,59 +43,17 @@ def test_a_span_comes_back_as_it_was_written(store):
     tool = function("é\ud83e", {"properties": {"z": {}, "a": {"maximum": 10**30}}})
     others = {"gen_ai.tool.definitions": "[]", "llm.tools.0.tool.json_schema": "{}", "x": [1.5, True], "nul": "\0"}
     record = call([tool, tool], attributes=others, body=b'{"tools" :[ {} ,{}]}', parent_id=2**64 - 1, error="")
+    record.resource = {"service.name": "shop", "process.pid": 7}
     store.write([record])
     assert store.record("last") == record
     assert store.record("last").tools.documents == record.tools.documents
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [
-        lambda tools: {"tools": tools},
-        lambda tools: {"functions": tools},
-        lambda tools: {"toolConfig": {"tools": tools}},
-        lambda tools: {"tools": [{"functionDeclarations": tools}], "toolConfig": {"functionCallingConfig": {}}},
-    ],
-)
-def test_each_tool_is_stored_once_inside_bodies_too(store, shape):
-    records = []
-    for names in ("ab", "ab", "ba", "bc"):
-        body = json.dumps(shape([{"name": name, "description": f"on the wire {name}"} for name in names])).encode()
-        records.append(call([function(name, description=f"recorded {name}") for name in names], body=body))
-    store.write(records)
-    assert [store.record(f"{record.span_id:x}") for record in records] == records
-    content = Path(store.location).read_bytes()
-    assert [content.count(text) for text in (b"on the wire b", b"recorded b")] == [1, 1]
-    assert sql(store, "SELECT count(*), max(length(body)) < 80 FROM spans WHERE body_tools") == [(4, 1)]
-
-
-@needs_data
-def test_recorded_bodies_come_back_byte_for_byte(store):
-    records = [call(body=json.dumps(exchange["request"]).encode()) for exchange in exchanges()]
-    store.write(records)
-    assert [store.record(f"{record.span_id:x}").body for record in records] == [record.body for record in records]
-
-
-KEYS = st.sampled_from(["tools", "toolConfig", "functionDeclarations", "a"])
-VALUES = st.recursive(
-    st.none() | st.text(max_size=3), lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12
-)
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
-@given(
-    st.builds(json.dumps, st.dictionaries(KEYS, VALUES), indent=st.none() | st.just(1)).map(str.encode) | st.binary()
-)
-def test_any_body_can_be_put_together_again(body):
-    rest, gap, array = bodies.cut(body)
-    assert rest[:gap] + b"".join(bodies.pieces(array)) + rest[gap:] == body
-
-
 def test_a_resent_span_is_stored_once(store):
     record = call(["a"], ["a"])
-    store.write([record, record])
+    assert store.write([record, record]).new == 1
     marker = store.marker()
-    store.write([record])
+    assert store.write([record]).new == 0
     assert (store.count(), store.tools().tools[0].called, store.marker()) == (1, 1, marker)
     store.write([call()])
     assert store.marker() != marker
@@ -117,12 +71,9 @@ def test_it_is_private_and_ignored_by_git(tmp_path, name):
     assert subprocess.check_output(["git", "status", "--short"], cwd=tmp_path) == b""
 
 
-def test_an_older_store_is_migrated_and_a_newer_one_refused(store, monkeypatch):
+def test_a_newer_store_is_refused(store):
     store.write([call()])
-    with monkeypatch.context() as later:
-        later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE more (a)"])
-        assert store.count() == 1
-    assert sql(store, "SELECT * FROM more") == []
+    sql(store, "PRAGMA user_version = 3")
     for attempt in (store.calls, lambda: store.write([call()])):
         with pytest.raises(StoreError, match="newer raindrop-playground"):
             attempt()
@@ -182,6 +133,52 @@ def test_prune_deletes_whole_traces_and_all_that_only_they_used(store):
     assert store.record(f"{old.span_id:x}") == old
 
 
+def test_prune_takes_text_out_of_the_index_and_keeps_calls_with_an_expectation(store):
+    old = exchange("zanzibar", "lookup", "quixotic", at=0)
+    marked = exchange("yosemite", "lookup", "quixotic too", at=10)
+    store.write([*old, *marked, *exchange("recent", "lookup", "fine", at=100)])
+    store.expect(f"{marked[0].span_id:x}", [])
+    assert store.prune("2026-01-01T00:01Z").calls == 2
+    assert [store.count(Filter(search=word)) for word in ("zanzibar", "yosemite", "quixotic", "recent")] == [0, 2, 2, 2]
+    assert b"anzibar" not in Path(store.location).read_bytes()
+    assert [(row.offered, row.called) for row in store.tools().tools] == [(4, 2)]
+    assert store.call(f"{marked[0].span_id:x}").tool_calls[0].result == "quixotic too"
+    assert sql(store, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_an_expectation_travels_with_its_span(store, tmp_path):
+    store.write([first := call(["a"]), second := call(["a"])])
+    other = open_store(tmp_path / "other.db")
+    other.write([first])
+    marker = store.marker()
+    assert store.expect(f"{first.span_id:x}", ["a", "b", "a"]).expected == ["a", "b"]
+    assert store.expect("last", []).expected == []
+    assert store.marker() != marker
+    other.write(span for trace in store.whole_traces() for span in trace)
+    assert [each.expected for each in other.every_call(Filter(expected=True))] == [["a", "b"], []]
+    other.write([first, second])
+    other.expect("last", None)
+    assert [each.expected for each in other.every_call()] == [["a", "b"], None]
+    with pytest.raises(BadQuery, match="a list of tools' names"):
+        store.expect("last", "refund")
+
+
+def test_a_span_that_cannot_be_stored_costs_only_itself(store):
+    written = store.write([call(), bad := call(at=10**12), call(attributes={"odd": object()}), call()])
+    assert (written.new, len(written.refused), store.count()) == (2, 2, 2)
+    assert written.refused[0].startswith(f"span {bad.span_id:016x}: ")
+    assert "out of range" in written.refused[0]
+
+
+def test_our_own_spans_carry_the_processs_service_and_release(store, monkeypatch):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "shop")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.version=1.2,deployment.environment.name=staging")
+    store.sink().emit(call(resource={"service.version": "1.3"}))
+    assert store.sink().flush(30)
+    found = store.call("last")
+    assert (found.service, found.release, found.environment) == ("shop", "1.3", "staging")
+
+
 def test_one_file_is_one_destination(store, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path)
     assert raindrop_store(tmp_path / "link" / "traces.db") is store.sink()
@@ -191,7 +188,7 @@ def test_a_large_batch_and_a_long_body(store):
     records = [call([f"t{index}"], ["a"]) for index in range(600)] + [call(body=b'{"a":"%s"}' % (b"long " * 9000))]
     store.write(records)
     assert (store.count(), store.why("a").counts["called"], store.record("last")) == (601, 600, records[-1])
-    assert sql(store, "SELECT max(length(body)) < 1000 FROM spans") == [(1,)]
+    assert sql(store, "SELECT max(length(data)) < 1000 FROM pieces") == [(1,)]
 
 
 def test_the_next_reader_stores_what_a_killed_process_had_queued(store):

@@ -198,7 +198,8 @@ def test_one_call_in_full(holding):
     assert detail.tool_calls[0].faults == ["$.order: 'x' is not of type 'integer'"]
     assert (int(detail.previous, 16), detail.changes.added, detail.changes.removed) == (first.span_id, ["b"], ["a"])
     assert ids(detail.replays) == [replay.span_id]
-    assert store.call("last").changes.removed == ["b"]
+    assert store.call("last").id == detail.id
+    assert store.call("last", replays=True).changes.removed == ["b"]
     assert store.diff(detail.previous, detail.id) == detail.changes
     with pytest.raises(BadQuery, match="are unknown"):
         store.diff("d", "last")

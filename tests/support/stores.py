@@ -56,6 +56,52 @@ def call(tools=(), called=(), *, at=None, trace=None, span_id=None, choice=None,
     )
 
 
+def said(text, role="user"):
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
+
+
+def asked_for(*calls):
+    """An assistant's message. Each call is an id, a name and arguments."""
+    parts = [{"type": "tool_call", "id": id, "name": name, "arguments": arguments} for id, name, arguments in calls]
+    return {"role": "assistant", "parts": parts}
+
+
+def result(id, response, **fields):
+    return {"role": "tool", "parts": [{"type": "tool_call_response", "id": id, "response": response, **fields}]}
+
+
+def step(messages, answer, tools=("lookup",), *, attributes=None, **fields):
+    """A call with these input messages and this output message."""
+    called = [part["name"] for part in answer["parts"] if part["type"] == "tool_call"]
+    both = {names.INPUT_MESSAGES: json.dumps(messages), names.OUTPUT_MESSAGES: json.dumps([answer])}
+    return call(tools, called, attributes={**both, **(attributes or {})}, **fields)
+
+
+def exchange(prompt, tool, response, *, at=None, is_error=None, **fields):
+    """One trace of two calls: the first calls the tool, and the second carries its result."""
+    number = next(_numbers)
+    id, fields = f"call_{number:012}", {"trace": 0xE << 124 | number, **fields}
+    made = asked_for((id, tool, {"order": number}))
+    history = [said(prompt), made, result(id, response, is_error=is_error)]
+    return [
+        step(history[:1], made, [tool], at=at, **fields),
+        step(history, said("Done.", "assistant"), [tool], at=None if at is None else at + 1, **fields),
+    ]
+
+
+def scope(kind, name, *, trace, at, seconds=1, span_id=None, attributes=None, **fields):
+    """The span of an agent, a workflow or a tool."""
+    return SpanRecord(
+        name=f"{name}.{kind}",
+        trace_id=trace,
+        span_id=span_id or next(_numbers),
+        start_ns=START + int(at * SECOND),
+        end_ns=START + int((at + seconds) * SECOND),
+        attributes={names.SPAN_KIND: kind, names.ENTITY_NAME: name, **(attributes or {})},
+        **fields,
+    )
+
+
 # The types, codecs, partitions and order of the exporter's traces table, less the columns that we never read.
 TABLE = """
 CREATE TABLE {name} (
@@ -74,10 +120,13 @@ CREATE TABLE {name} (
 def exported_rows(records):
     """Send spans through our OTLP exporter, and give what arrived as rows of the table."""
     with Collector() as collector:
-        sink = otlp_sink(endpoint=collector.url + "/v1/")
-        for record in records:
-            sink.emit(record)
-        assert sink.flush(60)
+        for resource, some in itertools.groupby(records, lambda record: record.resource):
+            sink = otlp_sink(
+                endpoint=collector.url + "/v1/", resource_attributes={"service.name": "unknown_service", **resource}
+            )
+            for record in some:
+                sink.emit(record)
+            assert sink.flush(60)
     return [
         (
             span.proto.start_time_unix_nano,

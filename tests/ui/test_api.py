@@ -95,7 +95,7 @@ def test_ingest_needs_the_token_unless_it_is_open(store):
         (False, {"Authorization": "Bearer t"}, 200),
     ]:
         client = TestClient(create_app(store, "t", open_ingest=open_ingest), base_url="http://localhost")
-        assert client.post("/v1/traces", json={}, headers=headers).status_code == status
+        assert client.post("/v1/traces", json=export(model_span(1, [])), headers=headers).status_code == status
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_ingest_needs_the_token_unless_it_is_open(store):
 )
 def test_other_sites_are_refused_even_with_the_token(api, headers, status):
     for method, path in [("GET", "/"), ("GET", "/api/calls"), ("POST", "/v1/traces")]:
-        response = api.request(method, path, json={}, headers=headers)
+        response = api.request(method, path, json=export(model_span(1, [])), headers=headers)
         assert response.status_code == status
         assert "default-src 'none'" in response.headers["content-security-policy"]
 

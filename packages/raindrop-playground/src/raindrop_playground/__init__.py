@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from raindrop_playground.otlp.files import export_traces, import_traces, read_spans
-    from raindrop_playground.queries import BadQuery, Filter, NotFound, Store, StoreError, open_store
+    from raindrop_playground.queries import BadQuery, Filter, NotFound, Store, StoreError, Unavailable, open_store
 
 __all__ = [
     "BadQuery",
@@ -13,6 +13,7 @@ __all__ = [
     "NotFound",
     "Store",
     "StoreError",
+    "Unavailable",
     "export_traces",
     "import_traces",
     "open_store",

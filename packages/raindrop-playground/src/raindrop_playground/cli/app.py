@@ -14,9 +14,12 @@ from raindrop_playground.store import StoreError
 COMMANDS = {
     "run": "run:run",
     "calls": "reading:calls",
+    "trace": "reading:trace",
     "show": "reading:show",
     "why": "reading:why",
     "tools": "reading:tools",
+    "history": "reading:history",
+    "expect": "keeping:expect",
     "diff": "toolfiles:diff",
     "convert": "toolfiles:convert",
     "check": "toolfiles:check",
@@ -26,7 +29,7 @@ COMMANDS = {
     "export": "transfer:export",
     "import": "transfer:import_",
     "doctor": "doctor:doctor",
-    "prune": "reading:prune",
+    "prune": "keeping:prune",
 }
 
 

@@ -1,17 +1,21 @@
 """What the commands share: options, errors, and output that is safe for a terminal."""
 
+__lazy_modules__ = ["json", "msgspec", "raindrop.tools.jsonio", "raindrop_playground.queries", "shlex"]
+
+import json
 import re
+import shlex
 import sys
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
+import msgspec
 import typer
 
+from raindrop.tools.jsonio import dumps
+from raindrop_playground.queries import Store, open_store
 from raindrop_playground.store import locate
-
-if TYPE_CHECKING:
-    from raindrop_playground.queries import Store
 
 Db = Annotated[
     str | None,
@@ -22,14 +26,12 @@ Db = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Control characters, the marks that reorder text, and lone surrogates.
-_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # it escapes the others itself
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # JSON escapes the others.
 _UNSAFE = re.compile("[\x00-\x1f" + _UNSAFE_IN_JSON.pattern[1:])
 
 
 def open_db(db: str | None) -> "Store":
     """The store, for reading. One that is named but missing is more likely a slip than empty."""
-    from raindrop_playground.queries import open_store
-
     place = locate(db)
     if db and not isinstance(place, str) and not place.exists():
         fail(f"no store at {place}")
@@ -42,12 +44,18 @@ def safe(text: object, lines: bool = False) -> str:
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
-    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # a closed stream is None
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # A closed stream is None.
     typer.secho(safe(text, lines=True).encode(encoding, "backslashreplace").decode(encoding), err=err, **style)
 
 
 def notice(text: str) -> None:
     say(safe(text), err=True)
+
+
+def suggest(db: str | None, *commands: str) -> None:
+    """Name the next steps. A URL is not repeated, as it may hold a password."""
+    option = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
+    notice("Next: " + ", ".join(f"raindrop {command}{option}" for command in commands))
 
 
 def fail(text: str, status: int = 2) -> NoReturn:
@@ -56,21 +64,15 @@ def fail(text: str, status: int = 2) -> NoReturn:
 
 
 def print_json(value: Any) -> None:
-    import msgspec
-
     try:
         text = msgspec.json.format(msgspec.json.encode(value)).decode()
-    except UnicodeEncodeError:  # a lone surrogate
-        import json
-
+    except UnicodeEncodeError:  # The value holds a lone surrogate.
         text = json.dumps(msgspec.to_builtins(value), indent=2)
     typer.echo(_safe_json(text))
 
 
 def print_json_array(values: Iterable[Any]) -> None:
     """One to a line, and as they come: the whole may be gigabytes."""
-    from raindrop.tools.jsonio import dumps
-
     opening = b"[\n"
     for value in values:
         sys.stdout.buffer.write(opening + _safe_json(dumps(value)))
@@ -100,7 +102,12 @@ def table(
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def did_you_mean(names: Sequence[str]) -> str:
+    """A question to follow a sentence, or nothing."""
+    return f" Did you mean {' or '.join(names)}?" if names else ""
 
 
 def _width(text: str) -> int:

@@ -1,5 +1,7 @@
 """The options that choose calls, which several commands share."""
 
+__lazy_modules__ = ["raindrop_playground.queries"]
+
 import functools
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -7,19 +9,32 @@ from typing import Annotated, Any
 
 import typer
 
+from raindrop_playground.queries import Filter
+
 TIME = "an age (30m, 2h, 7d) or a date (2027-01-31T14:00)"
 
 _FILTERS = {
+    "search": ("TEXT", "Calls whose prompt, answer, arguments or results hold all these words."),
     "since": ("TIME", f"Calls from this time on: {TIME}."),
     "until": ("TIME", "Calls before this time."),
     "user": ("ID", "Calls for this user."),
     "conversation": ("ID", "Calls in this conversation."),
     "event": ("NAME", "Calls in interactions with this event name."),
+    "agent": ("NAME", "Calls by this agent."),
+    "service": ("NAME", "Calls from this service.name."),
+    "release": ("VERSION", "Calls from this service.version."),
+    "environment": ("NAME", "Calls from this deployment.environment.name."),
     "model": ("NAME", "Calls that asked for this model."),
     "provider": ("NAME", "Calls to this provider."),
     "tool": ("NAME", "Calls that list this tool or called it."),
     "called": ("NAME", "Calls that called this tool."),
     "trace": ("ID", "Calls in this trace: its id, a prefix, or last."),
+}
+_FLAGS = {
+    "failed": "Calls that failed, or one of whose tools did.",
+    "invalid": "Calls that gave a tool invalid arguments.",
+    "expected": "Calls that carry an expectation.",
+    "replays": "List replays too. Statistics never count them.",
 }
 
 
@@ -28,14 +43,15 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
-        from raindrop_playground.queries import Filter
-
-        command(Filter(**{name: options.pop(name) for name in _FILTERS}), **options)
+        command(Filter(**{name: options.pop(name) for name in (*_FILTERS, *_FLAGS)}), **options)
 
     _, *parameters = signature(command).parameters.values()
     for name, (metavar, help) in _FILTERS.items():
         option = Annotated[str | None, typer.Option(f"--{name}", metavar=metavar, help=help)]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
+    for name, help in _FLAGS.items():
+        flag = Annotated[bool, typer.Option(f"--{name}", help=help)]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=flag))
     with_options.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_options

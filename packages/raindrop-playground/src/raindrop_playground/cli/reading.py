@@ -1,28 +1,25 @@
-"""`raindrop calls`, `show`, `why`, `tools` and `prune`."""
+"""`raindrop calls`, `trace`, `show`, `why`, `tools` and `history`."""
 
+__lazy_modules__ = ["raindrop_playground.cli.render", "raindrop_playground.cli.summaries", "shlex"]
+
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raindrop_playground.cli.common import (
-    AsJson,
-    Db,
-    counted,
-    notice,
-    open_db,
-    print_json,
-    print_json_array,
-    safe,
-    say,
-    table,
-)
-from raindrop_playground.cli.filters import TIME, filtered
+from raindrop_playground.cli.common import AsJson, Db, notice, open_db, print_json, print_json_array, suggest
+from raindrop_playground.cli.filters import filtered
+from raindrop_playground.cli.render import ID_LENGTH, print_call, print_calls, print_trace
+from raindrop_playground.cli.summaries import print_history, print_usage, print_why
 
 if TYPE_CHECKING:
     from raindrop_playground.queries import Filter, Store
 
 _TABLE_ROWS = 50
+_NO_OUTCOMES = "Tools' failures are not available on ClickHouse, except for one run: see raindrop trace."
+
+Replays = Annotated[bool, typer.Option("--replays", help="Let last be a replay.")]
 
 
 @filtered
@@ -35,37 +32,55 @@ def calls(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """List model calls, oldest first."""
-    from raindrop_playground.cli.render import print_calls
-
+    """List or search model calls, oldest first."""
     store = open_db(db)
     latest = _TABLE_ROWS if limit is None and not as_json else limit
     page = store.calls(filter, latest or 1)
     found = reversed(page.items) if latest else store.every_call(filter)
     if as_json:
         print_json_array(found)
-    elif page.items:
-        print_calls(found)
     if not page.items:
         _explain_nothing(store)
-    elif page.next and latest != limit:
-        notice(f"These are the latest {latest}; --limit 0 lists all.")
+    elif not as_json:
+        print_calls(found)
+        if page.next and latest != limit:
+            notice(f"These are the latest {latest}; --limit 0 lists all.")
+        id = page.items[0].id[:ID_LENGTH]
+        suggest(db, f"trace {id}", f"show {id}")
+
+
+def trace(
+    id: Annotated[
+        str, typer.Argument(metavar="[ID]", help="The id of a trace or of a call in it, a unique prefix, or last.")
+    ] = "last",
+    full: Annotated[bool, typer.Option("--full", help="Cut nothing short.")] = False,
+    replays: Replays = False,
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show one run as a tree: each call, what it chose, and what each tool did."""
+    found = open_db(db).trace(id, replays=replays)
+    if as_json:
+        print_json(found)
+    else:
+        print_trace(found, full)
+        suggest(db, "show ID", "why TOOL")
 
 
 def show(
     id: Annotated[str, typer.Argument(metavar="[ID]", help="A call's id, a unique prefix of it, or last.")] = "last",
     full: Annotated[bool, typer.Option("--full", help="Print every message and definition whole.")] = False,
+    replays: Replays = False,
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one call: its tools, messages and answer."""
-    from raindrop_playground.cli.render import print_call
-
-    call = open_db(db).call(id)
+    """Show one call: its prompt, its decision, what the tools did, and its list."""
+    call = open_db(db).call(id, replays=replays)
     if as_json:
         print_json(call)
     else:
         print_call(call, full)
+        suggest(db, f"trace {call.id[:ID_LENGTH]}", f"replay {call.id[:ID_LENGTH]}")
 
 
 @filtered
@@ -80,82 +95,72 @@ def why(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Did the model not have a tool, or not use it?"""
-    from raindrop_playground.cli.render import call_cells
-    from raindrop_playground.queries.verdicts import VERDICTS
-
+    """Did the model not have a tool, not use it, or use it in vain?"""
     store = open_db(db)
     found = store.why(name, filter, verdict, limit or sys.maxsize)
     found.calls.reverse()
     if as_json:
         print_json(found)
     elif found.total:
-        say(f"{safe(found.tool)} in {counted(found.total, 'call')}", bold=True)
-        width = len(f"{found.total:,}")
-        for each, count in found.counts.items():
-            say(f"  {count:>{width},}  {VERDICTS[each]}", dim=not count)
-            for reason in found.reasons:
-                if reason.verdict == each and reason.reason:
-                    say(f"  {'':>{width}}    {reason.count:,}: {safe(reason.reason)}")
-        if found.calls:
-            say()
-            rows = ([*call_cells(call), VERDICTS[call.verdict]] for call in found.calls)
-            table(("id", "time", "model", "called", "verdict"), rows)
+        print_why(found)
     if not found.total:
         _explain_nothing(store)
     if found.next:
         notice(f"The list holds the latest {len(found.calls)}; see --verdict and --limit.")
     if found.tool != name:
         notice(f"Answers name a tool without its namespace, so this counts every tool named {found.tool}.")
-    if found.similar:
-        notice(f"No call has a tool named {name}. Did you mean {' or '.join(found.similar)}?")
+    if found.failed is None and found.counts["called"]:
+        notice(_NO_OUTCOMES)
+    if found.calls and not as_json:
+        steps = [f"why {shlex.quote(each)}" for each in found.similar[:1]]
+        suggest(db, *steps or [f"show {found.calls[-1].id[:ID_LENGTH]}", f"history {shlex.quote(found.tool)}"])
 
 
 @filtered
-def tools(
-    filter: "Filter",
-    db: Db = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show what each tool cost and how it was used."""
+def tools(filter: "Filter", db: Db = None, as_json: AsJson = False) -> None:
+    """Show what each tool cost, how it was used, and how often it failed."""
     store = open_db(db)
     usage = store.tools(filter)
     if as_json:
         print_json(usage)
     elif usage.calls:
-        columns = {"offered": "offered", "listed": "listed only", "called": "called", "invalid_arguments": "invalid"}
-        columns |= {"versions": "versions", "estimated_tokens_each": "est. tokens each"}
-        columns |= {"estimated_tokens": "est. tokens spent"}
-        if not any(row.listed for row in usage.tools):
-            del columns["listed"]
-        rows = ([row.name, *(f"{getattr(row, field):,}" for field in columns)] for row in usage.tools)
-        table(("tool", *columns.values()), rows, right=range(1, 9))
-        unknown = f" ({usage.unknown_calls:,} with unknown tools)" if usage.unknown_calls else ""
-        say(f"\n{counted(usage.calls, 'call')}{unknown} spent an estimated {usage.estimated_tokens:,} tokens on tools.")
-        for row in usage.tools:
-            if row.never_offered:
-                say(f"{safe(row.name)} was called {counted(row.never_offered, 'time')} without being offered.")
+        print_usage(usage)
+    if any(row.called and row.failed is None for row in usage.tools):
+        notice(_NO_OUTCOMES)
     if not usage.calls:
         _explain_nothing(store)
+    elif not as_json:
+        suggest(db, "why TOOL")
 
 
-def prune(
-    before: Annotated[str, typer.Option(metavar="TIME", help=f"The limit: {TIME}.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be deleted.")] = False,
+@filtered
+def history(
+    filter: "Filter",
+    name: Annotated[str | None, typer.Argument(metavar="[TOOL]", help="Only the changes to this tool.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="The latest N of each agent; 0 for all.")] = 10,
+    full: Annotated[bool, typer.Option("--full", help="Cut no change short.")] = False,
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete the traces that ended before a time."""
-    pruned = open_db(db).prune(before, dry_run=dry_run)
+    """Show when each agent's tools changed, in which release, and how."""
+    store = open_db(db)
+    found = store.history(name, filter, limit or sys.maxsize)
+    for agent in found.agents:
+        agent.changes.reverse()
     if as_json:
-        print_json(pruned)
+        print_json(found)
     else:
-        what = f"{counted(pruned.calls, 'call')} ({counted(pruned.spans, 'span')} in {counted(pruned.traces, 'trace')})"
-        say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+        print_history(found, full)
+    if not found.agents and store.count(filter):
+        notice("None of these calls lists that tool." if name else "None of these calls has a known list.")
+    elif not found.agents:
+        _explain_nothing(store)
+    elif not as_json:
+        suggest(db, "show ID")
 
 
 def _explain_nothing(store: "Store") -> None:
     if store.calls(limit=1).items:
         notice("No call matches.")
     else:
-        notice(f"No calls in {store.location}." + " Record some with: raindrop run app.py" * store.writable)
+        notice(f"No calls in {store.location}." + (" Record some with: raindrop run app.py" if store.writable else ""))

@@ -1,5 +1,7 @@
 """`raindrop run`."""
 
+__lazy_modules__ = ["raindrop_playground.cli.render", "raindrop_playground.queries"]
+
 import os
 import shutil
 import signal
@@ -13,8 +15,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-import raindrop_playground
-from raindrop_playground.cli.common import Db, counted, fail, notice
+from raindrop_playground.cli.common import Db, counted, fail, notice, suggest
+from raindrop_playground.cli.render import print_calls
+from raindrop_playground.queries import Filter, open_store
 from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
 
 SIGNAL_SECONDS = 0.2
@@ -40,13 +43,13 @@ def run(
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, (_BOOTSTRAP, os.environ.get("PYTHONPATH")))),
-        "RAINDROP_RUN_STORE": str(path),  # not RAINDROP_DB, which would displace the program's own destinations
+        "RAINDROP_RUN_STORE": str(path),  # RAINDROP_DB would displace the program's own destinations.
         RUN_VARIABLE: run_id,
     }
-    if os.environ.get("RAINDROP_DB"):  # or a subprocess in another directory would start a second store
+    if os.environ.get("RAINDROP_DB"):  # A relative path would mean another store in another directory.
         environment["RAINDROP_DB"] = str(locate())
     status = run_program(argv, environment)
-    raindrop_playground.open_store(path)  # which stores what a killed process had queued
+    open_store(path)  # This stores what a killed process had queued.
     if not quiet:
         hint = (
             "`raindrop doctor` lists the SDKs that are captured; "
@@ -124,12 +127,14 @@ def _argv(command: list[str]) -> list[str]:
         return [sys.executable, *command]
     # The environment that holds this command need not be activated for its pytest to be found.
     found = shutil.which(program) or shutil.which(program, path=os.path.dirname(sys.executable))
-    return [found, *command[1:]] if found else [sys.executable, *command] if os.path.exists(program) else command
+    if found:
+        return [found, *command[1:]]
+    return [sys.executable, *command] if os.path.exists(program) else command
 
 
 def summarise(path: Path, run_id: str, hint: str, *, named: bool) -> None:
     """Print a run's calls, or `hint` if it made none."""
-    with suppress(OSError):  # nobody reads stderr any more, and the program's status must still get through
+    with suppress(OSError):  # If stderr is closed, the program's status must still get through.
         try:
             _print_summary(path, run_id, hint, named=named)
         except StoreError as error:
@@ -137,11 +142,6 @@ def summarise(path: Path, run_id: str, hint: str, *, named: bool) -> None:
 
 
 def _print_summary(path: Path, run_id: str, hint: str, *, named: bool) -> None:
-    import shlex
-
-    from raindrop_playground.cli.render import print_calls
-    from raindrop_playground.queries import Filter, open_store
-
     store = open_store(path)
     total = store.count(Filter(run=run_id))
     if not total:
@@ -152,5 +152,4 @@ def _print_summary(path: Path, run_id: str, hint: str, *, named: bool) -> None:
     notice("")
     notice(f"raindrop: recorded {counted(total, 'model call')} in {path}{shown}")
     print_calls(calls[::-1], err=True)
-    option = f" --db {shlex.quote(str(path))}" if named else ""
-    notice(f"Next: raindrop show last{option}, raindrop why TOOL{option}, raindrop ui{option}")
+    suggest(str(path) if named else None, "trace last", "why TOOL", "ui")

@@ -49,7 +49,8 @@ def import_(
     if as_json:
         print_json(done)
     else:
-        say(f"Imported {counted(done.calls, 'call')} ({counted(done.spans, 'span')}).")
+        known = "" if done.new or done.problems or not done.spans else " The store had them all already."
+        say(f"Imported {counted(done.calls, 'call')} ({counted(done.spans, 'span')}).{known}")
     for problem in done.problems[:_PROBLEMS_SHOWN]:
         notice(f"left out: {problem}")
     if done.problems[_PROBLEMS_SHOWN:]:

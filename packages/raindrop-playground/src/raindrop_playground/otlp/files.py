@@ -37,6 +37,7 @@ class Exported(msgspec.Struct):
 class Imported(msgspec.Struct):
     calls: int = 0
     spans: int = 0
+    new: int = 0  # the spans that the store lacked
     problems: list[str] = []  # one for each span or line that was left out
 
 
@@ -69,7 +70,9 @@ def import_traces(store: Store, *files: File, progress: Progress | None = None) 
     done = Imported()
     for file in files:
         for batch in _batches(read_spans(file, done.problems.append)):
-            store.write(batch)
+            written = store.write(batch)
+            done.problems += written.refused
+            done.new += written.new
             done.calls += _count_calls(batch)
             done.spans += len(batch)
             if progress:

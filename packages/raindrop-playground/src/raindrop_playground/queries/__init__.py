@@ -2,6 +2,6 @@
 
 from raindrop_playground.queries.filters import Filter
 from raindrop_playground.queries.store import Store, open_store
-from raindrop_playground.store import BadQuery, NotFound, StoreError
+from raindrop_playground.store import BadQuery, NotFound, StoreError, Unavailable
 
-__all__ = ["BadQuery", "Filter", "NotFound", "Store", "StoreError", "open_store"]
+__all__ = ["BadQuery", "Filter", "NotFound", "Store", "StoreError", "Unavailable", "open_store"]

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from raindrop.tools.comparison import Diff
 from raindrop.tools.jsonio import Json
+from raindrop.tools.model import Tool
 from raindrop_playground.store.arguments import ToolCall
 
 
@@ -31,12 +32,35 @@ class Call(Struct, kw_only=True):
     called: list[str]
     input_tokens: int | None
     output_tokens: int | None
+    cache_read_tokens: int | None  # these are among the input tokens
+    cache_write_tokens: int | None  # and so are these
+    reasoning_tokens: int | None  # these are among the output tokens
     outcome: str | None
+    ending: str | None  # token_limit, content_filter or malformed_call; None if the answer ended as usual
     error: str | None
+    prompt: str | None  # the start of the latest user message
+    failed_tools: list[str] | None  # those of `called` that failed; None where the store cannot tell
+    expected: list[str] | None  # what it should have called; None if nobody has said
+    agent: str | None
+    service: str | None
+    release: str | None
+    environment: str | None
     user: str | None
     conversation: str | None
     event: str | None
     replay_of: str | None  # None unless it is a replay; empty for a replay that was started from nothing
+    trial: str | None  # the trial that this call is a run of
+
+
+class ToolUse(ToolCall, kw_only=True):
+    """A tool call, with what came of it."""
+
+    outcome: str  # failed, returned or unanswered
+    result: Any  # as the model was given it, or else as the tool's span has it
+    error: str | None  # set if it failed
+    seconds: float | None  # known if the tool had a span
+    repeated: bool  # the model had already made this call, with the same arguments, since the user last spoke
+    never_offered: bool  # the model provably did not have the tool
 
 
 class CallDetail(Call, kw_only=True):
@@ -48,8 +72,9 @@ class CallDetail(Call, kw_only=True):
     parameters: Json
     format: str | None
     has_body: bool
-    tool_calls: list[ToolCall]
-    previous: str | None
+    remarks: list[str]  # what went wrong with the answer, in sentences
+    tool_calls: list[ToolUse]
+    previous: str | None  # the same agent's previous call, or a replay's source
     changes: Diff | None  # since `previous`; None if there is none, or if either list is unknown
     replays: list[Call]
     attributes: dict[str, Any]  # all but the list, the body and the messages
@@ -63,6 +88,7 @@ class Trace(Struct, kw_only=True):
     span_count: int
     call_count: int
     models: list[str]
+    prompt: str | None  # that of its first call
     user: str | None
     conversation: str | None
     called: list[str]
@@ -82,7 +108,9 @@ class Span(Struct, kw_only=True):
     error: str | None
     attributes: dict[str, Any]
     call: Call | None
-    changes: Diff | None  # since the trace's previous call
+    tool_calls: list[ToolUse]  # of a model call
+    previous: str | None  # the same agent's previous call, which may be in an earlier trace
+    changes: Diff | None  # since `previous`
 
 
 class TraceDetail(Trace, kw_only=True):
@@ -101,12 +129,31 @@ class Reason(Struct):
     count: int
 
 
+class Cause(Struct):
+    kind: str  # never_offered, token_limit, content_filter, malformed_call, call_as_text, invalid, failed or repeated
+    count: int
+    text: str  # a whole sentence
+
+
+class Common(Struct):
+    """An error or a result that a tool gave, and how often."""
+
+    text: str
+    count: int
+
+
 class Why(Struct, kw_only=True):
     tool: str
+    known: bool  # false if no call in the store ever held or called this name
+    similar: list[str]  # names like it, if it is not known
+    causes: list[Cause]  # likeliest first
     total: int
     counts: dict[str, int]
+    turns: dict[str, int]  # traces, each under the first verdict that any of its calls has
     reasons: list[Reason]
-    similar: list[str]  # names like the tool's, if no call has ever seen it
+    failed: int | None  # calls to it that failed; None where the store cannot tell
+    errors: list[Common]  # commonest first
+    usual_result: Common | None  # set if most of its results are the same
     calls: list[Judged]
     next: str | None
 
@@ -117,6 +164,11 @@ class ToolUsage(Struct):
     listed: int = 0  # model calls whose catalog or override held it
     called: int = 0
     invalid_arguments: int = 0
+    failed: int | None = None  # these three are None where the store cannot tell
+    unanswered: int | None = None
+    repeated: int | None = None
+    errors: list[Common] = []  # commonest first
+    usual_result: Common | None = None  # set if most of its results are the same
     never_offered: int = 0  # calls to it by a model that provably did not have it
     versions: int = 0
     estimated_tokens: int = 0  # spent on its definition, over all the calls that offered it
@@ -128,6 +180,44 @@ class Usage(Struct, kw_only=True):
     unknown_calls: int
     estimated_tokens: int
     tools: list[ToolUsage]  # costliest first
+
+
+class ListInUse(Struct, kw_only=True):
+    """One of the distinct lists that calls had."""
+
+    digest: str
+    tools: list[Tool]
+    calls: int
+    call: str  # the latest of them, as `TRACE:CALL`
+
+
+class ListChange(Struct, kw_only=True):
+    """The call with which an agent began to have a list."""
+
+    call: str
+    trace_id: str
+    start: datetime
+    release: str | None
+    tools: list[str]
+    previous: str | None  # the agent's last call with the list before; None if this is the first that was recorded
+    previous_release: str | None
+    changes: Diff | None
+
+
+class AgentHistory(Struct, kw_only=True):
+    agent: str | None
+    service: str | None
+    environment: str | None
+    calls: int  # those whose list is known
+    changes: list[ListChange]  # newest first
+    more: bool  # there are earlier changes
+
+
+class History(Struct, kw_only=True):
+    tool: str | None
+    known: bool  # as in `Why`
+    similar: list[str]
+    agents: list[AgentHistory]  # the most recently active first
 
 
 class Pruned(Struct):

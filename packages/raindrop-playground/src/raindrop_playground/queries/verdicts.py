@@ -16,7 +16,13 @@ VERDICTS = {
     "catalog_only": "only in a catalog or an override",
     "unknown": "unknown",
 }
-CALLED = "called", ""
+NEVER_OFFERED = "it was never offered"
+ENDINGS = {
+    "token_limit": "the answer was cut off by the token limit",
+    "content_filter": "the answer was stopped by a content filter or a refusal",
+    "malformed_call": "the model made a malformed call",
+}
+AS_TEXT = "the answer holds a call to it written as text"
 
 
 class Situation:
@@ -24,7 +30,6 @@ class Situation:
 
     def __init__(self, offer: Offer, tools: ToolList | None) -> None:
         self.offer, self.tools = offer, tools
-        self.names = tools.names if tools else None
         self.capture = (offer.capture or ("catalog" if offer.source else "mirrored")) if tools else None
         self.captured = self.capture in ("exact", "carried", "mirrored") and not offer.source
 
@@ -36,6 +41,10 @@ class Situation:
         if self.offer.digest:
             return "truncated"
         return self.offer.unknown or ("withheld" if self.offer.withheld in ("tools", "all") else "not_recorded")
+
+    @functools.cached_property
+    def names(self) -> list[str] | None:
+        return self.tools.names if self.tools else None
 
     @functools.cached_property
     def choice(self) -> Json | None:
@@ -51,7 +60,7 @@ class Situation:
     def judge(self, name: str, called: Container[str] = ()) -> tuple[str, str]:
         """The verdict, and the reason for it if there is more to say."""
         if name in called:
-            return CALLED
+            return "called", self._why_called(name)
         if self.tools is None:
             return "unknown", f"the list is unknown ({self.unknown})"
         tool = self.by_name.get(name)
@@ -59,14 +68,29 @@ class Situation:
             what = "an override" if self.capture == "override" else f"the catalog {self.offer.source or ''}".strip()
             return ("catalog_only", f"in {what}") if tool else ("unknown", f"not in {what}, which proves nothing")
         if tool is None:
-            if self.capture == "mirrored":  # others drop provider-defined tools, and lose some to attribute limits
+            if self.capture == "mirrored":  # Others drop hosted tools, and lose some to attribute limits.
                 return "unknown", "not in a mirrored list, which may be incomplete"
             if any(_may_hold(toolset, name) for toolset in self._toolsets):
                 return "unknown", "a remote toolset may hold it"
             return "not_offered", "" if self.tools.tools else "no tools were offered"
+        # The name is barred only if the tools of that name in other namespaces are too.
         if self._bar(tool) and all(bars := [self._bar(each) for each in self.tools.tools if each.name == name]):
-            return "barred", str(bars[0])  # and so is each of that name in another namespace
+            return "barred", str(bars[0])
+        if self.offer.ending:
+            return "not_called", ENDINGS[self.offer.ending]
+        if self.offer.written in (tool.name, tool.qualified_name):
+            return "not_called", AS_TEXT
         return "not_called", "" if self.offer.answered else "the call failed or was cut short"
+
+    def lacks(self, name: str) -> bool:
+        """Whether the model provably did not have a tool of this name."""
+        return name not in self.by_name and self.judge(name)[0] == "not_offered"
+
+    def _why_called(self, name: str) -> str:
+        # A tool that the provider runs may answer under another name than its own.
+        if self.lacks(name) and not any(tool.id for tool in self.by_name.values()):
+            return NEVER_OFFERED
+        return ENDINGS.get(self.offer.ending or "", "")
 
     @functools.cached_property
     def _toolsets(self) -> list[Tool]:
@@ -87,4 +111,6 @@ class Situation:
 def _may_hold(toolset: Tool, name: str) -> bool:
     allowed = toolset.args.get("allowed_tools") if isinstance(toolset.args, dict) else None
     allowed = allowed.get("tool_names") if isinstance(allowed, dict) else allowed
-    return not (allowed and isinstance(allowed, list) and all(type(each) is str for each in allowed)) or name in allowed
+    if allowed and isinstance(allowed, list) and all(isinstance(each, str) for each in allowed):
+        return name in allowed
+    return True

@@ -1,7 +1,7 @@
 """Rows and spans as results."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,28 +13,28 @@ from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
 from raindrop_playground.queries.filters import moment
-from raindrop_playground.queries.results import Call, CallDetail, Span, Trace, TraceDetail
+from raindrop_playground.queries.finding import Situated
+from raindrop_playground.queries.results import Call, CallDetail, Span, ToolUse, Trace, TraceDetail
 from raindrop_playground.queries.usage import estimate_tokens
-from raindrop_playground.queries.verdicts import Situation
+from raindrop_playground.queries.verdicts import ENDINGS, Situation
 from raindrop_playground.store.arguments import called_names, objects, parts_of, tool_calls
-from raindrop_playground.store.engine import CallRow, TraceRow
-
-Situated = tuple[CallRow, Situation]
+from raindrop_playground.store.engine import CallRow, Outcome, TraceRow
+from raindrop_playground.store.facts import kind_of
+from raindrop_playground.store.results import FAILED
 
 _MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 _REQUEST = "gen_ai.request."
-_KINDS = {"execute_tool": "tool", "invoke_agent": "agent", "invoke_workflow": "workflow"}
 
 
 def call(row: CallRow, situation: Situation) -> Call:
-    tools = situation.tools
+    tools, origin = situation.tools, row.origin
     return Call(
         id=row.id,
         trace_id=row.trace_id,
         start=moment(row.start_ns),
         seconds=(row.end_ns - row.start_ns) / 1e9,
-        provider=row.provider,
-        model=row.model,
+        provider=origin.provider,
+        model=origin.model,
         tools=situation.names,
         capture=situation.capture,
         source=row.offer.source,
@@ -42,27 +42,37 @@ def call(row: CallRow, situation: Situation) -> Call:
         digest=tools.digest if tools else None,
         choice=situation.choice,
         called=called_names(row.called),
-        input_tokens=row.input_tokens,
-        output_tokens=row.output_tokens,
+        **asdict(row.tokens),
         outcome=row.outcome,
+        ending=row.offer.ending,
         error=row.error,
+        prompt=row.prompt,
+        failed_tools=None if row.failed_tools is None else called_names(row.failed_tools),
+        expected=None if row.expected is None else called_names(row.expected),
+        agent=origin.agent,
+        service=origin.service,
+        release=origin.release,
+        environment=origin.environment,
         user=row.user,
         conversation=row.conversation,
-        event=row.event,
+        event=origin.event,
         replay_of=row.replay_of,
+        trial=row.trial,
     )
 
 
-def call_detail(this: Situated, record: SpanRecord, previous: Situated | None, replays: list[Call]) -> CallDetail:
-    summary, tools, attributes = call(*this), this[1].tools, record.attributes
-    output = objects(attributes.get(names.OUTPUT_MESSAGES))
+def call_detail(
+    this: Situated, record: SpanRecord, outcomes: Sequence[Outcome], previous: Situated | None, replays: list[Call]
+) -> CallDetail:
+    tools, attributes = this[1].tools, record.attributes
+    uses = tool_uses(this, record, outcomes)
     return CallDetail(
-        **asdict(summary),
+        **asdict(_with_failures(call(*this), uses)),
         definitions=msgspec.to_builtins(list(tools.tools)) if tools else None,
         tool_tokens=[estimate_tokens(tool) for tool in tools.tools] if tools else None,
         system=objects(attributes.get(names.SYSTEM)),
         messages=objects(attributes.get(names.INPUT_MESSAGES)),
-        output=output,
+        output=objects(attributes.get(names.OUTPUT_MESSAGES)),
         parameters={
             name.removeprefix(_REQUEST): value
             for name, value in attributes.items()
@@ -70,12 +80,32 @@ def call_detail(this: Situated, record: SpanRecord, previous: Situated | None, r
         },
         format=attributes.get(names.FORMAT),
         has_body=bool(record.body),
-        tool_calls=tool_calls(summary.called, parts_of(output), this[0].offer, tools),
+        remarks=_remarks(this, record),
+        tool_calls=uses,
         previous=previous[0].id if previous else None,
         changes=changes(previous[1].tools if previous else None, tools),
         replays=replays,
         attributes=_without_messages(attributes),
     )
+
+
+def tool_uses(this: Situated, record: SpanRecord, outcomes: Sequence[Outcome]) -> list[ToolUse]:
+    row, situation = this
+    parts = parts_of(record.attributes.get(names.OUTPUT_MESSAGES))
+    # The outcomes hold what the check of the arguments found, and `edited` keeps it from being made again.
+    made = tool_calls(called_names(row.called), parts, row.offer, situation.tools, edited=True)
+    return [
+        ToolUse(**(asdict(each) | asdict(outcome)), never_offered=not each.server and situation.lacks(each.name))
+        for each, outcome in zip(made, outcomes, strict=False)
+    ]
+
+
+def finish_note(record: SpanRecord) -> str:
+    """The provider's own words for how the answer ended, in brackets after a space; or nothing."""
+    reasons = called_names(record.attributes.get(names.FINISH_REASONS))
+    answers = objects(record.attributes.get(names.OUTPUT_MESSAGES))
+    words = _distinct([*reasons, *(str(answer.get("finish_message") or "") for answer in answers)])
+    return f" ({': '.join(words)})" if words else ""
 
 
 @functools.lru_cache(maxsize=64)
@@ -94,54 +124,75 @@ def trace(row: TraceRow, calls: list[CallRow]) -> Trace:
         seconds=(row.end_ns - row.start_ns) / 1e9,
         span_count=row.spans,
         call_count=len(calls),
-        models=_distinct(each.model for each in calls),
+        models=_distinct(each.origin.model for each in calls),
+        prompt=next((each.prompt for each in calls if each.prompt), None),
         user=next((each.user for each in calls if each.user), None),
         conversation=next((each.conversation for each in calls if each.conversation), None),
         called=_distinct(name for each in calls for name in called_names(each.called)),
-        input_tokens=sum(each.input_tokens or 0 for each in calls),
-        output_tokens=sum(each.output_tokens or 0 for each in calls),
-        failed=bool(row.failed),
+        input_tokens=sum(each.tokens.input_tokens or 0 for each in calls),
+        output_tokens=sum(each.tokens.output_tokens or 0 for each in calls),
+        failed=bool(row.failed) or any(called_names(each.failed_tools) for each in calls),
         replay=any(each.replay_of is not None for each in calls),
     )
 
 
-def trace_detail(records: list[SpanRecord], calls: list[Situated]) -> TraceDetail:
-    records.sort(key=lambda record: (record.start_ns, record.span_id))
+def trace_detail(
+    records: list[SpanRecord],
+    calls: list[Situated],
+    outcomes: Mapping[str, Sequence[Outcome]],
+    previous: Mapping[str, Situated],
+) -> TraceDetail:
+    """`records` and `calls` are oldest first. The mappings are by the id of a call."""
     root, start = next((record for record in records if not record.parent_id), records[0]), records[0].start_ns
     by_id = {row.id: (row, situation) for row, situation in calls}
     spans: list[Span] = []
-    steps: list[tuple[CallRow, Situation, list[str]]] = []
     for record in records:
         span_id = f"{record.span_id:016x}"
-        this = by_id.get(span_id)
+        this, before = by_id.get(span_id), previous.get(span_id)
+        uses = tool_uses(this, record, outcomes.get(span_id, ())) if this else []
         spans.append(
             Span(
                 id=span_id,
                 parent_id=f"{record.parent_id:016x}" if record.parent_id else None,
                 name=record.name,
-                kind="model" if this else _kind(record.attributes),
+                kind=kind_of(record.attributes),
                 offset=(record.start_ns - start) / 1e9,
                 seconds=(record.end_ns - record.start_ns) / 1e9,
                 error=record.error,
                 attributes=_without_messages(record.attributes) if this else record.attributes,
-                call=call(*this) if this else None,
-                changes=changes(steps[-1][1].tools, this[1].tools) if this and steps else None,
+                call=_with_failures(call(*this), uses) if this else None,
+                tool_calls=uses,
+                previous=before[0].id if before else None,
+                changes=changes(before[1].tools, this[1].tools) if this and before else None,
             )
         )
-        if this:
-            steps.append((*this, called_names(this[0].called)))
-    end, failed = max(record.end_ns for record in records), any(record.error is not None for record in records)
+    end = max(record.end_ns for record in records)
+    failed = any(span.error is not None or (span.call and span.call.failed_tools) for span in spans)
     whole = TraceRow(f"{root.trace_id:032x}", root.name, start, end, len(records), failed)
-    tools = _distinct(name for _, situation, called in steps for name in (*situation.by_name, *called))
-    grid = {name: [situation.judge(name, called)[0] for _, situation, called in steps] for name in tools}
-    return TraceDetail(**asdict(trace(whole, [step[0] for step in steps])), spans=spans, grid=grid)
+    return TraceDetail(**asdict(trace(whole, [row for row, _ in calls])), spans=spans, grid=_grid(calls))
 
 
-def _kind(attributes: Json) -> str:
-    told = str(attributes.get(names.SPAN_KIND) or attributes.get("openinference.span.kind")).lower()
-    if told in ("tool", "agent", "workflow", "task"):
-        return told
-    return _KINDS.get(str(attributes.get(names.OPERATION)), "span")
+def _grid(calls: list[Situated]) -> dict[str, list[str]]:
+    steps = [(situation, called_names(row.called)) for row, situation in calls]
+    tools = _distinct(name for situation, called in steps for name in (*situation.by_name, *called))
+    uncalled = {situation: {name: situation.judge(name)[0] for name in tools} for situation in {it for it, _ in steps}}
+    return {name: ["called" if name in called else uncalled[it][name] for it, called in steps] for name in tools}
+
+
+def _with_failures(summary: Call, uses: list[ToolUse]) -> Call:
+    """An engine that cannot tell which tools failed in a list of calls still can for one call."""
+    summary.failed_tools = [use.name for use in uses if use.outcome == FAILED]
+    return summary
+
+
+def _remarks(this: Situated, record: SpanRecord) -> list[str]:
+    row, situation = this
+    remarks = []
+    if row.offer.ending:
+        remarks.append(f"{ENDINGS[row.offer.ending].capitalize()}{finish_note(record)}.")
+    if situation.captured and row.offer.written in situation.by_name:
+        remarks.append(f"The answer holds a call to {row.offer.written} written as text, which no program runs.")
+    return remarks
 
 
 def _without_messages(attributes: Json) -> dict[str, Any]:

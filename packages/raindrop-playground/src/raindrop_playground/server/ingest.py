@@ -35,7 +35,7 @@ def ingest(store: TheStore, request: Request, body: Body) -> Response:
         records = list(readable(found, rejected.append))
     except BadExport as error:
         raise HTTPException(400, f"the body is refused: {error}") from error
-    store.write(records)
+    rejected += store.write(records).refused
     return Response(receipt(rejected, as_json=kind == JSON), media_type=kind)
 
 

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from raindrop.tools.comparison import Diff
-from raindrop_playground.queries import Filter, NotFound
-from raindrop_playground.queries.results import Call, CallDetail, Page, Trace, TraceDetail, Usage, Why
+from raindrop_playground.queries import Filter
+from raindrop_playground.queries.results import Call, CallDetail, History, Page, Trace, TraceDetail, Usage, Why
 from raindrop_playground.queries.verdicts import VERDICTS
 from raindrop_playground.server.http import TheStore, answer, content
 
@@ -16,20 +16,29 @@ MAX_PAGE = 1000
 router = APIRouter(prefix="/api")
 
 
-class Conditions(BaseModel, extra="forbid"):  # a misspelt filter must not pass for "everything"
+class Conditions(BaseModel, extra="forbid"):  # A misspelt filter must not pass for "everything".
+    search: str | None = Field(None, description="Words that the prompt, answer, arguments or results must hold.")
     since: str | None = Field(None, description="An age such as `2h` or `7d`, or an ISO 8601 time.")
     until: str | None = Field(None, description="Like `since`.")
     user: str | None = None
     conversation: str | None = None
     event: str | None = None
+    agent: str | None = None
+    service: str | None = Field(None, description="The resource's `service.name`.")
+    release: str | None = Field(None, description="The resource's `service.version`.")
+    environment: str | None = Field(None, description="The resource's `deployment.environment.name`.")
     model: str | None = None
     provider: str | None = None
     tool: str | None = Field(None, description="Calls that list this tool, or called it.")
     called: str | None = Field(None, description="Calls that called this tool.")
+    failed: bool = Field(False, description="Calls that failed, or one of whose tools did.")
+    invalid: bool = Field(False, description="Calls that gave a tool invalid arguments.")
+    expected: bool = Field(False, description="Calls that carry an expectation.")
     trace: str | None = Field(None, description="A trace's id.")
     run: str | None = Field(None, description="The id of one `raindrop run`.")
     replay_of: str | None = Field(None, description="Replays of this call.")
-    replays: bool = Field(True, description="Whether lists include replays. Statistics never do.")
+    trial: str | None = Field(None, description="The runs of this trial.")
+    replays: bool = Field(False, description="Whether lists include replays. Statistics never do.")
 
     def filter(self) -> Filter:
         return Filter(**{name: getattr(self, name) for name in Conditions.model_fields})
@@ -44,6 +53,15 @@ class Judging(Paging):
     verdict: str | None = Field(None, description=f"Narrows the calls, not the counts: {', '.join(VERDICTS)}.")
 
 
+class Changes(Conditions):
+    tool_name: str | None = Field(None, description="Only the changes to this tool.")
+    limit: int = Field(10, ge=0, le=MAX_PAGE, description="The most changes for each agent.")
+
+
+class Expectation(BaseModel, extra="forbid"):
+    tools: list[str] = Field(description="The tools that the call should have called; empty for none.")
+
+
 @router.get("/calls", responses={200: content(Page[Call])})
 def calls(store: TheStore, query: Annotated[Paging, Query()]) -> Response:
     """Model calls, newest first. `tools` is a list of names, or null if the list is unknown."""
@@ -51,9 +69,21 @@ def calls(store: TheStore, query: Annotated[Paging, Query()]) -> Response:
 
 
 @router.get("/calls/{id}", responses={200: content(CallDetail)})
-def call(store: TheStore, id: str) -> Response:
-    """One call with its messages, its tools' definitions, and what changed since the previous call."""
-    return answer(store.call(id))
+def call(store: TheStore, id: str, replays: bool = False) -> Response:
+    """One call with its messages, its tools' definitions and outcomes, and what changed since the previous call."""
+    return answer(store.call(id, replays=replays))
+
+
+@router.put("/calls/{id}/expected", responses={200: content(Call)})
+def expect(store: TheStore, id: str, expectation: Expectation) -> Response:
+    """Records what a call should have called."""
+    return answer(store.expect(id, expectation.tools))
+
+
+@router.delete("/calls/{id}/expected", responses={200: content(Call)})
+def forget_expectation(store: TheStore, id: str) -> Response:
+    """Takes a call's expectation back."""
+    return answer(store.expect(id, None))
 
 
 @router.get("/traces", responses={200: content(Page[Trace])})
@@ -63,9 +93,9 @@ def traces(store: TheStore, query: Annotated[Paging, Query()]) -> Response:
 
 
 @router.get("/traces/{id}", responses={200: content(TraceDetail)})
-def trace(store: TheStore, id: str) -> Response:
+def trace(store: TheStore, id: str, replays: bool = False) -> Response:
     """One trace with its spans, and each tool's verdict at each of its model calls."""
-    return answer(store.trace(id))
+    return answer(store.trace(id, replays=replays))
 
 
 @router.get("/tools", responses={200: content(Usage)})
@@ -75,13 +105,16 @@ def tools(store: TheStore, query: Annotated[Conditions, Query()]) -> Response:
 
 
 @router.get("/tools/{name:path}")
-def definition(store: TheStore, name: str) -> Response:
-    """A tool's latest recorded definition: `call`, and `document` as the JSON text of `ai.prompt.tools`."""
-    for found in store.calls(Filter(tool=name, replays=False), MAX_PAGE).items:
-        if name in (found.tools or ()):
-            tool = next(each for each in store.tool_list(f"{found.trace_id}:{found.id}") if each.name == name)
-            return answer({"call": found.id, "document": tool.to_json()})
-    raise NotFound(f"no recorded call lists a tool named {name!r}")
+def definition(store: TheStore, name: str, query: Annotated[Conditions, Query()]) -> Response:
+    """A tool's latest definition among the calls: `call`, and `document` as the JSON text of `ai.prompt.tools`."""
+    found, tool = store.definition(name, query.filter())
+    return answer({"call": found.id, "document": tool.to_json()})
+
+
+@router.get("/history", responses={200: content(History)})
+def history(store: TheStore, query: Annotated[Changes, Query()]) -> Response:
+    """For each agent, when its list changed, in which release, and how."""
+    return answer(store.history(query.tool_name, query.filter(), query.limit))
 
 
 @router.get("/why/{name:path}", responses={200: content(Why)})

@@ -4,8 +4,12 @@ import os
 from pathlib import Path
 
 DEFAULT_PATH = ".raindrop/traces.db"
-RUN_ID = "raindrop.run.id"  # an attribute that only the store has: which `raindrop run` recorded the span
 RUN_VARIABLE = "RAINDROP_RUN_ID"
+
+# These attributes are on stored and exported spans only.
+RUN_ID = "raindrop.run.id"  # which `raindrop run` recorded the span
+TRIAL_ID = "raindrop.trial.id"  # which trial the call is a run of
+EXPECTED = "raindrop.expected.tools"  # the names of the tools that the call should have called
 
 
 class StoreError(Exception):
@@ -18,6 +22,10 @@ class NotFound(StoreError, LookupError):
 
 class BadQuery(StoreError, ValueError):
     """An argument of a query is malformed or ambiguous."""
+
+
+class Unavailable(BadQuery):
+    """This kind of store cannot answer the question."""
 
 
 class Busy(StoreError):

@@ -1,256 +1,336 @@
 """A fleet's spans, read from the table that the OpenTelemetry Collector's ClickHouse exporter writes."""
 
-import logging
+import functools
 import re
-from collections import Counter
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from raindrop.records import attributes as names
 from raindrop.records.mirror import read_tools
 from raindrop.records.record import SpanRecord
-from raindrop.tools.jsonio import loads
+from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
-from raindrop_playground.store import StoreError
-from raindrop_playground.store.arguments import CALL_PARTS, called_names, objects, tool_calls
+from raindrop_playground.store import Unavailable, loading, results, schema, writing
+from raindrop_playground.store.arguments import called_names, objects, tool_calls
+from raindrop_playground.store.clickhouse_sql import (
+    BRIEF,
+    END,
+    ERROR,
+    FAILED,
+    START,
+    WITHOUT_REQUEST,
+    Columns,
+    word_pattern,
+)
+from raindrop_playground.store.clickhouse_url import one_line
 from raindrop_playground.store.engine import (
-    ABOUT_OFFER,
-    LABELS,
-    OFFER_COLUMNS,
+    CALL_COLUMNS,
+    COHORT_COLUMNS,
+    PURPOSES,
+    CallRow,
     Engine,
-    Offer,
-    Parameters,
+    Group,
+    Outcome,
     Position,
     Selection,
     TraceRow,
+    UseCount,
+    read_call,
+    read_cohort,
 )
+from raindrop_playground.store.shapes import SHAPED_PARTS, free_arguments
 
-logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())  # or it prints what it then raises
-
-FORM = "clickhouse://USER:PASSWORD@HOST:8123/DATABASE?table=otel_traces"
-_SCHEMES = {"clickhouse": False, "clickhouses": True}  # whether it is TLS
-_OPTIONS = ("table", "secure", "ca_cert")
-_CAUSES = {
-    "AUTHENTICATION_FAILED|REQUIRED_PASSWORD|UNKNOWN_USER|[Cc]ode:? (516|194|192)\\b": "the user or password is wrong",
-    "UNKNOWN_TABLE": "it has no table {table}; name another with ?table=",
-    "UNKNOWN_DATABASE": "the database does not exist",
-    "is for clickhouse-client": "that is the native port; give the HTTP one, by default 8123",
-    "Connection refused": "the server is unreachable (connection refused)",
-    "timed out": "the server is unreachable or slow (timed out)",
-    "NameResolutionError": "the server is unreachable (no such host)",
-}
+type Parameters = dict[str, Any]
 
 # The exporter turns every value into text. These attributes are known not to be text.
 _TYPED = re.compile(
     r"gen_ai\.usage\..*|gen_ai\.request\.(?!model$|encoding|service_tier|reasoning).*|gen_ai\.response\.finish_reasons"
-    r"|raindrop\.(tools\.called|call\.cache_hit|content\.shed)|server\.port|http\.response\.status_code"
+    r"|raindrop\.(tools\.called|call\.cache_hit|content\.(shed|edited)|expected\.tools)"
+    r"|server\.port|http\.response\.status_code"
 )
-
-
-def _text(name: str) -> str:
-    return f"SpanAttributes['{name}']"
-
-
-def _optional(name: str) -> str:
-    """A map gives '' for a key that it lacks, so absence must be asked for."""
-    return f"if(mapContains(SpanAttributes, '{name}'), {_text(name)}, NULL)"
-
-
-_IS_CALL = f"{_text(names.OPERATION)} IN {names.MODEL_OPERATIONS}"
-_FAILED = "StatusCode IN ('Error', 'STATUS_CODE_ERROR')"
-_START = "toUnixTimestamp64Nano(Timestamp)"
-_END = f"{_START} + toInt64(Duration)"
-_DIGEST = (  # other writers of the attribute give no digest
-    f"if(mapContains(SpanAttributes, '{names.TOOLS}'), "
-    f"ifNull({_optional(names.TOOLS_DIGEST)}, hex(sipHash128({_text(names.TOOLS)}))), NULL)"
-)
-_COLUMNS = {
-    "id": "SpanId",
-    "trace_id": "TraceId",
-    "start_ns": _START,
-    "end_ns": _END,
-    "error": f"if({_FAILED}, StatusMessage, NULL)",
-    "called": _text(names.TOOLS_CALLED),
-    "input_tokens": f"toUInt64OrNull({_text(names.INPUT_TOKENS)})",
-    "output_tokens": f"toUInt64OrNull({_text(names.OUTPUT_TOKENS)})",
-    **{column: _optional(name) for column, name in {**LABELS, **ABOUT_OFFER}.items()},
-    "digest": _DIGEST,
-    "answered": "error IS NULL AND ifNull(outcome, 'complete') = 'complete'",
-    "offer": f"sipHash64(toString(tuple({OFFER_COLUMNS})))",
-    "parts": f"arrayFilter(part -> JSONExtractString(part, 'type') IN {CALL_PARTS}, arrayFlatten(arrayMap("
-    f"message -> JSONExtractArrayRaw(message, 'parts'), JSONExtractArrayRaw({_text(names.OUTPUT_MESSAGES)}))))",
-}
-_SELECT = ", ".join(f"{value} AS {column}" for column, value in _COLUMNS.items())
-
-
-def connect(url: str) -> "ClickHouse":
-    try:
-        parts = urlsplit(url)
-        port, options = parts.port, dict(parse_qsl(parts.query))
-        readable = parts.scheme in _SCHEMES and parts.hostname and "@" not in parts.path + parts.query + parts.fragment
-    except ValueError:
-        readable = False
-    if not readable:  # nothing of it is quoted, as any part may be a piece of the password
-        raise StoreError(f"a store is a file's path or {FORM}, with any / ? # @ in the password percent-encoded")
-    if options.keys() - set(_OPTIONS):
-        raise StoreError(f"a ClickHouse URL takes only the options {', '.join(_OPTIONS)}")
-    try:
-        import clickhouse_connect
-    except ImportError:
-        raise StoreError("reading ClickHouse needs its driver: pip install clickhouse-connect") from None
-
-    password, table = unquote(parts.password or ""), options.get("table", "otel_traces")
-    location = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    with _one_line(location, table, password):
-        client = clickhouse_connect.get_client(
-            host=parts.hostname,
-            port=port,
-            username=unquote(parts.username or "default"),
-            password=password,
-            database=unquote(parts.path.strip("/")) or None,
-            secure=_SCHEMES[parts.scheme] or options.get("secure", "").lower() in ("true", "1"),
-            ca_cert=options.get("ca_cert"),
-            autogenerate_session_id=False,  # a session allows one query at a time
-        )
-    return ClickHouse(client, table, location, password)
-
-
-@contextmanager
-def _one_line(location: str, table: str, password: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        told = " ".join((str(error).replace(password, "***") if password else str(error)).split())
-        known = (cause.format(table=table) for sign, cause in _CAUSES.items() if re.search(sign, str(error)))
-        raise StoreError(f"cannot read {location}: {next(known, told[:300])}") from None
+_TABLE = "{table:Identifier}"
+_CARRIED_WITHIN_NS = 3600 * 10**9  # A result is looked for in other traces for this long after the call.
+_MOST_CARRIERS = 200
 
 
 class ClickHouse(Engine):
     """A Collector that retries may insert a span twice, so every query keeps one row for each."""
 
-    _each_offer = ", ".join(f"any({column})" for column in Offer.__struct_fields__)
+    counts_outcomes = False
 
     def __init__(self, client: Any, table: str = "otel_traces", location: str = "ClickHouse", password: str = ""):
         self._client, self._table, self.location, self._password = client, table, location, password
 
-    def uses(self, selection: Selection) -> Iterable[tuple[int, str, str, int]]:
-        """Arguments are checked here, so they are streamed through, a block at a time."""
-        groups = {group.key: group for group in self.groups(selection)}
-        lists = self.lists({group.offer.digest: group.start_ns for group in groups.values() if group.offer.digest})
+    def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
+        order = "start_ns DESC, id DESC"
         values: Parameters = {}
-        query = "SELECT offer, called, '[' || arrayStringConcat(parts, ',') || ']'"
-        counts = Counter[tuple[int, str, str]]()
-        for key, called, parts in self._rows(
-            f"{query} FROM {self._calls(selection, values)} WHERE called != ''", values
-        ):
-            if group := groups.get(key):
-                made = tool_calls(
-                    called_names(called), objects(parts), group.offer, lists.get(group.offer.digest or "")
-                )
-                for call in made:
-                    counts[key, call.name, call.status] += 1
-        return ((*key, count) for key, count in counts.items())
+        if limit is None:
+            return list(self._call_rows(self._calls(selection, values), order, values))
+        # The page is found first, so that prompts are read for its calls alone.
+        page = f"SELECT start_ns, trace_id, id FROM {self._calls(selection, values)} ORDER BY {order} LIMIT {limit:d}"
+        return self._calls_at(list(self._rows(page, values)))
+
+    def every_call(self, selection: Selection) -> Iterator[CallRow]:
+        values: Parameters = {}
+        return self._call_rows(self._calls(selection, values), "start_ns, id", values)
+
+    def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
+        values: Parameters = {}
+        called = "0" if tool is None else f"sum({_called(tool, values)})"
+        each = ", ".join(f"any({column})" for column in COHORT_COLUMNS)
+        source = self._calls(selection, values)
+        rows = self._rows(f"SELECT cohort, count(*), {called}, max(start_ns), {each} FROM {source} GROUP BY 1", values)
+        return [Group(row[0], row[1], row[2], row[3], *read_cohort(row[4:])) for row in rows]
+
+    def uses(self, selection: Selection, groups: Sequence[Group], tool: str | None = None) -> Iterator[UseCount]:
+        """Arguments are checked here, once for all that a schema cannot tell apart."""
+        offers = {group.key: group.offer for group in groups}
+        lists = self.lists({group.offer.digest: group.start_ns for group in groups if group.offer.digest})
+        values: Parameters = {"free": free_arguments(lists.values())}
+        source = f"{self._calls(selection, values)} WHERE {"called != ''" if tool is None else _called(tool, values)}"
+        query = f"SELECT cohort, called, edited, {SHAPED_PARTS}, count() FROM {source} GROUP BY 1, 2, 3, 4"
+        for key, called, edited, parts, count in self._rows(query, values):
+            if offer := offers.get(key):
+                listed = lists.get(offer.digest or "")
+                for call in tool_calls(called_names(called), objects(parts), offer, listed, edited=bool(edited)):
+                    if tool in (None, call.name):
+                        yield UseCount(key, call.name, count, count * call.server, count * bool(call.faults), 0, 0, 0)
+
+    def turns(self, selection: Selection, tool: str) -> Iterable[Any]:
+        values: Parameters = {}
+        each = f"arraySort(groupUniqArray(cohort)) AS cohorts, max({_called(tool, values)}) AS calling"
+        traces = f"SELECT {each} FROM {self._calls(selection, values)} GROUP BY trace_id"
+        return list(self._rows(f"SELECT cohorts, count(), sum(calling) FROM ({traces}) GROUP BY cohorts", values))
+
+    def common_errors(self, selection: Selection, tool: str | None, most: int) -> Iterable[tuple[str, str, int]]:
+        raise Unavailable("tools' errors are not counted on ClickHouse")
+
+    def usual_results(self, selection: Selection, returned: Mapping[str, int]) -> Iterable[tuple[str, Any, int]]:
+        raise Unavailable("tools' results are not counted on ClickHouse")
+
+    def switches(
+        self, selection: Selection, lanes: Sequence[Mapping[int, int]], limit: int
+    ) -> list[list[tuple[CallRow | None, CallRow]]]:
+        cohorts = [(key, number, version) for number, lane in enumerate(lanes) for key, version in lane.items()]
+        if not cohorts:
+            return [[] for _ in lanes]
+        values: Parameters = {}
+        keys, numbers, versions = (_array(column, values) for column in zip(*cohorts, strict=True))
+        rows = self._rows(
+            "SELECT lane, before.2, here FROM (SELECT lane, version, here, lagInFrame((version, here), 1, "
+            "(toInt64(-1), (toInt64(0), '', ''))) OVER (PARTITION BY lane ORDER BY here.1, here.3 "
+            "ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS before "
+            "FROM (SELECT (start_ns, trace_id, id) AS here, "
+            f"transform(cohort, {keys}, {numbers}, toUInt64(0)) AS lane, "
+            f"toInt64(transform(cohort, {keys}, {versions}, toUInt64(0))) AS version "
+            f"FROM {self._calls(selection, values)} WHERE cohort IN {keys})) "
+            f"WHERE version != before.1 ORDER BY here.1 DESC, here.3 DESC LIMIT {limit:d} BY lane",
+            values,
+        )
+        found = [(lane, tuple(before), tuple(here)) for lane, before, here in rows]
+        places = [place for _, before, here in found for place in (before, here)]
+        calls = {(row.start_ns, row.trace_id, row.id): row for row in self._calls_at(places)}
+        return [
+            [(calls.get(before), calls[here]) for lane, before, here in found if lane == number]
+            for number in range(len(lanes))
+        ]
+
+    def outcomes(self, trace_id: str, span_id: str | None = None) -> dict[str, list[Outcome]]:
+        """The trace is put in a local store in memory, which joins the results as it always does."""
+        spans = self.spans(trace_id)
+        with closing(sqlite3.connect(":memory:")) as db:
+            schema.create_tables(db)
+            prepared, _ = writing.prepare(spans)
+            writing.insert(db, prepared)
+            found = loading.outcomes(db, trace_id, span_id)
+            unanswered = [
+                made.call
+                for span in prepared
+                for made, outcome in zip(span.facts.made, found.get(span.id, ()), strict=False)
+                if outcome.outcome == results.UNANSWERED
+            ]
+            if not unanswered:
+                return found
+            # Without an interaction around them, each call is a trace of its own.
+            writing.insert(db, writing.prepare(self._carriers(spans, [it.id or it.name for it in unanswered]))[0])
+            return loading.outcomes(db, trace_id, span_id)
 
     def lists(self, seen: Mapping[str, int]) -> dict[str, ToolList]:
         if not seen:
             return {}
         values: Parameters = {}
-        at_those_times = self._among(f"toUInt64({_START})", list(seen.values()), values)
         rows = self._rows(
-            f"SELECT {_DIGEST} AS digest, {_text(names.TOOLS)}, mapContains(SpanAttributes, '{names.TOOLS_DIGEST}') "
-            f"FROM {{table:Identifier}} PREWHERE {at_those_times} "
-            f"WHERE {self._among('digest', list(seen), values)} LIMIT 1 BY digest",
+            f"SELECT {self._columns.digest} AS digest, SpanAttributes['{names.TOOLS}'], "
+            f"mapContains(SpanAttributes, '{names.TOOLS_DIGEST}') FROM {_TABLE} "
+            f"PREWHERE {_at(seen.values(), values)} WHERE digest IN {_array(seen, values)} LIMIT 1 BY digest",
             values,
         )
         return {digest: tools for digest, text, ours in rows if (tools := _tool_list(text, ours))}
 
-    def traces(self, selection: Selection | None, before: Position | None, limit: int) -> list[TraceRow]:
+    def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
         values: Parameters = {}
-        chosen = f"TraceId IN (SELECT trace_id FROM {self._calls(selection, values)})" if selection else "TraceId != ''"
+        if selection == Selection(purposes=selection.purposes):
+            others = Selection(purposes=[each for each in PURPOSES if each not in selection.purposes])
+            chosen = f"TraceId != '' AND TraceId NOT IN (SELECT trace_id FROM {self._calls(others, values)})"
+        else:
+            chosen = f"TraceId IN (SELECT trace_id FROM {self._calls(selection, values)})"
         rows = self._rows(
             f"SELECT TraceId AS id, argMin(SpanName, (ParentSpanId != '', Timestamp, SpanId)), "
-            f"min({_START}) AS start_ns, max({_END}), uniqExact(SpanId), max({_FAILED}) "
-            f"FROM {{table:Identifier}} WHERE {chosen} GROUP BY id "
-            f"HAVING {self._before(before, values)} ORDER BY start_ns DESC, id DESC LIMIT {limit:d}",
+            f"min({START}) AS start_ns, max({END}), uniqExact(SpanId), max({FAILED}) FROM {_TABLE} WHERE {chosen} "
+            f"GROUP BY id HAVING {_before(before, values)} ORDER BY start_ns DESC, id DESC LIMIT {limit:d}",
             values,
         )
         return [TraceRow(*row) for row in rows]
 
-    def spans(self, trace_id: str, span_id: str | None = None) -> list[SpanRecord]:
+    def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
         values: Parameters = {}
-        where = f"TraceId = {self._bind(trace_id, values)}"
-        attributes = (
-            f"mapFilter((name, value) -> name NOT IN ('{names.TOOLS}', '{names.BODY}', 'gen_ai.tool.definitions') "
-            "AND NOT startsWith(name, 'llm.tools.') AND NOT startsWith(name, 'llm.request.functions.'), SpanAttributes)"
-        )
-        if span_id:
-            where, attributes = f"{where} AND SpanId = {self._bind(span_id, values)}", "SpanAttributes"
-        rows = self._rows(
-            f"SELECT SpanId, ParentSpanId, SpanName, {_START}, {_END}, SpanKind, {_COLUMNS['error']}, {attributes} "
-            f"FROM {{table:Identifier}} WHERE {where} LIMIT 1 BY SpanId",
-            values,
-        )
-        return [_record(trace_id, *row) for row in rows]
+        where = f"TraceId = {_bind(trace_id, values)}" + (f" AND SpanId = {_bind(span_id, values)}" if span_id else "")
+        return self._records(where, values, "SpanAttributes" if whole else WITHOUT_REQUEST)
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
         values: Parameters = {}
         rows = self._rows(
-            f"SELECT DISTINCT TraceId, SpanId FROM {{table:Identifier}} "
-            f"PREWHERE startsWith(SpanId, {self._bind(prefix, values)}) WHERE {_IS_CALL} ORDER BY 2, 1 LIMIT 20",
+            f"SELECT DISTINCT TraceId, SpanId FROM {_TABLE} PREWHERE startsWith(SpanId, {_bind(prefix, values)}) "
+            f"WHERE {self._columns.is_call} ORDER BY 2, 1 LIMIT 20",
             values,
         )
         return [(row[0], row[1]) for row in rows]
 
     def trace_ids(self, prefix: str) -> list[str]:
         values: Parameters = {}
-        fits = f"{'equals' if len(prefix) == 32 else 'startsWith'}(TraceId, {self._bind(prefix, values)})"
-        query = f"SELECT DISTINCT TraceId FROM {{table:Identifier}} WHERE {fits} ORDER BY 1 LIMIT 20"
+        fits = f"{'equals' if len(prefix) == 32 else 'startsWith'}(TraceId, {_bind(prefix, values)})"
+        query = f"SELECT DISTINCT TraceId FROM {_TABLE} WHERE {fits} ORDER BY 1 LIMIT 20"
         return [row[0] for row in self._rows(query, values)]
 
     def marker(self) -> str:
-        ((count,),) = self._rows("SELECT count() FROM {table:Identifier}", {})
+        ((count,),) = self._rows(f"SELECT count() FROM {_TABLE}", {})
         return str(count)
+
+    @functools.cached_property
+    def _columns(self) -> Columns:
+        query = "SELECT name FROM system.columns WHERE database = currentDatabase() AND table = {name:String}"
+        return Columns(brief=BRIEF in [name for (name,) in self._rows(query, {"name": self._table})])
 
     def _rows(self, query: str, values: Parameters) -> Iterator[Sequence[Any]]:
         with (
-            _one_line(self.location, self._table, self._password),
+            one_line(self.location, self._table, self._password),
             self._client.query_rows_stream(query, {**values, "table": self._table}) as rows,
         ):
             yield from rows
 
     def _calls(self, selection: Selection, values: Parameters) -> str:
-        where = self._where(selection, values)
-        # The table is partitioned by this column, and is pruned only by conditions that name it bare.
-        for sign, time in ((">=", selection.since), ("<", selection.until)):
-            if time is not None:
-                where += f" AND Timestamp {sign} fromUnixTimestamp64Nano({self._bind(time, values)})"
-        return f"(SELECT {_SELECT} FROM {{table:Identifier}} WHERE {_IS_CALL} AND {where} LIMIT 1 BY trace_id, id)"
+        """What follows FROM to give the selected calls."""
+        return self._calls_where(f"WHERE {self._columns.is_call} AND {_where(selection, values)}")
 
-    def _bind(self, value: str | int, values: Parameters) -> str:
-        values[name := f"p{len(values)}"] = value
-        return f"{{{name}:{'String' if isinstance(value, str) else 'Int64'}}}"
+    def _calls_where(self, clause: str) -> str:
+        return f"(SELECT {self._columns.select} FROM {_TABLE} {clause} LIMIT 1 BY trace_id, id)"
 
-    def _among(self, column: str, choices: Sequence[str] | Sequence[int], values: Parameters) -> str:
-        if not choices:
-            return "0"
-        values[name := f"p{len(values)}"] = list(choices)
-        return f"{column} IN {{{name}:Array({'String' if isinstance(choices[0], str) else 'UInt64'})}}"
+    def _call_rows(self, source: str, order: str, values: Parameters) -> Iterator[CallRow]:
+        return map(read_call, self._rows(f"SELECT {', '.join(CALL_COLUMNS)} FROM {source} ORDER BY {order}", values))
 
-    def _called(self, tool: str, values: Parameters) -> str:
-        return f"has(JSONExtract(called, 'Array(String)'), {self._bind(tool, values)})"
+    def _calls_at(self, places: Sequence[Sequence[Any]]) -> list[CallRow]:
+        """Newest first. A place is a start, a trace's id and a call's id."""
+        if not places:
+            return []
+        values: Parameters = {}
+        ids = _array([trace_id + id for _, trace_id, id in places], values)
+        source = self._calls_where(
+            f"PREWHERE {_at([each[0] for each in places], values)} AND TraceId || SpanId IN {ids}"
+        )
+        return list(self._call_rows(source, "start_ns DESC, id DESC", values))
+
+    def _carriers(self, trace: list[SpanRecord], marks: list[str]) -> list[SpanRecord]:
+        """The first calls of other traces, during or soon after this one, whose requests hold one of the marks."""
+        values: Parameters = {}
+        since, until = min(span.start_ns for span in trace), max(span.end_ns for span in trace) + _CARRIED_WITHIN_NS
+        messages, quoted = f"SpanAttributes['{names.INPUT_MESSAGES}']", _array(map(dumps, marks), values)
+        terms = _between(since, until, values)
+        terms.append(f"TraceId != {_bind(f'{trace[0].trace_id:032x}', values)}")
+        terms.append(f"arrayExists(mark -> position({messages}, mark) > 0, {quoted})")
+        return self._records(" AND ".join(terms), values, "SpanAttributes", f"LIMIT {_MOST_CARRIERS}")
+
+    def _records(self, where: str, values: Parameters, attributes: str, limit: str = "") -> list[SpanRecord]:
+        rows = self._rows(
+            f"SELECT TraceId, SpanId, ParentSpanId, SpanName, {START}, {END}, SpanKind, {ERROR}, {attributes}, "
+            f"ResourceAttributes FROM {_TABLE} WHERE {where} ORDER BY Timestamp, SpanId LIMIT 1 BY SpanId {limit}",
+            values,
+        )
+        return [_record(*row) for row in rows]
 
 
+def _where(selection: Selection, values: Parameters) -> str:
+    for name in ("failed", "invalid"):
+        if getattr(selection, name):
+            raise Unavailable(f"the filter `{name}` is not available on ClickHouse; `trace` shows what each tool did")
+    terms = [f"purpose IN {_array(selection.purposes, values)}", *_between(selection.since, selection.until, values)]
+    for column, value in selection.equal.items():
+        terms.append(f"{column} IS NULL" if value is None else f"{column} = {_bind(value, values)}")
+    if selection.traces is not None:
+        terms.append(f"trace_id IN {_array(selection.traces, values)}")
+    if selection.cohorts is not None:
+        terms.append(f"cohort IN {_array(selection.cohorts, values, 'UInt64')}")
+    if selection.concerning:
+        tool, cohorts = selection.concerning
+        terms.append(f"(cohort IN {_array(cohorts, values, 'UInt64')} OR {_called(tool, values)})")
+    if selection.expected:
+        terms.append("expected IS NOT NULL")
+    terms += [_called(tool, values) for tool in selection.called]
+    terms += [f"NOT {_called(tool, values)}" for tool in selection.not_called]
+    terms += [f"match(searched, {_bind(word_pattern(word), values)})" for word in selection.words]
+    return " AND ".join([*terms, _before(selection.before, values)])
+
+
+def _between(since: int | None, until: int | None, values: Parameters) -> list[str]:
+    """The table is partitioned by this column, and is pruned only by conditions that name it bare."""
+    bounds = [(sign, time) for sign, time in ((">=", since), ("<", until)) if time is not None]
+    return [f"Timestamp {sign} fromUnixTimestamp64Nano({_bind(time, values)})" for sign, time in bounds]
+
+
+def _before(position: Position | None, values: Parameters) -> str:
+    return f"(start_ns, id) < ({_bind(position[0], values)}, {_bind(position[1], values)})" if position else "1"
+
+
+def _at(starts: Iterable[int], values: Parameters) -> str:
+    return f"toUInt64({START}) IN {_array(starts, values)}"
+
+
+def _called(tool: str, values: Parameters) -> str:
+    return f"has(JSONExtract(called, 'Array(String)'), {_bind(tool, values)})"
+
+
+def _bind(value: str | int, values: Parameters) -> str:
+    """Add a parameter, and return its placeholder."""
+    values[name := f"p{len(values)}"] = value
+    return f"{{{name}:{'String' if isinstance(value, str) else 'Int64'}}}"
+
+
+def _array(items: Iterable[str | int], values: Parameters, kind: str = "String") -> str:
+    """`kind` is needed only for an array that may be empty."""
+    values[name := f"p{len(values)}"] = listed = list(items)
+    return f"{{{name}:Array({'UInt64' if listed and isinstance(listed[0], int) else kind})}}"
+
+
+@functools.lru_cache(maxsize=16)
 def _tool_list(text: str, ours: bool) -> ToolList | None:
     found = read_tools({names.TOOLS: text, **({names.TOOLS_CAPTURE: ""} if ours else {})})
     return found if isinstance(found, ToolList) else None
 
 
 def _record(
-    trace_id: str, id: str, parent: str, name: str, start: int, end: int, kind: str, error: str | None, texts: Any
+    trace_id: str,
+    id: str,
+    parent: str,
+    name: str,
+    start: int,
+    end: int,
+    kind: str,
+    error: str | None,
+    texts: Mapping[str, str],
+    resource: Mapping[str, str],
 ) -> SpanRecord:
-    attributes = dict(texts)
+    attributes: dict[str, Any] = dict(texts)
     tools, body = attributes.pop(names.TOOLS, None), attributes.pop(names.BODY, None)
     for key in filter(_TYPED.fullmatch, attributes):
         with suppress(ValueError):
@@ -267,4 +347,5 @@ def _record(
         body=body.encode() if body else None,
         client=kind in ("Client", "SPAN_KIND_CLIENT"),
         error=error,
+        resource=dict(resource),
     )

@@ -1,42 +1,57 @@
-"""What an engine must answer, and the SQL that both engines share."""
+"""What an engine must answer, and the rows that it answers with."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.model import ToolList
-from raindrop_playground.store import RUN_ID
+from raindrop_playground.store import RUN_ID, TRIAL_ID
 
-Position = tuple[int, str]  # a start time and an id: the order of every listing
+type Position = tuple[int, str]  # a start time and an id: the order of every listing
 
+AGENT = "gen_ai.agent.name"
+TRAFFIC, REPLAY, TRIAL = PURPOSES = ("traffic", "replay", "trial")
+
+# These four tables say which attribute each column is a copy of.
 LABELS = {
-    "provider": names.PROVIDER,
-    "model": names.REQUEST_MODEL,
     "user": names.USER,
     "conversation": names.CONVERSATION,
-    "event": names.EVENT,
     "run": RUN_ID,
     "replay_of": names.REPLAY_OF,
+    "trial": TRIAL_ID,
     "outcome": names.OUTCOME,
     "response_id": names.RESPONSE_ID,
 }
-"""The columns of a call that are copies of an attribute."""
-
 ABOUT_OFFER = {
     "capture": names.TOOLS_CAPTURE,
     "source": names.TOOLS_SOURCE,
     "unknown": names.TOOLS_UNKNOWN,
     "withheld": names.WITHHELD,
     "choice": names.TOOL_CHOICE,
+    "listings": "raindrop.mcp.listings",
 }
+ABOUT_ORIGIN = {"provider": names.PROVIDER, "model": names.REQUEST_MODEL, "event": names.EVENT}
+TOKENS = {  # The first that is present counts.
+    "input_tokens": (names.INPUT_TOKENS,),
+    "output_tokens": (names.OUTPUT_TOKENS,),
+    "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens",),
+    "cache_write_tokens": ("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
+    "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens",),
+}
+RESOURCE = {  # These are attributes of the span's resource, or else of the span.
+    "service": ("service.name",),
+    "release": ("service.version",),
+    "environment": ("deployment.environment.name", "deployment.environment"),
+}
+UNNAMED_SERVICE = "unknown_service"  # OpenTelemetry's default begins so, and names nothing.
 
 
-class Offer(msgspec.Struct, frozen=True):
-    """All that a verdict depends on besides what was called, so that calls can be judged in groups."""
+class Offer(Struct, frozen=True):
+    """All that a verdict depends on besides what was called."""
 
     digest: str | None  # None if the span has no list
     capture: str | None
@@ -45,40 +60,101 @@ class Offer(msgspec.Struct, frozen=True):
     withheld: str | None
     choice: str | None
     answered: bool  # a whole answer came
+    ending: str | None = None  # one of the values of `answers.ENDINGS`
+    written: str | None = None  # the tool whose call the answer spells out as text
+    listings: str | None = None  # the MCP listings that the span refers to
 
 
-class CallRow(msgspec.Struct, frozen=True):
+class Origin(Struct, frozen=True):
+    """Who made a call, and to whom."""
+
+    purpose: str  # one of PURPOSES
+    agent: str | None
+    service: str | None
+    release: str | None
+    environment: str | None
+    event: str | None
+    provider: str | None
+    model: str | None
+
+    @property
+    def caller(self) -> tuple[str | None, str | None, str | None]:
+        """Calls are the same agent's if this is equal: staging and production each have a history of their own."""
+        return self.agent, self.service, self.environment
+
+
+class Tokens(Struct, frozen=True):
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+
+
+class CallRow(Struct, frozen=True):
     id: str
     trace_id: str
     start_ns: int
     end_ns: int
     error: str | None
-    called: str | None  # a JSON array
-    input_tokens: int | None
-    output_tokens: int | None
-    provider: str | None
-    model: str | None
+    called: str | None  # a JSON array, like the next two
+    failed_tools: str | None  # None if the engine cannot tell
+    expected: str | None
+    prompt: str | None
+    wire_tools: str | None  # a hash of the tools as the body spells them; None without a body
     user: str | None
     conversation: str | None
-    event: str | None
     run: str | None
     replay_of: str | None
+    trial: str | None
     outcome: str | None
     response_id: str | None
+    tokens: Tokens
     offer: Offer
+    origin: Origin
+
+    @property
+    def position(self) -> Position:
+        return self.start_ns, self.id
 
 
-class Group(msgspec.Struct, frozen=True):
-    """Calls with the same offer."""
+class Group(Struct, frozen=True):
+    """The selected calls of one cohort. A cohort is all the calls with the same offer and origin."""
 
-    key: int  # the engine's own name for the offer
+    key: int  # the engine's own name for the cohort
     count: int
     called: int  # how many of them called the tool that was asked about
-    start_ns: int  # of one of them
+    start_ns: int  # of the latest
     offer: Offer
+    origin: Origin
 
 
-class TraceRow(msgspec.Struct, frozen=True):
+class UseCount(Struct, frozen=True):
+    """Tool calls that are alike."""
+
+    cohort: int
+    name: str
+    count: int
+    server: int  # Each of these says how many of them are so.
+    invalid: int
+    failed: int
+    unanswered: int
+    repeated: int
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What the store knows of a tool call beyond the answer that holds it."""
+
+    checked: bool
+    faults: list[str]
+    outcome: str
+    result: Any
+    error: str | None
+    seconds: float | None
+    repeated: bool
+
+
+class TraceRow(Struct, frozen=True):
     id: str
     name: str
     start_ns: int
@@ -87,99 +163,104 @@ class TraceRow(msgspec.Struct, frozen=True):
     failed: bool
 
 
-class Selection(msgspec.Struct, frozen=True, kw_only=True):
+class Selection(Struct, frozen=True, kw_only=True):
     """Which calls. Every condition that is set must hold."""
 
-    equal: Mapping[str, str] = {}  # by column
+    purposes: Sequence[str] = (TRAFFIC,)
+    equal: Mapping[str, str | None] = {}  # by the name of a column of `CallRow` or `Origin`
     since: int | None = None
     until: int | None = None
-    replays: bool = True
     traces: Sequence[str] | None = None
     called: Sequence[str] = ()
-    concerning: tuple[str, Sequence[int]] | None = None  # called this tool, or had one of these offers
-    passed_over: tuple[str, Sequence[int]] | None = None  # had one of these offers, and did not call this tool
+    not_called: Sequence[str] = ()
+    cohorts: Sequence[int] | None = None
+    concerning: tuple[str, Sequence[int]] | None = None  # called this tool, or is in one of these cohorts
+    words: Sequence[str] = ()  # as `words.wanted` gives them
+    failed: bool = False
+    invalid: bool = False
+    expected: bool = False
     before: Position | None = None
 
 
-Parameters = dict[str, Any]
-CALL_COLUMNS = ", ".join(CallRow.__struct_fields__[:-1])
-OFFER_COLUMNS = ", ".join(Offer.__struct_fields__)
+OFFER_COLUMNS, ORIGIN_COLUMNS = Offer.__struct_fields__, Origin.__struct_fields__
+COHORT_COLUMNS = OFFER_COLUMNS + ORIGIN_COLUMNS
+OWN_COLUMNS = CallRow.__struct_fields__[:-3]
+CALL_COLUMNS = OWN_COLUMNS + Tokens.__struct_fields__ + COHORT_COLUMNS
+
+
+def read_cohort(values: Sequence[Any]) -> tuple[Offer, Origin]:
+    """From the values of COHORT_COLUMNS."""
+    return Offer(*values[: len(OFFER_COLUMNS)]), Origin(*values[len(OFFER_COLUMNS) :])
+
+
+def read_call(values: Sequence[Any]) -> CallRow:
+    """From the values of CALL_COLUMNS."""
+    tokens, cohort = len(OWN_COLUMNS), -len(COHORT_COLUMNS)
+    fields = [*values[:tokens], Tokens(*values[tokens:cohort]), *read_cohort(values[cohort:])]
+    return CallRow(*fields)
 
 
 class Engine(ABC):
-    """Each engine presents a relation `calls`, with the columns of `CallRow` and `Offer`, and the offer's key."""
+    """Where a method gives counts, a combination may come more than once, and its counts then add up."""
 
     location: str
-
-    def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
-        """Newest first."""
-        order = "start_ns DESC, id DESC" + ("" if limit is None else f" LIMIT {limit:d}")
-        return list(self._call_rows(selection, order))
-
-    def every_call(self, selection: Selection) -> Iterator[CallRow]:
-        """Oldest first, as they are read."""
-        return self._call_rows(selection, "start_ns, id")
-
-    def _call_rows(self, selection: Selection, order: str) -> Iterator[CallRow]:
-        values: Parameters = {}
-        query = f"SELECT {CALL_COLUMNS}, {OFFER_COLUMNS} FROM {self._calls(selection, values)} ORDER BY {order}"
-        split = -len(Offer.__struct_fields__)
-        return (CallRow(*row[:split], Offer(*row[split:])) for row in self._rows(query, values))  # type: ignore[call-arg]
-
-    def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
-        values: Parameters = {}
-        called = "0" if tool is None else f"sum({self._called(tool, values)})"
-        rows = self._rows(
-            f"SELECT offer, count(*), {called}, max(start_ns), {self._each_offer} "
-            f"FROM {self._calls(selection, values)} GROUP BY offer",
-            values,
-        )
-        return [Group(row[0], row[1], row[2], row[3], Offer(*row[4:])) for row in rows]
-
-    def _where(self, selection: Selection, values: Parameters) -> str:
-        def bind(value: str | int) -> str:
-            return self._bind(value, values)
-
-        terms = [f"{column} = {bind(value)}" for column, value in selection.equal.items()]
-        if selection.since is not None:
-            terms.append(f"start_ns >= {bind(selection.since)}")
-        if selection.until is not None:
-            terms.append(f"start_ns < {bind(selection.until)}")
-        if not selection.replays:
-            terms.append("replay_of IS NULL")
-        if selection.traces is not None:
-            terms.append(self._among("trace_id", selection.traces, values))
-        terms += [self._called(tool, values) for tool in selection.called]
-        if selection.concerning:
-            tool, offers = selection.concerning
-            terms.append(f"({self._among('offer', offers, values)} OR {self._called(tool, values)})")
-        if selection.passed_over:
-            tool, offers = selection.passed_over
-            terms.append(f"{self._among('offer', offers, values)} AND NOT {self._called(tool, values)}")
-        if selection.before:
-            terms.append(self._before(selection.before, values))
-        return " AND ".join(terms) or "1"
-
-    def _before(self, position: Position | None, values: Parameters) -> str:
-        if position is None:
-            return "1"
-        return f"(start_ns, id) < ({self._bind(position[0], values)}, {self._bind(position[1], values)})"
+    counts_outcomes: bool  # whether it knows, for many calls at once, what came of their tool calls
 
     @abstractmethod
-    def uses(self, selection: Selection) -> Iterable[tuple[int, str, str, int]]:
-        """Tool calls counted by offer key, name and `ToolCall.status`. A combination may come more than once."""
+    def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
+        """Newest first."""
+
+    @abstractmethod
+    def every_call(self, selection: Selection) -> Iterator[CallRow]:
+        """Oldest first, as they are read."""
+
+    @abstractmethod
+    def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
+        """One for each cohort that has a selected call."""
+
+    @abstractmethod
+    def uses(self, selection: Selection, groups: Sequence[Group], tool: str | None = None) -> Iterable[UseCount]:
+        """The calls to one tool, or to each. `groups` are those of the selection."""
+
+    @abstractmethod
+    def turns(self, selection: Selection, tool: str) -> Iterable[tuple[Sequence[int], int, int]]:
+        """Traces by the cohorts of their calls: how many, and how many of those called the tool.
+
+        The cohorts may include some that are not selected.
+        """
+
+    @abstractmethod
+    def common_errors(self, selection: Selection, tool: str | None, most: int) -> Iterable[tuple[str, str, int]]:
+        """A tool's name, an error and its count, for each tool's `most` commonest errors. Commonest first."""
+
+    @abstractmethod
+    def usual_results(self, selection: Selection, returned: Mapping[str, int]) -> Iterable[tuple[str, Any, int]]:
+        """A tool's name, a result and its count, where that is more than half of the tool's count in `returned`."""
+
+    @abstractmethod
+    def switches(
+        self, selection: Selection, lanes: Sequence[Mapping[int, int]], limit: int
+    ) -> list[list[tuple[CallRow | None, CallRow]]]:
+        """For each lane, its latest calls whose version is not that of the call before, each after that call.
+
+        A lane gives a version to each of some cohorts. Its first call counts too, with None before it. Newest first.
+        """
+
+    @abstractmethod
+    def outcomes(self, trace_id: str, span_id: str | None = None) -> dict[str, list[Outcome]]:
+        """By the id of each call of a trace, or of one of them, and in the order of the call's `called`."""
 
     @abstractmethod
     def lists(self, seen: Mapping[str, int]) -> dict[str, ToolList]:
         """The lists with these digests, less any that is cut. Each comes with the start of a call that had it."""
 
     @abstractmethod
-    def traces(self, selection: Selection | None, before: Position | None, limit: int) -> list[TraceRow]:
-        """Newest first: all traces, or those with a selected call."""
+    def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
+        """Newest first: those with a selected call. If only `purposes` selects, those with no call too."""
 
     @abstractmethod
-    def spans(self, trace_id: str, span_id: str | None = None) -> list[SpanRecord]:
-        """A trace's spans without lists and bodies, or one of them whole."""
+    def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
+        """A trace's spans, or one of them. Unless they are `whole`, they lack lists, bodies and input messages."""
 
     @abstractmethod
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
@@ -192,22 +273,3 @@ class Engine(ABC):
     @abstractmethod
     def marker(self) -> str:
         """Cheap to get, and different after a write."""
-
-    _each_offer = OFFER_COLUMNS  # those columns, in a query that groups by the offer's key
-
-    @abstractmethod
-    def _rows(self, query: str, values: Parameters) -> Iterator[Sequence[Any]]: ...
-
-    @abstractmethod
-    def _calls(self, selection: Selection, values: Parameters) -> str:
-        """What follows FROM to give the selected calls."""
-
-    @abstractmethod
-    def _bind(self, value: str | int, values: Parameters) -> str:
-        """Add a parameter, and return its placeholder."""
-
-    @abstractmethod
-    def _among(self, column: str, choices: Sequence[str] | Sequence[int], values: Parameters) -> str: ...
-
-    @abstractmethod
-    def _called(self, tool: str, values: Parameters) -> str: ...

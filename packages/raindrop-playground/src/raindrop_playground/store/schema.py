@@ -1,77 +1,49 @@
 """The SQLite file: how it is made, recognised and brought up to date."""
 
+__lazy_modules__ = ["raindrop_playground.store.migration", "raindrop_playground.store.tables"]
+
 import os
 import re
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from raindrop_playground.store import Busy, StoreError
+from raindrop_playground.store.migration import report, upgrade
+from raindrop_playground.store.tables import STATEMENTS
 
 APPLICATION_ID = 0x52447270  # "RDrp"
+VERSION = 2
 
-# Append only: the file's `user_version` counts the steps that it has had.
-MIGRATIONS = [
-    """
-    CREATE TABLE pieces (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
-    CREATE TABLE lists (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, pieces TEXT NOT NULL);
-    CREATE TABLE traces (id TEXT PRIMARY KEY, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE INDEX traces_by_time ON traces (start_ns, id);
-    CREATE TABLE spans (
-        key INTEGER PRIMARY KEY AUTOINCREMENT, trace_id TEXT NOT NULL, id TEXT NOT NULL, parent_id TEXT,
-        name TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, client INTEGER NOT NULL, error TEXT,
-        tools INTEGER REFERENCES lists, other_tools INTEGER REFERENCES lists, body_tools INTEGER REFERENCES lists,
-        body_gap INTEGER, attributes TEXT NOT NULL, body BLOB,
-        UNIQUE (trace_id, id)
-    );
-    CREATE TABLE offers (
-        offer INTEGER PRIMARY KEY, digest TEXT, capture TEXT, source TEXT, unknown TEXT, withheld TEXT, choice TEXT,
-        answered INTEGER NOT NULL
-    );
-    CREATE INDEX offers_by_digest ON offers (digest, choice);
-    CREATE TABLE calls (
-        span INTEGER PRIMARY KEY REFERENCES spans, offer INTEGER NOT NULL REFERENCES offers, id TEXT NOT NULL,
-        trace_id TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, error TEXT, called TEXT,
-        input_tokens INTEGER, output_tokens INTEGER, provider TEXT, model TEXT, user TEXT, conversation TEXT,
-        event TEXT, run TEXT, replay_of TEXT, outcome TEXT, response_id TEXT
-    );
-    CREATE INDEX calls_by_time ON calls (start_ns, id);
-    CREATE INDEX calls_by_id ON calls (id);
-    CREATE INDEX calls_by_offer ON calls (offer, replay_of, start_ns);
-    CREATE INDEX calls_by_trace ON calls (trace_id);
-    CREATE INDEX calls_by_run ON calls (run, start_ns, id) WHERE run IS NOT NULL;
-    CREATE INDEX calls_by_source ON calls (replay_of) WHERE replay_of IS NOT NULL;
-    CREATE TABLE uses (
-        name TEXT NOT NULL, status TEXT NOT NULL, offer INTEGER NOT NULL, span INTEGER NOT NULL REFERENCES calls,
-        times INTEGER NOT NULL, PRIMARY KEY (name, status, offer, span)
-    ) WITHOUT ROWID
-    """,
-]
+_copies: dict[Path, tuple[str, sqlite3.Connection]] = {}  # A database in memory lasts as long as a connection to it.
+_copying = threading.Lock()
 
 
 @contextmanager
-def connect(path: Path, *, create: bool = False, patience: float = 30) -> Iterator[sqlite3.Connection]:
+def connect(path: Path, *, create: bool = False, patience: float | None = None) -> Iterator[sqlite3.Connection]:
+    """`patience` is how many seconds to wait for another process's lock. Without it, a whole upgrade is waited for."""
     try:
         if create and not path.exists():
             create_file(path)
-        # Reading leaves no file behind: a store that is not there yet is an empty one.
-        there = create or (path.exists() and path.stat().st_size)
-        # Even a reader makes journal files, unless it is told that nobody is writing.
-        frozen = is_read_only(path) and not os.path.exists(f"{path.resolve()}-wal")
-        target = f"{path.as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}" if there else ":memory:"
-        with closing(sqlite3.connect(target, timeout=patience, isolation_level=None, uri=True)) as db:
-            if _version(db, path) < len(MIGRATIONS):
-                _migrate(db, path)
+        with closing(_open(_address(path, create), patience)) as db:
+            version = _version(db, path)
+            if version == 1 and is_read_only(path):
+                with closing(_open(_upgraded_copy(db, path), patience)) as copy:
+                    copy.execute("PRAGMA query_only = TRUE")
+                    yield copy
+                return
+            if version < VERSION:
+                _bring_up_to_date(db, path, wait=patience is None and version > 0)
             db.execute("PRAGMA synchronous = NORMAL")
             yield db
     except (sqlite3.DatabaseError, OSError) as error:
         if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError) and not isinstance(error, OSError):
-            raise  # about one span, not about the store
-        busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            raise  # This is about one span, not about the store.
         cause = "it is a directory" if path.is_dir() else getattr(error, "strerror", None) or error
-        raise (Busy if busy else StoreError)(f"cannot use the store {path}: {cause}") from error
+        raise (Busy if _is_busy(error) else StoreError)(f"cannot use the store {path}: {cause}") from error
 
 
 def is_read_only(path: Path) -> bool:
@@ -90,34 +62,96 @@ def create_file(path: Path) -> None:
         os.close(os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
 
+def create_tables(db: sqlite3.Connection) -> None:
+    for statement in STATEMENTS:
+        db.execute(statement)
+
+
+def _address(path: Path, create: bool) -> str:
+    if not (create or (path.exists() and path.stat().st_size)):
+        return ":memory:"  # Reading leaves no file behind: a store that is not there yet is an empty one.
+    # Even a reader makes journal files, unless it is told that nobody is writing.
+    frozen = is_read_only(path) and not os.path.exists(f"{path.resolve()}-wal")
+    return f"{path.as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
+
+
+def _open(address: str, patience: float | None) -> sqlite3.Connection:
+    timeout = 30 if patience is None else patience
+    # A server may go on reading an iterator of rows on another thread than the one that began it.
+    return sqlite3.connect(address, timeout=timeout, isolation_level=None, uri=True, check_same_thread=False)
+
+
+def _is_busy(error: Exception) -> bool:
+    return bool(getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY)
+
+
 def _version(db: sqlite3.Connection, path: Path) -> int:
-    """How many migrations the file has had; 0 if it is empty."""
+    """0 if the file is empty."""
     application, found, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if tables and application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's SQLite database, not a raindrop store")
-    if found > len(MIGRATIONS):
+    if found > VERSION:
         raise StoreError(
             f"{path} was written by a newer raindrop-playground (schema {found}; this one reads up to "
-            f"{len(MIGRATIONS)}): upgrade, or name another store"
+            f"{VERSION}): upgrade, or name another store"
         )
     return int(found)
 
 
-def _migrate(db: sqlite3.Connection, path: Path) -> None:
+def _bring_up_to_date(db: sqlite3.Connection, path: Path, *, wait: bool) -> None:
     for last in [False] * 100 + [True]:
-        try:  # SQLite does not wait for the lock that this needs
+        try:  # SQLite does not wait for the lock that this needs.
             db.execute("PRAGMA journal_mode = WAL")
             break
         except sqlite3.OperationalError as error:
-            if last or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            if last or not _is_busy(error):
                 raise
             time.sleep(0.02)
     with db:
-        db.execute("BEGIN IMMEDIATE")
-        for step in MIGRATIONS[_version(db, path) :]:  # another process may have got here first
-            for statement in step.split(";"):
-                db.execute(statement)
+        if wait:
+            _wait_for_lock(db, path)
+        else:
+            db.execute("BEGIN IMMEDIATE")
+        version = _version(db, path)  # Another process may have got here first.
+        if version == 0:
+            create_tables(db)
+        elif version == 1:
+            upgrade(db, path)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        db.execute(f"PRAGMA user_version = {VERSION}")
+    if version == 1:
+        with suppress(sqlite3.OperationalError):  # The old tables' space comes back only if there is room to work in.
+            db.execute("VACUUM")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _wait_for_lock(db: sqlite3.Connection, path: Path) -> None:
+    """Begin a transaction, however long another process takes over its own. Short waits let Ctrl+C through."""
+    (patience,) = db.execute("PRAGMA busy_timeout").fetchone()
+    db.execute("PRAGMA busy_timeout = 1000")
+    told = False
+    while not db.in_transaction:
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+            if not told:
+                report(f"waiting for another process, which is upgrading or writing {path}")
+            told = True
+    db.execute(f"PRAGMA busy_timeout = {patience:d}")
+
+
+def _upgraded_copy(db: sqlite3.Connection, path: Path) -> str:
+    """The address of a copy in memory, made once, of an old store that cannot be written."""
+    with _copying:
+        if path not in _copies:
+            address = f"file:raindrop-{os.urandom(8).hex()}?mode=memory&cache=shared"
+            db.backup(copy := _open(address, None))
+            with copy:
+                copy.execute("BEGIN")
+                upgrade(copy, f"a copy in memory of {path}, which is read-only,")
+            _copies[path] = address, copy
+        return _copies[path][0]

@@ -16,7 +16,6 @@ from raindrop.guard import log, warn_once
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
-from raindrop_playground.store import StoreError
 from raindrop_playground.store.schema import create_file
 
 MAX_BYTES, MAX_FILES = 256 << 20, 10_000
@@ -70,16 +69,8 @@ class Spool:
         """Raises if the store takes nothing now. A span that it can never take costs only itself."""
         from raindrop_playground.store.sqlite import Sqlite  # A program that only records starts faster without it.
 
-        try:
-            Sqlite(self._store).write(records, patience=1)
-        except (StoreError, OSError, MemoryError):
-            raise
-        except Exception as error:
-            if len(records) == 1:
-                log.warning("raindrop: a span in %s cannot be stored (%s)", self._folder, type(error).__name__)
-            else:
-                for record in records:
-                    self._write([record])
+        for problem in Sqlite(self._store).write(records, patience=1).refused:
+            log.warning("raindrop: a span in %s cannot be stored (%s)", self._folder, problem)
 
     def _has_room(self, size: int) -> bool:
         """Other processes write here too, so the folder is measured, though only every few megabytes."""

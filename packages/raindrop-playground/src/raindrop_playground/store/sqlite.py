@@ -1,161 +1,270 @@
 """The local store. Each operation has a connection of its own, so any thread or forked process may call."""
 
+__lazy_modules__ = ["raindrop_playground.store.writing"]
+
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
-from raindrop.tools.model import Tool, ToolList
-from raindrop_playground.store import bodies
-from raindrop_playground.store.engine import Engine, Parameters, Position, Selection, TraceRow
-from raindrop_playground.store.schema import connect
-
-_OLD = "SELECT id FROM traces WHERE start_ns < :before AND end_ns < :before"
-_PRUNE = (
-    f"DELETE FROM uses WHERE span IN (SELECT span FROM calls WHERE trace_id IN ({_OLD}))",
-    f"DELETE FROM calls WHERE trace_id IN ({_OLD})",
-    f"DELETE FROM spans WHERE trace_id IN ({_OLD})",
-    f"DELETE FROM traces WHERE id IN ({_OLD})",
-    "DELETE FROM offers WHERE offer NOT IN (SELECT offer FROM calls)",
-    "DELETE FROM lists WHERE key IN (SELECT key FROM lists "
-    "EXCEPT SELECT tools FROM spans EXCEPT SELECT other_tools FROM spans EXCEPT SELECT body_tools FROM spans)",
-    "DELETE FROM pieces WHERE key NOT IN (SELECT value FROM lists, json_each(lists.pieces))",
+from raindrop.tools.model import ToolList
+from raindrop_playground.store import loading, pieces, pruning
+from raindrop_playground.store.conditions import Query, is_broad, split
+from raindrop_playground.store.engine import (
+    CALL_COLUMNS,
+    COHORT_COLUMNS,
+    PURPOSES,
+    CallRow,
+    Engine,
+    Group,
+    Outcome,
+    Position,
+    Selection,
+    TraceRow,
+    UseCount,
+    read_call,
+    read_cohort,
 )
+from raindrop_playground.store.schema import connect
+from raindrop_playground.store.tables import USE_SUMS
+from raindrop_playground.store.writing import Prepared, Written, insert, prepare
+
+_SPELLED = {
+    "trace_id": "(SELECT id FROM traces WHERE key = calls.trace)",
+    "failed_tools": "ifnull(failed_tools, '[]')",
+}
+_CALL = ", ".join(_SPELLED.get(column, column) for column in CALL_COLUMNS)
+_NEWEST_FIRST, _OLDEST_FIRST = "calls.start_ns DESC, calls.id DESC", "calls.start_ns, calls.id"
+_MARK_CHANGE = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'spans'"  # `marker` reads this.
 
 
 class Sqlite(Engine):
+    counts_outcomes = True
+
     def __init__(self, path: Path) -> None:
         self.path, self.location = path, str(path)
 
-    def write(self, records: Iterable[SpanRecord], patience: float = 30) -> None:
-        """All or nothing. `patience` is how many seconds to wait for another process's lock."""
-        from raindrop_playground.store.writing import insert, prepare
+    def write(self, records: Iterable[SpanRecord], patience: float | None = None) -> "Written":
+        """`patience` is how many seconds to wait for another process's lock."""
+        prepared, refused = prepare(records)
+        return Written(self.insert(prepared, patience), refused)
 
-        rows = [prepare(record) for record in records]
+    def insert(self, spans: "list[Prepared]", patience: float | None = None) -> int:
+        """All or nothing. Returns how many were new."""
         with connect(self.path, create=True, patience=patience) as db, db:
             db.execute("BEGIN IMMEDIATE")
-            insert(db, rows)
+            return insert(db, spans)
+
+    def expect(self, trace_id: str, span_id: str, tools: Sequence[str] | None) -> None:
+        with connect(self.path) as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute(
+                "UPDATE calls SET expected = ? WHERE id = ? AND trace = (SELECT key FROM traces WHERE id = ?)",
+                [None if tools is None else dumps(tools), span_id, trace_id],
+            )
+            db.execute(_MARK_CHANGE)
 
     def prune(self, before: int, *, dry_run: bool) -> tuple[int, ...]:
         """Delete the traces that ended before a time, and count their calls, their spans and them."""
-        values = {"before": before}
         with connect(self.path) as db:
             with db:
                 db.execute("BEGIN" if dry_run else "BEGIN IMMEDIATE")
-                counts = tuple(
-                    db.execute(f"SELECT count(*) FROM {table} IN ({_OLD})", values).fetchone()[0]
-                    for table in ("calls WHERE trace_id", "spans WHERE trace_id", "traces WHERE id")
-                )
+                counts = pruning.choose(db, before)
                 if dry_run or not any(counts):
                     return counts
-                for statement in _PRUNE:
-                    db.execute(statement, values)
-            db.execute("VACUUM")  # gives the space back, and leaves no deleted prompt in the file
+                pruning.delete(db)
+                db.execute(_MARK_CHANGE)
+            db.execute("VACUUM")  # This gives the space back, and leaves no deleted prompt in the file.
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return counts
 
-    def uses(self, selection: Selection) -> Iterable[Any]:
-        values: Parameters = {}
-        # Most selections hold nearly every call, so it is quicker to name the others.
-        others = f"SELECT span FROM calls WHERE ({self._where(selection, values)}) IS NOT TRUE"
-        query = f"SELECT offer, name, status, sum(times) FROM uses WHERE span NOT IN ({others}) GROUP BY 2, 3, 1"
-        return self._rows(query, values)
+    def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
+        with self._reading() as db:
+            return list(_calls(db, selection, _NEWEST_FIRST, limit))
+
+    def every_call(self, selection: Selection) -> Iterator[CallRow]:
+        with self._reading() as db:
+            yield from _calls(db, selection, _OLDEST_FIRST, None)
+
+    def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
+        counts, called, latest = Counter[int](), Counter[int](), dict[int, int]()
+        days, rest = split(selection)
+        with self._reading() as db:
+            query = Query(db)
+            if days:
+                tallies = query.tallies("call_tallies", selection, days)
+                counts.update(dict(query.rows(f"SELECT cohort, sum(calls) FROM {tallies} GROUP BY cohort")))
+                before = query.bind(2**63 - 1 if selection.until is None else selection.until)
+                last = f"SELECT max(start_ns) FROM calls WHERE cohort = cohorts.cohort AND start_ns < {before}"
+                latest.update(query.rows(f"SELECT cohort, ({last}) FROM cohorts WHERE cohort {query.among(counts)}"))
+            for part in rest:
+                statement = (
+                    f"SELECT calls.cohort, count(*), max(start_ns) FROM {query.calls(part)} GROUP BY +calls.cohort"
+                )
+                for cohort, count, start_ns in query.rows(statement):
+                    counts[cohort] += count
+                    latest[cohort] = max(start_ns, latest.get(cohort) or 0)
+            for cohort, *_, callers in _use_sums(db, selection, tool) if tool is not None else ():
+                called[cohort] += callers
+            columns = ", ".join(COHORT_COLUMNS)
+            rows = query.rows(f"SELECT cohort, {columns} FROM cohorts WHERE cohort {query.among(+counts)}")
+            return [Group(key, counts[key], called[key], latest[key], *read_cohort(values)) for key, *values in rows]
+
+    def uses(self, selection: Selection, groups: Sequence[Group], tool: str | None = None) -> list[UseCount]:
+        with self._reading() as db:
+            return [UseCount(*row[:-1]) for row in _use_sums(db, selection, tool) if row[2]]
+
+    def turns(self, selection: Selection, tool: str) -> list[tuple[Sequence[int], int, int]]:
+        with self._reading() as db:
+            query = Query(db)
+            calling = f"SELECT uses.trace FROM {query.uses(selection)} AND name = {query.bind(tool)}"
+            if is_broad(selection) and selection.since is None and selection.until is None:
+                statement = (
+                    "SELECT cohorts, count(*), 0 FROM traces WHERE cohorts IS NOT NULL GROUP BY cohorts UNION ALL "
+                    f"SELECT cohorts, 0, count(*) FROM traces WHERE key IN ({calling}) GROUP BY +cohorts"
+                )
+            else:
+                statement = (
+                    f"SELECT cohorts, count(*), sum(trace IN ({calling})) FROM (SELECT trace, group_concat(DISTINCT "
+                    f"calls.cohort) AS cohorts FROM {query.calls(selection)} GROUP BY +trace) GROUP BY cohorts"
+                )
+            return [(loads(f"[{cohorts}]"), count, called) for cohorts, count, called in query.rows(statement)]
+
+    def common_errors(self, selection: Selection, tool: str | None, most: int) -> list[tuple[str, str, int]]:
+        with self._reading() as db:
+            query = Query(db)
+            named = "" if tool is None else f"AND name = {query.bind(tool)}"
+            rows = query.rows(
+                "SELECT name, error, times FROM (SELECT *, row_number() OVER (PARTITION BY name ORDER BY times DESC, "
+                f"error) AS rank FROM (SELECT name, uses.error, count(*) AS times FROM {query.uses(selection)} {named} "
+                f"AND uses.error IS NOT NULL GROUP BY name, uses.error)) WHERE rank <= {most:d} ORDER BY name, rank"
+            ).fetchall()
+            texts = pieces.load(db, [key for _, key, _ in rows])
+        return [(name, texts[key].decode(), times) for name, key, times in rows]
+
+    def usual_results(self, selection: Selection, returned: Mapping[str, int]) -> list[tuple[str, Any, int]]:
+        with self._reading() as db:
+            query = Query(db)
+            rows = query.rows(
+                f"SELECT name, result, max(times) FROM (SELECT name, result, count(*) AS times "
+                f"FROM {query.uses(selection)} AND name {query.among(returned)} AND uses.outcome = 'returned' "
+                "AND result IS NOT NULL GROUP BY name, result HAVING times > 1) GROUP BY name"
+            )
+            usual = [(name, key, times) for name, key, times in rows if 2 * times > returned[name]]
+            texts = pieces.load(db, [key for _, key, _ in usual])
+        return [(name, loads(texts[key]), times) for name, key, times in usual]
+
+    def switches(
+        self, selection: Selection, lanes: Sequence[Mapping[int, int]], limit: int
+    ) -> list[list[tuple[CallRow | None, CallRow]]]:
+        with self._reading() as db:
+            return [_switches(db, selection, lane, limit) for lane in lanes]
+
+    def outcomes(self, trace_id: str, span_id: str | None = None) -> dict[str, list[Outcome]]:
+        with self._reading() as db:
+            return loading.outcomes(db, trace_id, span_id)
 
     def lists(self, seen: Mapping[str, int]) -> dict[str, ToolList]:
-        values: Parameters = {}
-        with connect(self.path) as db:
-            db.execute("BEGIN")
-            chosen = f"FROM lists WHERE {self._among('digest', list(seen), values)}"
-            lists = {digest: loads(keys) for digest, keys in db.execute(f"SELECT digest, pieces {chosen}", values)}
-            wanted = self._among("key", list({key for keys in lists.values() for key in keys}), values)
-            texts = dict(db.execute(f"SELECT key, CAST(data AS TEXT) FROM pieces WHERE {wanted}", values))
-        tools = {key: _tool(text) for key, text in texts.items()}
-        return {
-            digest: ToolList.restored(map(tools.__getitem__, keys), map(texts.__getitem__, keys), digest)
-            for digest, keys in lists.items()
-        }
+        with self._reading() as db:
+            return loading.lists(db, seen)
 
-    def traces(self, selection: Selection | None, before: Position | None, limit: int) -> list[TraceRow]:
-        values: Parameters = {}
-        chosen = f"+id IN (SELECT trace_id FROM calls WHERE {self._where(selection, values)})" if selection else "1"
-        inside = "FROM spans WHERE spans.trace_id = page.id"
-        rows = self._rows(
-            f"SELECT id, (SELECT name {inside} ORDER BY parent_id IS NOT NULL, start_ns, id LIMIT 1), "
-            f"start_ns, end_ns, (SELECT count(*) {inside}), (SELECT count(error) > 0 {inside}) "
-            f"FROM (SELECT * FROM traces WHERE {chosen} AND {self._before(before, values)} "
-            f"ORDER BY start_ns DESC, id DESC LIMIT {limit:d}) AS page ORDER BY start_ns DESC, id DESC",
-            values,
-        )
-        return [TraceRow(*row) for row in rows]
+    def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
+        with self._reading() as db:
+            query = Query(db)
+            if selection == Selection(purposes=selection.purposes):
+                others = Selection(purposes=[each for each in PURPOSES if each not in selection.purposes])
+                terms = [f"NOT EXISTS (SELECT 1 FROM {query.calls(others)} AND trace = traces.key)"]
+            elif is_broad(selection) and selection.since is None and selection.until is None:
+                cohorts = "json_each('[' || traces.cohorts || ']')"
+                terms = [f"EXISTS (SELECT 1 FROM {cohorts} WHERE +value IN ({query.cohorts(selection)}))"]
+            else:
+                terms = [f"+key IN (SELECT trace FROM {query.calls(selection)})"]
+            if before:
+                terms.append(f"(start_ns, id) < ({', '.join(map(query.bind, before))})")
+            inside = "FROM spans WHERE spans.trace = page.key"
+            rows = query.rows(
+                f"SELECT id, (SELECT name {inside} ORDER BY parent_id IS NOT NULL, start_ns, id LIMIT 1), "
+                f"start_ns, end_ns, (SELECT count(*) {inside}), (SELECT count(error) > 0 {inside}) "
+                f"FROM (SELECT * FROM traces WHERE {' AND '.join(terms)} ORDER BY start_ns DESC, id DESC "
+                f"LIMIT {limit:d}) AS page ORDER BY start_ns DESC, id DESC"
+            )
+            return [TraceRow(*row) for row in rows]
 
-    def spans(self, trace_id: str, span_id: str | None = None) -> list[SpanRecord]:
-        values: Parameters = {"trace": trace_id, "span": span_id}
-        with connect(self.path) as db:
-            db.execute("BEGIN")
-            db.row_factory = sqlite3.Row
-            query = "SELECT * FROM spans WHERE trace_id = :trace" + (" AND id = :span" if span_id else "")
-            return [_record(db, row, whole=bool(span_id)) for row in db.execute(query, values)]
+    def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
+        where, values = ("traces.id = ? AND spans.id = ?", [span_id]) if span_id else ("traces.id = ?", [])
+        with self._reading() as db:
+            return list(loading.spans(db, where, trace_id, *values, whole=whole).values())
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
-        query = "SELECT trace_id, id FROM calls WHERE id BETWEEN :id AND :id || 'g' ORDER BY id, trace_id LIMIT 20"
-        return [(row[0], row[1]) for row in self._rows(query, {"id": prefix})]
+        source = "calls CROSS JOIN traces ON key = trace WHERE calls.id BETWEEN :id AND :id || 'g'"
+        with self._reading() as db:
+            return db.execute(
+                f"SELECT traces.id, calls.id FROM {source} ORDER BY 2, 1 LIMIT 20", {"id": prefix}
+            ).fetchall()
 
     def trace_ids(self, prefix: str) -> list[str]:
-        query = "SELECT id FROM traces WHERE id BETWEEN :id AND :id || 'g' ORDER BY id LIMIT 20"
-        return [row[0] for row in self._rows(query, {"id": prefix})]
+        statement = "SELECT id FROM traces WHERE id BETWEEN :id AND :id || 'g' ORDER BY id LIMIT 20"
+        with self._reading() as db:
+            return [id for (id,) in db.execute(statement, {"id": prefix})]
 
     def marker(self) -> str:
-        (keys,) = self._rows("SELECT (SELECT min(key) FROM spans), (SELECT max(key) FROM spans)", {})
-        return dumps(keys)
+        with self._reading() as db:
+            return dumps(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'spans'").fetchone())
 
-    def _rows(self, query: str, values: Parameters) -> Iterator[Sequence[Any]]:
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """All that is read in the block is of one moment."""
         with connect(self.path) as db:
-            yield from db.execute(query, values)
-
-    def _calls(self, selection: Selection, values: Parameters) -> str:
-        return f"calls CROSS JOIN offers USING (offer) WHERE {self._where(selection, values)}"
-
-    def _bind(self, value: str | int, values: Parameters) -> str:
-        values[name := f"p{len(values)}"] = value
-        return f":{name}"
-
-    def _among(self, column: str, choices: Sequence[str] | Sequence[int], values: Parameters) -> str:
-        return f"{column} IN (SELECT value FROM json_each({self._bind(dumps(choices), values)}))"
-
-    def _called(self, tool: str, values: Parameters) -> str:
-        return f"(+span IN (SELECT span FROM uses WHERE name = {self._bind(tool, values)}))"
+            db.execute("BEGIN")
+            yield db
 
 
-def _tool(document: bytes | str) -> Tool:
-    return msgspec.convert(loads(document), Tool)
+def _calls(db: sqlite3.Connection, selection: Selection, order: str, limit: int | None) -> Iterator[CallRow]:
+    query = Query(db)
+    statement = f"SELECT {_CALL} FROM {query.calls(selection)} ORDER BY {order}"
+    return map(read_call, query.rows(statement if limit is None else f"{statement} LIMIT {limit:d}"))
 
 
-def _pieces(db: sqlite3.Connection, key: int | None) -> list[bytes]:
-    query = "SELECT data FROM lists, json_each(lists.pieces) AS place JOIN pieces ON pieces.key = place.value"
-    return [row[0] for row in db.execute(f"{query} WHERE lists.key = ? ORDER BY place.key", [key])]
+def _use_sums(db: sqlite3.Connection, selection: Selection, tool: str | None) -> Iterator[Any]:
+    """A cohort, a name, and the values of USE_SUMS."""
+    query = Query(db)
+    named = "" if tool is None else f"AND name = {query.bind(tool)}"
+    days, rest = split(selection)
+    if days:
+        sums = ", ".join(f"sum({column})" for column in USE_SUMS)
+        tallies = query.tallies("use_tallies", selection, days)
+        yield from query.rows(f"SELECT cohort, name, {sums} FROM {tallies} {named} GROUP BY name, cohort")
+    for part in rest:
+        sums = ", ".join(f"sum({term.format(row='uses')})" for term in USE_SUMS.values())
+        source = query.calls(part, "CROSS JOIN uses ON call = span")
+        yield from query.rows(f"SELECT uses.cohort, name, {sums} FROM {source} {named} GROUP BY name, uses.cohort")
 
 
-def _record(db: sqlite3.Connection, row: sqlite3.Row, *, whole: bool) -> SpanRecord:
-    record = SpanRecord(
-        name=row["name"],
-        trace_id=int(row["trace_id"], 16),
-        span_id=int(row["id"], 16),
-        parent_id=int(row["parent_id"], 16) if row["parent_id"] else None,
-        start_ns=row["start_ns"],
-        end_ns=row["end_ns"],
-        attributes=loads(row["attributes"]),
-        client=bool(row["client"]),
-        error=row["error"],
-    )
-    if whole:
-        record.attributes.update(map(loads, _pieces(db, row["other_tools"])))
-        if row["tools"]:
-            record.tools = ToolList(map(_tool, _pieces(db, row["tools"])))
-        if row["body"]:
-            rest, gap = bodies.unpack(row["body"]), row["body_gap"]
-            record.body = b"".join([rest[:gap], *_pieces(db, row["body_tools"]), rest[gap:]])
-    return record
+def _switches(
+    db: sqlite3.Connection, selection: Selection, lane: Mapping[int, int], limit: int
+) -> list[tuple[CallRow | None, CallRow]]:
+    """Goes back from one switch to the one before through the index, and so reads none of the calls between."""
+
+    def nearest(order: str, cohorts: Iterable[int], term: str, row: CallRow | None) -> tuple[int, CallRow] | None:
+        query = Query(db)
+        source = query.calls(replace(selection, cohorts=list(cohorts)))
+        if row:
+            source += f" AND (calls.start_ns, calls.id) {term} ({', '.join(map(query.bind, row.position))})"
+        found = query.rows(f"SELECT calls.cohort, {_CALL} FROM {source} ORDER BY {order} LIMIT 1").fetchone()
+        return found and (lane[found[0]], read_call(found[1:]))
+
+    switches: list[tuple[CallRow | None, CallRow]] = []
+    last = nearest(_NEWEST_FIRST, lane, "<", None)
+    while last and len(switches) < limit:
+        version, row = last
+        last = nearest(_NEWEST_FIRST, (key for key in lane if lane[key] != version), "<", row)
+        before = last[1] if last else None
+        first = nearest(_OLDEST_FIRST, (key for key in lane if lane[key] == version), ">", before)
+        switches.append((before, first[1] if first else row))
+    return switches

@@ -1,169 +1,218 @@
 """Spans into rows. The costly part, `prepare`, is done before the store is locked."""
 
-import hashlib
-import itertools
 import sqlite3
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from raindrop.records import attributes as names
-from raindrop.records.mirror import TOOL_ATTRIBUTES
 from raindrop.records.record import SpanRecord
-from raindrop.tools.jsonio import Json, dumps, encodable, loads
-from raindrop_playground.store import bodies
-from raindrop_playground.store.arguments import called_names, parts_of, tool_calls
-from raindrop_playground.store.engine import ABOUT_OFFER, CALL_COLUMNS, LABELS, OFFER_COLUMNS, CallRow, Offer
+from raindrop.tools.jsonio import dumps, encodable, encode
+from raindrop.tools.model import ToolList
+from raindrop_playground.store import EXPECTED, cohorts, facts, joining, pieces, results, sql
+from raindrop_playground.store.engine import OWN_COLUMNS, TOKENS
+from raindrop_playground.store.facts import Facts
+from raindrop_playground.store.pieces import Piece
 
-_OTHER_TOOLS = tuple(name for name in TOOL_ATTRIBUTES if not name.startswith("ai.prompt."))
-_SAME_OFFER = " AND ".join(f"{column} IS ?" for column in Offer.__struct_fields__)
-_RESENT = (
-    "SELECT trace_id, spans.id, spans.key, end_ns FROM json_each(?) AS new CROSS JOIN spans "
-    "ON trace_id = json_extract(new.value, '$[0]') AND spans.id = json_extract(new.value, '$[1]')"
+_LONG_ATTRIBUTE = 128
+_LATEST_NS = 2**63 - 1
+_COPIED = [column for column in OWN_COLUMNS if column != "trace_id"]
+_CALLS = f"calls (span, cohort, trace, invalid, {', '.join([*_COPIED, *TOKENS])})"
+_STORED = (
+    "json_each(?) AS new CROSS JOIN traces ON traces.id = json_extract(new.value, '$[0]') "
+    "CROSS JOIN spans ON trace = traces.key AND spans.id = json_extract(new.value, '$[1]')"
 )
-_MOST_VALUES = sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER
-
-Shared = tuple[str, Callable[[], Iterable[bytes]]]  # a list's digest, and its pieces should it be new
 
 
-class Prepared(msgspec.Struct):
-    span: tuple[Any, ...]  # the columns up to `error`
-    lists: tuple[Shared | None, ...]
-    content: tuple[int | None, str, bytes | None]
-    call: CallRow | None
-    uses: Counter[tuple[str, str]]
-
-    @property
-    def end_ns(self) -> int:
-        return int(self.span[5])
+class Written(Struct):
+    new: int = 0  # the spans that the store lacked
+    refused: list[str] = []  # for each span that cannot be stored, why
 
 
-def prepare(record: SpanRecord) -> Prepared:
-    trace_id, span_id = f"{record.trace_id:032x}", f"{record.span_id:016x}"
-    parent_id = f"{record.parent_id:016x}" if record.parent_id else None
-    error = record.error and encodable(record.error)
-    attributes, body = dict(record.attributes), record.body
-    if isinstance(exported := attributes.pop(names.BODY, None), str):
-        body = body or exported.encode(errors="replace")
-
-    tools: Shared | None = None
-    other_tools: Shared | None = None
-    body_tools: Shared | None = None
-    gap = None
-    if listed := record.tools:
-        tools = listed.digest, lambda: (document.encode() for document in listed.documents)
-    if others := [name for name in attributes if name.startswith(_OTHER_TOOLS)]:
-        pairs = [dumps((name, attributes.pop(name))).encode() for name in others]
-        other_tools = "attributes:" + hashlib.sha256(b"".join(pairs)).hexdigest()[:32], lambda: pairs
-    if body:
-        body, gap, array = bodies.cut(body)
-        body = bodies.pack(body)
-        body_tools = (bodies.digest(array), lambda: bodies.pieces(array)) if array else None
-
-    call, uses = None, Counter[tuple[str, str]]()
-    if attributes.get(names.OPERATION) in names.MODEL_OPERATIONS:
-        called = called_names(attributes.get(names.TOOLS_CALLED))
-        answered = error is None and attributes.get(names.OUTCOME, "complete") == "complete"
-        offer = Offer(digest=listed.digest if listed else None, answered=answered, **_texts(attributes, ABOUT_OFFER))
-        call = CallRow(
-            *(span_id, trace_id, record.start_ns, record.end_ns, error, dumps(called)),
-            input_tokens=_count(attributes.get(names.INPUT_TOKENS)),
-            output_tokens=_count(attributes.get(names.OUTPUT_TOKENS)),
-            offer=offer,
-            **_texts(attributes, LABELS),
-        )
-        if called:
-            made = tool_calls(called, parts_of(attributes.get(names.OUTPUT_MESSAGES)), offer, listed)
-            uses.update((each.name, each.status) for each in made)
-    span = trace_id, span_id, parent_id, encodable(record.name), record.start_ns, record.end_ns, record.client, error
-    return Prepared(span, (tools, other_tools, body_tools), (gap, dumps(attributes), body or None), call, uses)
+class Prepared(Struct, kw_only=True):
+    trace_id: str
+    id: str
+    record: SpanRecord
+    facts: Facts
+    attributes: str  # JSON, with null for each of `texts`
+    texts: dict[str, Piece]
+    resource: Piece | None
+    body: Piece | None
 
 
-def _texts(attributes: Json, columns: dict[str, str]) -> Json:
-    return {column: _text(attributes.get(name)) for column, name in columns.items()}
+def prepare(records: Iterable[SpanRecord]) -> tuple[list[Prepared], list[str]]:
+    """The spans that can be stored, and what is wrong with each of the others."""
+    prepared, refused = [], []
+    for record in records:
+        try:
+            prepared.append(_prepare(record))
+        except Exception as error:  # Spans come from anywhere, and a bad one must cost only itself.
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else repr(error)[:200]
+            refused.append(f"span {record.span_id:016x}: {cause}")
+    return prepared, refused
 
 
-def _text(value: Any) -> str | None:
-    return None if value is None else encodable(value) if isinstance(value, str) else dumps(value)
-
-
-def _count(value: Any) -> int | None:
-    return int(value) if str(value).isdecimal() and len(str(value)) < 16 else None
-
-
-def insert(db: sqlite3.Connection, rows: list[Prepared]) -> None:
-    """A few statements for the whole batch: each gives up the GIL, which a busy program is slow to give back."""
-    rows = _supersede(db, rows)
-    lists = _lists(db, dict(shared for row in rows for shared in row.lists if shared))
-    offers = {offer: _offer(db, offer) for offer in {row.call.offer for row in rows if row.call}}
-    (last,) = db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'spans'").fetchone()
-
-    spans, calls, uses = [], [], []
-    for key, row in enumerate(rows, last + 1):
-        spans.append((key, *row.span, *(shared and lists[shared[0]] for shared in row.lists), *row.content))
-        if row.call:
-            offer = offers[row.call.offer]
-            calls.append((key, offer, *msgspec.structs.astuple(row.call)[:-1]))
-            uses += [(name, status, offer, key, times) for (name, status), times in row.uses.items()]
-    _insert(db, "spans", spans)
-    _insert(db, f"calls (span, offer, {CALL_COLUMNS})", calls)
-    _insert(db, "uses", uses)
-    db.execute(
-        "INSERT INTO traces SELECT trace_id, start_ns, end_ns FROM spans WHERE key > ? ON CONFLICT (id) DO UPDATE "
-        "SET start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns)",
-        [last],
+def _prepare(record: SpanRecord) -> Prepared:
+    if not (0 <= record.start_ns <= _LATEST_NS and 0 <= record.end_ns <= _LATEST_NS):
+        raise ValueError("its times are out of range")
+    attributes = dict(record.attributes)
+    if isinstance(exported := attributes.pop(names.BODY, None), str) and not record.body:
+        record = replace(record, body=exported.encode(errors="replace"))
+    if record.tools:
+        record.tools.tools  # noqa: B018  # A list that cannot be parsed would fail every question about it.
+    found = facts.read(record)
+    if found.call:
+        attributes.pop(EXPECTED, None)  # It has a column, since it can be changed.
+    texts = {
+        name: Piece(value.encode(errors="surrogatepass"))
+        for name, value in attributes.items()
+        if isinstance(value, str) and len(value) >= _LONG_ATTRIBUTE
+    }
+    return Prepared(
+        trace_id=f"{record.trace_id:032x}",
+        id=f"{record.span_id:016x}",
+        record=replace(record, name=encodable(record.name), error=record.error and encodable(record.error)),
+        facts=found,
+        attributes=dumps(attributes | dict.fromkeys(texts)),
+        texts=texts,
+        resource=Piece.uncut(encode(record.resource)) if record.resource else None,
+        body=Piece(record.body) if record.body else None,
     )
 
 
-def _supersede(db: sqlite3.Connection, rows: list[Prepared]) -> list[Prepared]:
+def insert(db: sqlite3.Connection, spans: list[Prepared]) -> int:
+    """Within a transaction. Returns how many were new."""
+    spans = sorted(_supersede(db, spans), key=lambda span: span.record.start_ns)
+    if not spans:
+        return 0
+    (last,) = db.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'spans'").fetchone()
+    keyed = dict(enumerate(spans, last + 1))
+    traces = _save_traces(db, spans)
+    _save_spans(db, keyed, traces)
+    inherited = cohorts.inherit_agents(db, last)
+    _save_calls(db, keyed, traces, inherited)
+    cohorts.move_calls(db, {key: agent for key, agent in inherited.items() if key <= last})
+    cohorts.summarise_traces(db, list(traces.values()))
+    joining.join(db, {key: span.facts for key, span in keyed.items()})
+    return len(spans)
+
+
+def _supersede(db: sqlite3.Connection, spans: list[Prepared]) -> list[Prepared]:
     """Of spans with the same ids, the one that ends last stays. Deletes those it replaces, and returns what is new."""
-    fresh: dict[tuple[str, ...], Prepared] = {}
-    for row in rows:
-        if row.end_ns > fresh.setdefault(row.span[:2], row).end_ns:
-            fresh[row.span[:2]] = row
+    fresh: dict[tuple[str, str], Prepared] = {}
+    for span in spans:
+        if span.record.end_ns > fresh.setdefault((span.trace_id, span.id), span).record.end_ns:
+            fresh[span.trace_id, span.id] = span
     replaced = []
-    for trace_id, span_id, key, end_ns in db.execute(_RESENT, [dumps(list(fresh))]).fetchall():
-        if fresh[trace_id, span_id].end_ns > end_ns:
+    for trace_id, id, key, end_ns in sql.fetch(db, "traces.id, spans.id, spans.key, spans.end_ns", _STORED, [*fresh]):
+        if fresh[trace_id, id].record.end_ns > end_ns:
             replaced.append(key)
-        else:
-            del fresh[trace_id, span_id]
+        elif (call := fresh.pop((trace_id, id)).facts.call) and call.expected:
+            db.execute("UPDATE calls SET expected = ? WHERE span = ? AND expected IS NULL", [call.expected, key])
     if replaced:
-        for rows_of in ("uses WHERE span", "calls WHERE span", "spans WHERE key"):
-            db.execute(f"DELETE FROM {rows_of} IN (SELECT value FROM json_each(?))", [dumps(replaced)])
+        for rows in ("uses WHERE call", "calls WHERE span", "waiting WHERE span", "spans WHERE key"):
+            sql.run(db, f"DELETE FROM {rows} {sql.AMONG}", replaced)
     return list(fresh.values())
 
 
-def _lists(db: sqlite3.Connection, wanted: dict[str, Callable[[], Iterable[bytes]]]) -> dict[str, int]:
-    """Looked up for every batch, as `prune` may have deleted a list since the last."""
-    keys = _keys(db, "lists", wanted)
-    if new := {digest: list(pieces()) for digest, pieces in wanted.items() if digest not in keys}:
-        digests = {piece: hashlib.sha256(piece).hexdigest()[:32] for piece in set(itertools.chain(*new.values()))}
-        _insert(db, "pieces (data, digest)", list(digests.items()), "ON CONFLICT DO NOTHING")
-        known = _keys(db, "pieces", digests.values())
-        members = [(digest, dumps([known[digests[piece]] for piece in pieces])) for digest, pieces in new.items()]
-        _insert(db, "lists (digest, pieces)", members)
-        keys |= _keys(db, "lists", new)
-    return keys
+def _save_traces(db: sqlite3.Connection, spans: list[Prepared]) -> dict[str, int]:
+    times: dict[str, tuple[int, int]] = {}
+    for span in spans:  # They are in the order of their starts.
+        start, end = times.get(span.trace_id, (span.record.start_ns, 0))
+        times[span.trace_id] = start, max(end, span.record.end_ns)
+    widen = (
+        "ON CONFLICT DO UPDATE SET start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns)"
+    )
+    sql.insert(db, "traces (id, start_ns, end_ns)", [(id, *span) for id, span in times.items()], widen)
+    return dict(sql.fetch(db, "id, key", f"traces WHERE id {sql.AMONG}", list(times)))
 
 
-def _keys(db: sqlite3.Connection, table: str, digests: Iterable[str]) -> dict[str, int]:
-    query = f"SELECT json_group_object(digest, key) FROM {table} WHERE digest IN (SELECT value FROM json_each(?))"
-    return dict(loads(db.execute(query, [dumps(list(digests))]).fetchone()[0]))
+def _save_lists(db: sqlite3.Connection, lists: set[ToolList]) -> dict[str, int]:
+    """They are looked up for every batch, as `prune` may have deleted one since the last."""
+
+    def look_up() -> dict[str, int]:
+        return dict(sql.fetch(db, "digest, key", f"lists WHERE digest {sql.AMONG}", [each.digest for each in lists]))
+
+    keys = look_up()
+    if not (new := [each for each in lists if each.digest not in keys]):
+        return keys
+    tools = {document: Piece.uncut(document.encode()) for document in {text for it in new for text in it.documents}}
+    saved = pieces.save(db, tools.values())
+    rows = [(each.digest, dumps([saved[tools[document].digest] for document in each.documents])) for each in new]
+    sql.insert(db, "lists (digest, pieces)", rows)
+    return look_up()
 
 
-def _offer(db: sqlite3.Connection, offer: Offer) -> int:
-    values = msgspec.structs.astuple(offer)
-    while not (found := db.execute(f"SELECT offer FROM offers WHERE {_SAME_OFFER}", values).fetchone()):
-        _insert(db, f"offers ({OFFER_COLUMNS})", [values])
-    return int(found[0])
+def _save_spans(db: sqlite3.Connection, spans: dict[int, Prepared], traces: dict[str, int]) -> None:
+    lists = _save_lists(db, {span.record.tools for span in spans.values() if span.record.tools})
+    content = (piece for span in spans.values() for piece in (span.resource, span.body, *span.texts.values()))
+    saved = pieces.save(db, filter(None, content))
+    rows = [
+        (
+            key,
+            traces[span.trace_id],
+            span.id,
+            f"{span.record.parent_id:016x}" if span.record.parent_id else None,
+            span.record.name,
+            span.record.start_ns,
+            span.record.end_ns,
+            span.record.client,
+            span.record.error,
+            span.facts.kind,
+            span.facts.agent,
+            span.record.tools and lists[span.record.tools.digest],
+            span.resource and saved[span.resource.digest],
+            span.body and saved[span.body.digest],
+            dumps({name: saved[piece.digest] for name, piece in span.texts.items()}),
+            span.attributes,
+        )
+        for key, span in spans.items()
+    ]
+    sql.insert(db, "spans", rows)
 
 
-def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[Any]], otherwise: str = "") -> None:
-    if not rows:
-        return
-    marks, step = f"({','.join('?' * len(rows[0]))})", min(500, db.getlimit(_MOST_VALUES) // len(rows[0]))
-    for start in range(0, len(rows), step):
-        some = rows[start : start + step]
-        db.execute(f"INSERT INTO {table} VALUES {','.join([marks] * len(some))} {otherwise}", [*itertools.chain(*some)])
+def _save_calls(
+    db: sqlite3.Connection, spans: dict[int, Prepared], traces: dict[str, int], agents: dict[int, str]
+) -> None:
+    calls = {key: span.facts.call for key, span in spans.items() if span.facts.call}
+    identities = {
+        key: (call.offer, replace(call.origin, agent=agents[key]) if key in agents else call.origin)
+        for key, call in calls.items()
+    }
+    cohort_keys = cohorts.save(db, set(identities.values()))
+    rows, uses = [], []
+    for key, call in calls.items():
+        cohort, trace, made = cohort_keys[identities[key]], traces[call.trace_id], spans[key].facts.made
+        invalid = any(each.call.faults for each in made)
+        copied = [getattr(call, column) for column in _COPIED]
+        rows.append((key, cohort, trace, invalid, *copied, *astuple(call.tokens)))
+        named = set()
+        for position, each in enumerate(made):
+            name = each.call.name
+            uses.append(
+                (
+                    key,
+                    position,
+                    cohort,
+                    trace,
+                    call.start_ns,
+                    name,
+                    name not in named,
+                    results.link(each.call.id, name),
+                    results.place(call.trace_id, name),
+                    each.arguments,
+                    each.call.status,
+                    dumps(each.call.faults) if each.call.checked else None,
+                    each.repeated,
+                    results.UNANSWERED,
+                    False,
+                    None,
+                    None,
+                    None,
+                )
+            )
+            named.add(name)
+    sql.insert(db, _CALLS, rows)
+    sql.insert(db, "uses", uses)
+    sql.insert(db, "words (rowid, text)", [(key, spans[key].facts.text) for key in calls])

@@ -1,0 +1,110 @@
+"""The answers of `why`, `tools` and `history`, for people."""
+
+from collections.abc import Iterator, Sequence
+
+from raindrop_playground.cli.common import counted, did_you_mean, safe, say, table
+from raindrop_playground.cli.diffs import print_diff
+from raindrop_playground.cli.render import ID_LENGTH, brief, calls_table, names_within
+from raindrop_playground.queries.results import AgentHistory, Common, History, ListChange, Usage, Why
+from raindrop_playground.queries.verdicts import NEVER_OFFERED, VERDICTS
+
+_QUOTE_WIDTH = 160
+_USAGE_HEADERS = {
+    "offered": "offered",
+    "listed": "listed only",
+    "called": "called",
+    "failed": "failed",
+    "invalid_arguments": "invalid",
+    "repeated": "repeated",
+    "versions": "versions",
+    "estimated_tokens_each": "est. tokens each",
+    "estimated_tokens": "est. tokens spent",
+}
+
+
+def print_why(why: Why) -> None:
+    if not why.known:
+        _print_unknown(why.tool, why.similar)
+    say(f"{safe(why.tool)} in {counted(why.total, 'call')} ({counted(sum(why.turns.values()), 'turn')})", bold=True)
+    for cause in why.causes:
+        say(f"  {safe(cause.text)}", fg="red")
+    for line in _outcome_lines(why.errors, why.usual_result):
+        say(f"    {line}")
+
+    width = max(len(f"{why.total:,}"), len("calls"))
+    say(f"  {'calls':>{width}}  {'turns':>{width}}", dim=True)
+    for verdict, count in why.counts.items():
+        say(f"  {count:>{width},}  {why.turns[verdict]:>{width},}  {VERDICTS[verdict]}", dim=not count)
+        for reason in why.reasons:
+            if reason.verdict == verdict and reason.reason:
+                say(f"  {'':>{2 * width}}      {reason.count:,}: {safe(reason.reason)}")
+    if why.calls:
+        say()
+        verdicts = ("called, never offered" if it.reason == NEVER_OFFERED else VERDICTS[it.verdict] for it in why.calls)
+        calls_table(why.calls, "verdict", verdicts)
+
+
+def print_usage(usage: Usage) -> None:
+    headers = dict(_USAGE_HEADERS)
+    for rare in ("listed", "repeated"):
+        if not any(getattr(row, rare) for row in usage.tools):
+            del headers[rare]
+    if any(row.failed is None for row in usage.tools):
+        del headers["failed"]
+    rows = ([row.name, *(f"{getattr(row, field):,}" for field in headers)] for row in usage.tools)
+    table(("tool", *headers.values()), rows, right=range(1, len(headers) + 1))
+    unknown = f" ({usage.unknown_calls:,} with unknown tools)" if usage.unknown_calls else ""
+    say(f"\n{counted(usage.calls, 'call')}{unknown} spent an estimated {usage.estimated_tokens:,} tokens on tools.")
+    for row in usage.tools:
+        if row.never_offered:
+            say(f"{safe(row.name)} was called {counted(row.never_offered, 'time')} without being offered.", fg="red")
+    for row in sorted(usage.tools, key=lambda row: -(row.failed or 0)):
+        if lines := list(_outcome_lines(row.errors, row.usual_result)):
+            failures = f" failed in {row.failed:,} of {counted(row.called, 'call')}" if row.failed else ""
+            say(f"{safe(row.name)}{failures}:", fg="red" if failures else None)
+            say("\n".join(f"  {line}" for line in lines))
+
+
+def _outcome_lines(errors: Sequence[Common], usual: Common | None) -> Iterator[str]:
+    for error in errors:
+        yield f"{counted(error.count, 'error')}: {safe(brief(error.text, _QUOTE_WIDTH))}"
+    if usual:
+        yield f"{usual.count:,} results were the same: {safe(brief(usual.text, _QUOTE_WIDTH))}"
+
+
+def print_history(history: History, full: bool) -> None:
+    if history.tool and not history.known:
+        _print_unknown(history.tool, history.similar)
+    for index, agent in enumerate(history.agents):
+        say(("\n" if index else "") + f"{safe(_title(agent))}, in {counted(agent.calls, 'call')}", bold=True)
+        if agent.more:
+            say("(There are earlier changes; see --limit.)", dim=True)
+        for change in agent.changes:
+            when = f"{change.start.astimezone():%Y-%m-%d %H:%M:%S}"
+            say(safe(f"{when}  call {change.call[:ID_LENGTH]}{_release(change)}"), fg="yellow")
+            if change.changes:
+                print_diff(change.changes, full)
+            elif change.previous:
+                say("the same tools, spelled differently, such as with keys in another order")
+            elif history.tool:
+                say(f"first recorded {'with' if history.tool in change.tools else 'without'} {safe(history.tool)}")
+            else:
+                names = f": {safe(names_within(change.tools, _QUOTE_WIDTH))}" if change.tools else ""
+                say(f"first recorded with {counted(len(change.tools), 'tool')}{names}")
+
+
+def _title(agent: AgentHistory) -> str:
+    place = ", ".join(filter(None, (agent.service, agent.environment)))
+    if agent.agent:
+        return f"{agent.agent} ({place})" if place else agent.agent
+    return place or "No named agent"
+
+
+def _release(change: ListChange) -> str:
+    if change.release and change.previous_release not in (None, change.release):
+        return f"  release {change.previous_release} -> {change.release}"
+    return f"  release {change.release}" if change.release else ""
+
+
+def _print_unknown(tool: str, similar: Sequence[str]) -> None:
+    say(safe(f"No call ever held a tool named {tool}.{did_you_mean(similar)}"), fg="red", bold=True)

@@ -1,0 +1,48 @@
+"""Deleting old traces, and everything that only they used."""
+
+import sqlite3
+
+_CHOOSE = """
+CREATE TEMP TABLE doomed AS SELECT key FROM traces WHERE start_ns < :before AND end_ns < :before
+AND key NOT IN (SELECT trace FROM calls WHERE expected IS NOT NULL)
+"""
+_DELETE = """
+DELETE FROM uses WHERE call IN (SELECT span FROM calls WHERE trace IN doomed);
+DELETE FROM calls WHERE trace IN doomed;
+DELETE FROM spans WHERE trace IN doomed;
+DELETE FROM traces WHERE key IN doomed;
+DELETE FROM waiting WHERE span NOT IN (SELECT key FROM spans);
+DELETE FROM call_tallies WHERE calls = 0;
+DELETE FROM use_tallies WHERE uses = 0;
+DELETE FROM cohorts WHERE cohort NOT IN (SELECT cohort FROM call_tallies);
+DELETE FROM lists WHERE key NOT IN (SELECT tools FROM spans WHERE tools IS NOT NULL);
+WITH RECURSIVE used (key) AS (
+    SELECT value FROM lists, json_each(lists.pieces)
+    UNION SELECT value FROM spans, json_each(spans.texts)
+    UNION SELECT body FROM spans UNION SELECT resource FROM spans
+    UNION SELECT result FROM uses UNION SELECT error FROM uses
+    UNION SELECT value FROM used JOIN pieces USING (key), json_each(pieces.inside)
+) DELETE FROM pieces WHERE key NOT IN (SELECT key FROM used WHERE key IS NOT NULL)
+"""
+# The index holds no copy of a row, so it must be told the words to delete, and they are read from the index itself.
+# Until it is optimized, it keeps each deleted word beside a mark.
+_FORGET_WORDS = """
+CREATE VIRTUAL TABLE temp.indexed_words USING fts5vocab (main, words, instance);
+CREATE TEMP TABLE forgotten AS SELECT doc, group_concat(term, ' ') AS text FROM indexed_words
+WHERE doc NOT IN (SELECT span FROM calls) GROUP BY doc;
+INSERT INTO words (words, rowid, text) SELECT 'delete', doc, text FROM forgotten ORDER BY doc;
+INSERT INTO words (words) VALUES ('optimize')
+"""
+
+
+def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
+    """Mark the traces that ended before a time and hold no expectation. Counts their calls, their spans and them."""
+    db.execute(_CHOOSE, {"before": before})
+    sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed")
+    return tuple(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0] for source in sources)
+
+
+def delete(db: sqlite3.Connection) -> None:
+    """What `choose` marked, within the same transaction."""
+    for statement in (*_DELETE.split(";"), *_FORGET_WORDS.split(";")):
+        db.execute(statement)

@@ -1,0 +1,121 @@
+"""The tables of the SQLite file. docs/store.md says what each holds."""
+
+from raindrop_playground.store.engine import TOKENS
+
+DAY_NS = 86_400 * 10**9
+
+# The tallies hold, for each day, these sums over a table's rows. They are what lets a question skip a million calls.
+CALL_SUMS = {
+    "calls": "1",
+    **{column: f"ifnull({{row}}.{column}, 0)" for column in TOKENS},
+    "cached_calls": "ifnull({row}.cache_read_tokens, 0) > 0",
+}
+USE_SUMS = {
+    "uses": "1",
+    "server": "{row}.status = 'server'",
+    "invalid": "{row}.status = 'invalid'",
+    "failed": "{row}.outcome = 'failed'",
+    "unanswered": "{row}.outcome = 'unanswered'",
+    "repeated": "{row}.repeated",
+    "calls": "{row}.first",
+}
+
+
+def _tallies(name: str, table: str, keys: dict[str, str], sums: dict[str, str], changing: str) -> list[str]:
+    """A table of daily sums, and the triggers that keep it true. `changing` names the columns that are ever updated."""
+    columns = [f"{key} {kind}" for key, kind in keys.items()] + [f"{column} INTEGER" for column in ("day", *sums)]
+    additions = ", ".join(f"{column} = {column} + excluded.{column}" for column in sums)
+
+    def add(row: str, sign: str) -> str:
+        values = [f"{row}.{key}" for key in keys] + [f"{row}.start_ns / {DAY_NS}"]
+        values += [f"{sign}({term.format(row=row)})" for term in sums.values()]
+        return f"INSERT INTO {name} VALUES ({', '.join(values)}) ON CONFLICT DO UPDATE SET {additions};"
+
+    return [
+        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({', '.join(keys)}, day)) WITHOUT ROWID",
+        f"CREATE TRIGGER {table}_added AFTER INSERT ON {table} BEGIN {add('new', '+')} END",
+        f"CREATE TRIGGER {table}_deleted AFTER DELETE ON {table} BEGIN {add('old', '-')} END",
+        f"CREATE TRIGGER {table}_changed AFTER UPDATE OF {changing} ON {table} "
+        f"BEGIN {add('old', '-')} {add('new', '+')} END",
+    ]
+
+
+_TABLES = """
+CREATE TABLE pieces (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, inside TEXT, data BLOB NOT NULL);
+CREATE TABLE lists (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, pieces TEXT NOT NULL);
+
+CREATE TABLE traces (
+    key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, cohorts TEXT
+);
+CREATE INDEX traces_by_time ON traces (start_ns, id);
+CREATE INDEX traces_by_cohorts ON traces (cohorts);
+
+CREATE TABLE spans (
+    key INTEGER PRIMARY KEY AUTOINCREMENT, trace INTEGER NOT NULL REFERENCES traces, id TEXT NOT NULL, parent_id TEXT,
+    name TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, client INTEGER NOT NULL, error TEXT,
+    kind TEXT NOT NULL, agent TEXT, tools INTEGER REFERENCES lists, resource INTEGER REFERENCES pieces,
+    body INTEGER REFERENCES pieces, texts TEXT NOT NULL, attributes TEXT NOT NULL,
+    UNIQUE (trace, id)
+);
+CREATE INDEX spans_without_agent ON spans (trace, parent_id) WHERE agent IS NULL AND kind != 'tool';
+CREATE INDEX spans_with_listings ON spans (tools, start_ns) WHERE tools IS NOT NULL AND kind != 'model';
+
+CREATE TABLE cohorts (
+    cohort INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE,
+    digest TEXT, capture TEXT, source TEXT, unknown TEXT, withheld TEXT, choice TEXT, answered INTEGER NOT NULL,
+    ending TEXT, written TEXT, listings TEXT,
+    purpose TEXT NOT NULL, agent TEXT, service TEXT, release TEXT, environment TEXT, event TEXT, provider TEXT,
+    model TEXT
+);
+CREATE INDEX cohorts_by_agent ON cohorts (agent, service, environment);
+
+CREATE TABLE calls (
+    span INTEGER PRIMARY KEY REFERENCES spans, cohort INTEGER NOT NULL REFERENCES cohorts,
+    trace INTEGER NOT NULL REFERENCES traces, invalid INTEGER NOT NULL, id TEXT NOT NULL, start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL, error TEXT, called TEXT, failed_tools TEXT, expected TEXT, prompt TEXT, wire_tools TEXT,
+    user TEXT, conversation TEXT, run TEXT, replay_of TEXT, trial TEXT, outcome TEXT, response_id TEXT,
+    input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
+    reasoning_tokens INTEGER
+);
+CREATE INDEX calls_by_time ON calls (start_ns, id, cohort, trace);
+CREATE INDEX calls_by_cohort ON calls (cohort, start_ns, id);
+CREATE INDEX calls_by_trace ON calls (trace, start_ns, id, cohort);
+CREATE INDEX calls_by_id ON calls (id);
+CREATE INDEX calls_by_user ON calls (user, start_ns, id) WHERE user IS NOT NULL;
+CREATE INDEX calls_by_conversation ON calls (conversation, start_ns, id) WHERE conversation IS NOT NULL;
+CREATE INDEX calls_by_run ON calls (run, start_ns, id) WHERE run IS NOT NULL;
+CREATE INDEX calls_by_source ON calls (replay_of, start_ns, id) WHERE replay_of IS NOT NULL;
+CREATE INDEX calls_by_trial ON calls (trial, start_ns, id) WHERE trial IS NOT NULL;
+CREATE INDEX calls_by_response ON calls (response_id, start_ns, id) WHERE response_id IS NOT NULL;
+CREATE INDEX calls_failed ON calls (start_ns, id) WHERE (error IS NOT NULL OR failed_tools IS NOT NULL);
+CREATE INDEX calls_invalid ON calls (start_ns, id) WHERE invalid;
+CREATE INDEX calls_expected ON calls (start_ns, id) WHERE expected IS NOT NULL;
+
+CREATE TABLE uses (
+    call INTEGER NOT NULL REFERENCES calls, position INTEGER NOT NULL, cohort INTEGER NOT NULL, trace INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL, name TEXT NOT NULL, first INTEGER NOT NULL, link INTEGER NOT NULL,
+    place INTEGER NOT NULL, arguments INTEGER NOT NULL, status TEXT NOT NULL, faults TEXT, repeated INTEGER NOT NULL,
+    outcome TEXT NOT NULL, carried INTEGER NOT NULL, seconds REAL, result INTEGER REFERENCES pieces,
+    error INTEGER REFERENCES pieces,
+    PRIMARY KEY (call, position)
+) WITHOUT ROWID;
+CREATE INDEX uses_by_name ON uses (name, trace, cohort, start_ns);
+CREATE INDEX uses_by_link ON uses (link, start_ns);
+CREATE INDEX uses_by_place ON uses (place, start_ns);
+CREATE INDEX uses_by_error ON uses (name, error, cohort, start_ns) WHERE error IS NOT NULL;
+CREATE INDEX uses_by_result ON uses (name, outcome, result, cohort, start_ns) WHERE result IS NOT NULL;
+
+CREATE TABLE waiting (
+    link INTEGER NOT NULL, start_ns INTEGER NOT NULL, span INTEGER NOT NULL REFERENCES spans,
+    PRIMARY KEY (link, start_ns, span)
+) WITHOUT ROWID;
+CREATE INDEX waiting_by_span ON waiting (span);
+
+CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, columnsize = 0, tokenize = ascii)
+"""
+
+STATEMENTS = [
+    *_TABLES.split(";"),
+    *_tallies("call_tallies", "calls", {"cohort": "INTEGER"}, CALL_SUMS, "cohort"),
+    *_tallies("use_tallies", "uses", {"name": "TEXT", "cohort": "INTEGER"}, USE_SUMS, "cohort, outcome"),
+]
