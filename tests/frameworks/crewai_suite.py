@@ -2,6 +2,8 @@
 
 import asyncio
 import runpy
+import subprocess
+import sys
 
 import pytest
 from crewai import LLM, Agent, BaseLLM, Crew, Task
@@ -149,3 +151,14 @@ def test_the_example_prints_its_tools(monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "crewai_crew.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed.count('"name":"lookup_order"') == 2 and "lookup_order.tool" in printed
+
+
+def test_raindrop_run_records_a_crew(tmp_path):
+    def raindrop(*arguments):
+        command = [sys.executable, "-m", "raindrop_playground", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    raindrop("run", str(ROOT / "examples" / "crewai_crew.py"))
+    assert raindrop("why", "lookup_order").startswith("lookup_order in 2 calls")

@@ -1,5 +1,8 @@
 """The names of span attributes that more than one module writes or reads."""
 
+# These are the ones that an integration may use. The rest are the core's and the playground's.
+__all__ = ["CONVERSATION", "ENTITY_INPUT", "ENTITY_OUTPUT", "EVENT", "EVENT_ID", "TOOL_CALL_ID", "USER"]
+
 TOOLS = "ai.prompt.tools"
 TOOLS_SOURCE = "ai.prompt.tools.source"
 TOOL_CHOICE = "ai.prompt.toolChoice"

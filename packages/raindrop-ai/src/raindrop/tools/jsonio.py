@@ -7,6 +7,9 @@ from typing import Any
 
 import msgspec
 
+# These are the ones that an integration may use.
+__all__ = ["Json", "dumps", "loads"]
+
 Json = dict[str, Any]
 
 MAX_DEPTH = 200
