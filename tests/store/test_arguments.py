@@ -76,6 +76,8 @@ def test_long_arguments_are_within_the_budget():
     ("arguments", "attributes"),
     [
         ({"to": "ann...[truncated by raindrop]"}, {}),
+        ({"to": "[email]"}, {names.EDITED: True}),
+        ({"to": {"type": "blob"}}, {names.SHED: ["media"]}),
         ('{"to": "an', {names.TOOLS_CAPTURE: "mirrored"}),
     ],
 )

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from raindrop_playground import open_store
 from raindrop_playground.store.spool import Spool
+from support.core import run_python
+from support.provider import Call
 from support.stores import call
 
 PROGRAM = f"""
@@ -95,3 +97,27 @@ def test_a_spool_file_of_the_first_release_is_stored(store):
     )
     record = open_store(store.location).record("last")
     assert (record.span_id, record.tools.names, record.body) == (2, ["a"], b"{}")
+
+
+@pytest.mark.parametrize(
+    ("option", "checked"),
+    [
+        ("scrub=lambda text: text.replace('ann@', 'someone at ')", False),
+        ("max_text_field_chars=5", False),
+        ("scrub=lambda text: text", True),
+    ],
+    ids=["scrub", "length limit", "scrub that changes nothing"],
+)
+def test_a_valid_call_is_not_faulted_for_our_own_edits(provider, tmp_path, option, checked):
+    source = f"""
+        import sys, openai, raindrop
+        raindrop.init(store=sys.argv[2], {option})
+        schema = {{"properties": {{"to": {{"pattern": "^[a-z]+@[a-z.]+$"}}}}}}
+        tools = [{{"type": "function", "function": {{"name": "mail", "parameters": schema}}}}]
+        openai.OpenAI(base_url=sys.argv[1]).chat.completions.create(model="m", messages=[], tools=tools)
+    """
+    provider.script(Call("mail", {"to": "ann@example.com"}))
+    run_python(source, provider.url + "/v1", str(path := tmp_path / "traces.db"))
+    store = open_store(path)
+    [made] = store.call("last").tool_calls
+    assert (made.faults, made.checked, store.tools().tools[0].invalid_arguments) == ([], checked, 0)
