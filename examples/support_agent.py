@@ -1,9 +1,11 @@
-"""A support agent with a bug that its answers do not show: `refund` is missing from some turns.
+"""A support agent with two bugs that its answers do not show: `refund` is missing from some turns, and a tool fails.
 
     raindrop run examples/support_agent.py
     raindrop why refund
+    raindrop why track_parcel
 
-It knows nothing of Raindrop. It talks to a scripted provider on this machine, unless you pass --live.
+Its one line of Raindrop, `begin`, makes each turn one trace.
+It talks to a scripted provider on this machine, unless you pass --live.
 """
 
 import argparse
@@ -12,6 +14,8 @@ import sys
 from contextlib import nullcontext
 
 import scripted_provider
+
+import raindrop
 
 SYSTEM = "You are the support agent of a tea shop. Act with your tools, and answer in one sentence."
 QUESTIONS = [
@@ -30,7 +34,7 @@ def lookup_order(order_id: int) -> str:
 
 def track_parcel(order_id: int) -> str:
     """Find where an order's parcel is now."""
-    return f"Order {order_id} is {'out for delivery' if ORDERS.get(order_id) == 'shipped' else 'not on its way'}."
+    raise ConnectionError("the carrier refused our API key")
 
 
 def refund(order_id: int) -> str:
@@ -52,6 +56,14 @@ def tools_for(question):
     return {tool.__name__: tool for tool in tools}
 
 
+def run(tool, arguments):
+    """As most agents do, this hands a tool's error to the model, so no log ever shows it."""
+    try:
+        return tool(**arguments)
+    except ConnectionError as error:
+        return json.dumps({"error": str(error)})
+
+
 def ask_openai(client, model, question):
     tools = tools_for(question)
     declared = [
@@ -65,7 +77,7 @@ def ask_openai(client, model, question):
             return reply.content
         messages.append(reply)
         for call in reply.tool_calls:
-            result = tools[call.function.name](**json.loads(call.function.arguments))
+            result = run(tools[call.function.name], json.loads(call.function.arguments))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
     return "A colleague will take this over."
 
@@ -77,7 +89,7 @@ def ask_anthropic(client, model, question):
     for _ in range(MAX_STEPS):
         reply = client.messages.create(model=model, max_tokens=1024, system=SYSTEM, messages=messages, tools=declared)
         results = [
-            {"type": "tool_result", "tool_use_id": block.id, "content": tools[block.name](**block.input)}
+            {"type": "tool_result", "tool_use_id": block.id, "content": run(tools[block.name], block.input)}
             for block in reply.content
             if block.type == "tool_use"
         ]
@@ -114,7 +126,9 @@ def main():
             direct = DefaultHttpxClient(mounts={"all://127.0.0.1": None})  # past any proxy in the environment
             client = Client(base_url=url + "/v1" * (options.sdk == "openai"), api_key="scripted", http_client=direct)
         for question in options.questions:
-            print(f"Customer: {question}\nAgent:    {ask(client, model, question)}")
+            with raindrop.begin(user_id="u7", event="support", input=question):
+                answer = ask(client, model, question)
+            print(f"Customer: {question}\nAgent:    {answer}")
 
 
 if __name__ == "__main__":

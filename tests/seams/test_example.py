@@ -3,6 +3,7 @@ import os
 import runpy
 import subprocess
 import sys
+from collections import Counter
 
 import anthropic
 import openai
@@ -79,4 +80,9 @@ def test_raindrop_run_stores_the_examples_calls(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
 
     raindrop("run", str(EXAMPLES / "support_agent.py"))
-    assert [(call["tools"], call["called"]) for call in json.loads(raindrop("calls", "--json"))] == TURNS
+    calls = json.loads(raindrop("calls", "--json"))
+    assert [(call["tools"], call["called"]) for call in calls] == TURNS
+    assert list(Counter(call["trace_id"] for call in calls).values()) == [2, 2, 2]
+    assert [call["failed_tools"] for call in calls] == [["track_parcel"], [], [], [], [], []]
+    assert "1 error: the carrier refused our API key" in raindrop("why", "track_parcel")
+    assert "> Order 1043 is the wrong tea." in raindrop("trace")
