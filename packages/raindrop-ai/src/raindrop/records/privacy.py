@@ -130,11 +130,13 @@ class Privacy(msgspec.Struct, frozen=True):
         return ""
 
     def _edit_message(self, message: Json) -> Json:
-        edited = {
-            key: value if key in _STRUCTURE else self._edit(value) for key, value in message.items() if key != "parts"
-        }
-        if "parts" in message:
-            edited["parts"] = [self._edit_message(part) for part in message["parts"]]
+        """Its keys keep their order, so that a message in which nothing was changed is the same JSON."""
+        edited = dict(message)
+        for key, value in message.items():
+            if key == "parts":
+                edited[key] = [self._edit_message(part) for part in value]
+            elif key not in _STRUCTURE:
+                edited[key] = self._edit(value)
         return edited
 
     def _edit(self, value: Any) -> Any:
