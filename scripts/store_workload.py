@@ -122,7 +122,9 @@ class Traffic:
             messages += [answer, result(id, returned)]
             if agent.tool_spans:
                 told = {names.TOOL_CALL_ID: id, names.ENTITY_OUTPUT: returned}
-                yield scope("tool", tool.name, at=next(clock), span_id=chance.getrandbits(64), attributes=told, **inside)
+                yield scope(
+                    "tool", tool.name, at=next(clock), span_id=chance.getrandbits(64), attributes=told, **inside
+                )
         answer = said(self.text(30), "assistant")
         yield self.call(agent, tools, messages, answer, at=next(clock), **inside)
         messages.append(answer)

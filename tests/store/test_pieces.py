@@ -14,26 +14,13 @@ from hypothesis import strategies as st
 from raindrop_playground import open_store
 from raindrop_playground.store import pieces, schema
 from support.data import exchanges, needs_data
-from support.stores import call, function, said, step
+from support.stores import call, conversation, function, said, step
 
 
 def stored(store):
     """The bytes of all pieces, uncompressed."""
     with closing(sqlite3.connect(store.location)) as db:
         return b"".join(pieces.unpack(data) for (data,) in db.execute("SELECT data FROM pieces"))
-
-
-def conversation(calls):
-    """Each call adds 2.25 KB of text that does not compress."""
-    chance, wire = random.Random(1), []
-    for _ in range(calls):
-        wire.append({"role": "user", "content": base64.b64encode(chance.randbytes(840)).decode()})
-        answer = {"role": "assistant", "content": base64.b64encode(chance.randbytes(840)).decode()}
-        body = json.dumps({"model": "m", "messages": wire}).encode()
-        yield step(
-            [said(each["content"], each["role"]) for each in wire], said(answer["content"], "assistant"), body=body
-        )
-        wire.append(answer)
 
 
 def test_a_conversation_takes_room_in_proportion_to_its_length(tmp_path):

@@ -1,8 +1,10 @@
 """Model spans made by hand, and ClickHouse (chdb) loaded as the Collector's exporter would load it."""
 
+import base64
 import contextlib
 import itertools
 import json
+import random
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -89,6 +91,19 @@ def exchange(prompt, tool, response, *, at=None, is_error=None, **fields):
     ]
 
 
+def conversation(calls):
+    """Each call adds 2.25 KB of text that does not compress."""
+    chance, wire = random.Random(1), []
+    for _ in range(calls):
+        wire.append({"role": "user", "content": base64.b64encode(chance.randbytes(840)).decode()})
+        answer = {"role": "assistant", "content": base64.b64encode(chance.randbytes(840)).decode()}
+        body = json.dumps({"model": "m", "messages": wire}).encode()
+        yield step(
+            [said(each["content"], each["role"]) for each in wire], said(answer["content"], "assistant"), body=body
+        )
+        wire.append(answer)
+
+
 def scope(kind, name, *, trace, at, seconds=1, span_id=None, attributes=None, **fields):
     """The span of an agent, a workflow or a tool."""
     return SpanRecord(
@@ -164,7 +179,6 @@ def load_table(client, records, name=None):
 @contextlib.contextmanager
 def over_http(client, password):
     """ClickHouse's HTTP interface, as far as reading goes, in front of a chdb client. Gives its address."""
-    import base64
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
