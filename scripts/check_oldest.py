@@ -45,8 +45,16 @@ FRAMEWORKS = {
     "strands": ([], ["test_strands.py"]),
 }
 OURS = [
-    *("tests/core", "tests/export", "tests/formats", "tests/tools", "tests/cli", "tests/store"),
-    *("tests/proxy/test_relay.py", "tests/ui/test_api.py", "tests/ui/test_ingest.py", "tests/ui/test_command.py"),
+    "tests/core",
+    "tests/export",
+    "tests/formats",
+    "tests/tools",
+    "tests/cli",
+    "tests/store",
+    "tests/proxy/test_relay.py",
+    "tests/ui/test_api.py",
+    "tests/ui/test_ingest.py",
+    "tests/ui/test_command.py",
 ]
 # These use a current SDK or instrumentation that does not install beside our oldest dependencies.
 NEED_NEWER = ["real_instrumentation", "sdks_accept", "ask_gemini", "ask_ollama", "interaction_streamed", "python_value"]

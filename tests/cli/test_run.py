@@ -84,7 +84,8 @@ def test_a_command_that_is_missing():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_program_and_ends_both_alike(number):
-    Path("app.py").write_text("import time; print(flush=True); time.sleep(60)")
+    # Python misses a signal that lands just before a sleep begins, until that sleep ends.
+    Path("app.py").write_text("import time; print(flush=True); [time.sleep(0.05) for _ in range(1200)]")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "start_new_session": True}
     restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a background shell ignores it
     with subprocess.Popen([*RAINDROP, "run", "-q", "app.py"], **options, **restore) as process:

@@ -69,7 +69,7 @@ def test_sigterm_while_the_event_loop_runs(run, collector):
         work("a")
         time.sleep(0.01)
         print("ready", flush=True)
-        time.sleep(100)
+        wait_for_a_signal()
     """
     process = run.start(program, OTEL_BSP_SCHEDULE_DELAY="1000000")
     assert process.stdout.readline() == "ready\n"

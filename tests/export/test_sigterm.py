@@ -38,7 +38,7 @@ def test_a_plain_worker_delivers_and_then_dies_of_the_signal(run, collector, set
                 work(number)
             raindrop.begin("u7", "open")
             print("ready", flush=True)
-            time.sleep(100)
+            wait_for_a_signal()
         finally:
             print("SIGTERM does not unwind the stack")
     """
@@ -144,7 +144,7 @@ def test_spans_do_not_linger_while_the_main_thread_cannot_take_our_handler(run, 
             work("sent at once")
 
         threading.Thread(target=main).start()
-        time.sleep(100)
+        wait_for_a_signal()
     """
     run.start(program, **HELD)
     collector.wait_for_a_request()

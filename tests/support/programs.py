@@ -19,6 +19,11 @@ def work(name):
     with raindrop.task_span(str(name)):
         return name
 
+def wait_for_a_signal():
+    # Python misses a signal that lands just before a sleep begins, until that sleep ends.
+    for _ in range(2000):
+        time.sleep(0.05)
+
 def own_provider():
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider

@@ -1,1 +1,1 @@
-"""Whose settings apply to a call: frames, overrides, bindings and the route to the destinations."""
+"""Whose settings apply to a call: scopes, overrides, bindings and the route to the destinations."""
