@@ -14,8 +14,8 @@ expect.set_options(timeout=20_000)
 _numbers = itertools.count(0x1000)
 
 
-def send(ui, *spans):
-    httpx.post(ui.origin + "/v1/traces", json=export(*spans), verify=False).raise_for_status()
+def send(ui, *spans, release=None):
+    httpx.post(ui.origin + "/v1/traces", json=export(*spans, release=release), verify=False).raise_for_status()
 
 
 def call(tools, *, user=None, messages=None, answer=None, attributes=None, **fields):

@@ -2,9 +2,11 @@
 
 import json
 import re
+import socket
 import threading
 
-from support.provider import Call, Error, Reply
+from support import spelling
+from support.provider import Call, Error, Raw, Reply
 from support.viewer import function, model_span
 
 from .steps import button, call, expect, field, send, show
@@ -58,7 +60,7 @@ def test_find_the_call_that_lacked_refund_and_try_the_fix(page, provider):
     assert provider.last.json["tool_choice"] == {"type": "auto"}
 
     page.goto(page.get_by_role("link", name="Open call").get_attribute("href"))
-    expect(page.locator(".changes")).to_contain_text(re.compile(r"Since its source\s*Added\s*refund"))
+    expect(page.locator(".since")).to_contain_text(re.compile(r"Since its source\s*Added\s*refund"))
 
 
 def test_variants_of_pasted_and_edited_tools_run_side_by_side(page, provider):
@@ -109,7 +111,7 @@ def test_answers_stream_and_stopping_starts_no_more_runs(page, ui, provider):
     button(page, "Stop").click()
     expect(field(page, "Tools chosen")).to_have_text(re.compile(r"cancelled\s*9 of 9"))
     page.goto(f"/calls/{0x10:016x}")
-    expect(page.get_by_text("cancelled")).to_have_count(4)
+    expect(field(page, "Tools chosen")).to_contain_text("4 of 4")
     release.set()
 
     page.get_by_role("link", name="Open in playground").click()
@@ -252,7 +254,7 @@ def test_the_choice_follows_a_renamed_tool_even_past_another_tools_name(page, ui
     editor = page.locator(".cm-content")
     retype(editor, '{"name": "pay", "parameters": {"type": "object"}}')
     expect(page.locator(".notice.warn", has_text="2 tools are named pay")).to_be_visible()
-    retype(editor, '{"name": "pay_back", "parameters": {"type": "object"}}')
+    retype(editor, '{"name": "pay_back", "parameters": {"type": "object", "properties": {}}}')
     page.keyboard.press("Control+Enter")
     expect(page.locator(".run")).to_contain_text("Hello there")
     assert provider.last.json["tool_choice"]["function"] == {"name": "pay_back"}
@@ -281,3 +283,59 @@ def test_mistyped_json_is_marked_where_it_goes_wrong_and_is_not_sent(page, ui, p
 
     field(page, "Tool arguments").fill("{'order_id': 1}")
     expect(page.locator(".message .json-fault")).to_contain_text("Line 1, column 2")
+
+
+def test_the_tally_counts_runs_that_fail_or_are_cut_off(page, ui, provider):
+    chunk = {"choices": [{"index": 0, "delta": {"content": "Once upon"}, "finish_reason": "length"}]}
+    cut_off = Raw([spelling.sse(chunk), b"data: [DONE]\n\n"], spelling.SSE)
+    provider.script(Call("refund"), Error(400, "Asleep."), cut_off, Call("refund"))
+    edit(page, ui, [function("refund")])
+    field(page, "Runs").fill("4")
+    button(page, "Run").click()
+
+    def counts_all():
+        for counted in (r"refund\s*2 of 4", r"failed\s*1 of 4", r"cut off\s*1 of 4"):
+            expect(field(page, "Tools chosen")).to_contain_text(re.compile(counted))
+
+    counts_all()
+    expect(page.locator(".run", has_text="Asleep.")).to_contain_text("sent, then failed")
+    page.locator(".source code").click()
+    expect(field(page, "Replays")).to_be_visible()
+    counts_all()
+
+
+def test_stop_closes_the_connection_to_a_provider_that_hangs(page, ui):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(20)
+        edit(page, ui, [])
+        field(page, "Provider").select_option("compatible")
+        field(page, "Base URL").fill(f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
+        button(page, "Run").click()
+        with silent.accept()[0] as connection:
+            connection.settimeout(20)
+            assert connection.recv(4) == b"POST"
+            button(page, "Stop").click()
+            while connection.recv(65536):  # It times out unless the other end closes.
+                pass
+    expect(page.locator(".run")).to_contain_text("cancelled")
+
+
+def test_stored_replays_are_grouped_by_variant_and_all_can_be_reached(page, ui, provider):
+    provider.default = lambda request: Call("refund") if request.tool_names else "No idea."
+    source = call([function("refund")])
+    show(page, ui, source, path="/playground?call=")
+    button(page, "Add variant").click()
+    field(variant(page, "B"), "Offer refund").uncheck()
+    button(page, "Run").click()
+    expect(page.get_by_role("link", name="Open call")).to_have_count(2)
+    draft = page.request.get("/api/replay/draft?call=" + source["spanId"], headers=ui.headers).json()
+    for _ in range(2):
+        assert page.request.post("/api/replay?repeat=50", data=draft, headers=ui.headers).ok
+
+    page.goto("/calls/" + source["spanId"])
+    variants = field(page, "Replays").locator("article")
+    expect(variants).to_have_count(2)
+    expect(variants.filter(has_text="-refund")).to_contain_text(re.compile(r"no tool\s*1 of 1"))
+    unedited = variants.filter(has_text="As recorded")
+    unedited.get_by_text("101 runs").click()
+    expect(unedited.get_by_role("link")).to_have_count(101)

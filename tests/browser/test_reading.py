@@ -38,7 +38,7 @@ def test_a_trace_with_300_tools_by_keyboard(page, ui):
     expect(page.locator(".waterfall .verdict")).to_have_text(verdicts)
     page.locator("main").focus()
     for shown in [
-        r"Removed\s*tool_299\s*Changed\s*tool_0 /description",
+        r"Removed\s*tool_299\s*Changed\s*tool_0",
         "No tools",
         "unknown: gemini.cached",
         "catalog: agno",
@@ -50,7 +50,16 @@ def test_a_trace_with_300_tools_by_keyboard(page, ui):
     expect(detail).to_contain_text("tool_299 may or may not have been offered")
 
     page.set_viewport_size({"width": 375, "height": 700})
-    for path in (page.url, "/", "/traces", "/tools", "/why/tool_1", f"/playground?call={0x21:016x}", "/docs"):
+    for path in (
+        page.url,
+        "/",
+        "/traces",
+        "/tools",
+        "/history",
+        "/why/tool_1",
+        f"/playground?call={0x21:016x}",
+        "/docs",
+    ):
         page.goto(path)
         expect(page.locator(".panel").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
@@ -67,7 +76,7 @@ def test_recorded_text_stays_text(page, ui):
     page.locator(".grid").get_by_role("link", name=text).click()
     page.get_by_role("link", name="All calls", exact=True).click()
     expect(page.get_by_role("heading")).to_have_text(f"Did the model have {text}?")
-    for path in (page.url, "/", "/traces", "/tools?find=img", f"/playground?call={0x30:016x}"):
+    for path in (page.url, "/", "/traces", "/tools?find=img", "/history", f"/playground?call={0x30:016x}"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text(text)
         assert page.locator("main img").count() == 0
@@ -86,8 +95,9 @@ def test_a_wrong_token_an_empty_store_and_a_stopped_server_each_give_the_next_st
         expect(page.locator("main")).to_contain_text(f"raindrop run --db '{db}' app.py")
         expect(page.locator("main")).to_contain_text(f'raindrop.init(store="{db}")')
         send(ui, model_span(1, [function("refund")]), model_span(2, []))
-        expect(page.locator("tbody tr")).to_contain_text(["no tools", "refund"])
+        expect(page.locator("tbody tr")).to_contain_text(["no tools", "1 tool"])
 
+        button(page, "More filters").click()
         field(page, "Filter by model").fill("model-1")
         page.keyboard.press("Enter")
         expect(page.locator("tbody tr")).to_have_count(1)

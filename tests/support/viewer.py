@@ -120,8 +120,8 @@ def span(number, attributes, *, trace=None, **fields):
     }
 
 
-def export(*spans):
-    resource = {"attributes": _pairs({"service.name": "shop"})}
+def export(*spans, release=None):
+    resource = {"attributes": _pairs({"service.name": "shop", "service.version": release})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": list(spans)}]}]}
 
 

@@ -124,7 +124,7 @@ def _send(store: "Store", prepared: "Prepared", repeat: int, as_json: bool) -> N
     if as_json:
         print_json(results)
     elif repeat > 1:
-        chosen = tally((done["called"], done["outcome"]) for done in results)
+        chosen = tally((done["called"], done["outcome"], done["ending"]) for done in results)
         say("\n".join(["", *(f"{count}/{repeat}  {safe(name)}" for name, count in chosen.items())]))
     if any(done["error"] or done["outcome"] != "complete" for done in results):
         raise typer.Exit(1)

@@ -24,6 +24,7 @@ from raindrop_playground.replay.connection import Connection
 from raindrop_playground.replay.preparing import Prepared
 from raindrop_playground.replay.targets import ReplayError, Target
 from raindrop_playground.replay.transports import Post, transmit
+from raindrop_playground.store.answers import ending
 
 _PAUSE = 0.05  # between partial answers, in seconds
 
@@ -141,6 +142,7 @@ class Run:
             done["usage"] = {name.removeprefix("gen_ai.usage."): count for name, count in response.usage.items()}
             self.record = record = self._sink.records.pop()
             done["outcome"], done["seconds"] = record.attributes[names.OUTCOME], (record.end_ns - record.start_ns) / 1e9
+            done["ending"] = ending(record.attributes.get(names.FINISH_REASONS, ()))
             if self._store and self._store.writable:
                 self._store.write([record])
                 done["id"], done["trace_id"] = f"{record.span_id:016x}", f"{record.trace_id:032x}"

@@ -13,6 +13,8 @@ from raindrop_playground.queries.results import Call
 from raindrop_playground.replay.losses import listed
 from raindrop_playground.replay.source import Source
 
+_ENDINGS = {"token_limit": "cut off", "content_filter": "filtered", "malformed_call": "malformed call"}
+
 
 class Variant(msgspec.Struct, kw_only=True):
     id: str
@@ -38,15 +40,23 @@ def variants(store: Store, call_id: str) -> list[Variant]:
             found[key] = Variant(id=key, provider=replay.provider.name, model=replay.model, changes=changes)
         found[key].runs.append(run)
     for variant in found.values():
-        variant.tally = tally((run.called, run.outcome) for run in variant.runs)
+        variant.tally = tally((run.called, run.outcome, run.ending) for run in variant.runs)
     return list(found.values())
 
 
-def tally(runs: Iterable[tuple[list[str], str | None]]) -> dict[str, int]:
-    """In how many runs each tool was called, most first, from each run's calls and outcome. No run is left out."""
+def tally(runs: Iterable[tuple[list[str], str | None, str | None]]) -> dict[str, int]:
+    """In how many runs each tool was called, most first, from each run's calls, outcome and ending.
+
+    A run that did not end well counts as that, whatever it had begun to call.
+    """
     counts = Counter[str]()
-    for called, outcome in runs:
-        counts.update(list(dict.fromkeys(called)) or ["(no tool)" if outcome == "complete" else f"({outcome})"])
+    for called, outcome, ending in runs:
+        if outcome != "complete":
+            counts[f"({outcome})"] += 1
+        elif ending:
+            counts[f"({_ENDINGS[ending]})"] += 1
+        else:
+            counts.update(list(dict.fromkeys(called)) or ["(no tool)"])
     return dict(counts.most_common())
 
 

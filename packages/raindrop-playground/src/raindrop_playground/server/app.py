@@ -25,7 +25,17 @@ from raindrop_playground.server.guard import refusal
 from raindrop_playground.server.http import answer, schemas
 
 STATIC = Path(__file__).with_name("static")
-PAGES = ["/", "/calls/{id}", "/traces", "/traces/{id}", "/tools", "/why/{name:path}", "/playground", "/docs"]
+PAGES = [
+    "/",
+    "/calls/{id}",
+    "/traces",
+    "/traces/{id}",
+    "/tools",
+    "/history",
+    "/why/{name:path}",
+    "/playground",
+    "/docs",
+]
 STATUSES = {NotFound: 404, BadQuery: 400, ReplayError: 400, ToolError: 400, StoreError: 503}
 HEADERS = {
     "Content-Security-Policy": (

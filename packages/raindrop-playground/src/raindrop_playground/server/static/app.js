@@ -2,6 +2,7 @@ import { html, render, useEffect, useErrorBoundary, useState } from "./vendor/pr
 import { storedToken, tryToken, useApi, useStatus } from "./lib/api.js";
 import { currentQuery, navigate, setQuery, useLocation, whyLink } from "./lib/router.js";
 import { Docs } from "./pages/docs.js";
+import { History } from "./pages/history.js";
 import { Calls, Traces } from "./pages/lists.js";
 import { Playground } from "./pages/playground.js";
 import { Tools } from "./pages/tools.js";
@@ -18,6 +19,7 @@ const ROUTES = [
   [/^\/traces\/(.+)$/, Trace, "Traces"],
   [/^\/tools$/, Tools, "Tools"],
   [/^\/why\/(.+)$/, Why, "Tools"],
+  [/^\/history$/, History, "History"],
   [/^\/playground$/, Playground, "Playground"],
   [/^\/docs$/, Docs, "API"],
 ];
@@ -57,7 +59,14 @@ function ToolNames() {
 }
 
 function Masthead({ section, status }) {
-  const sections = { Calls: "/", Traces: "/traces", Tools: "/tools", Playground: lastAddress(), API: "/docs" };
+  const sections = {
+    Calls: "/",
+    Traces: "/traces",
+    Tools: "/tools",
+    History: "/history",
+    Playground: lastAddress(),
+    API: "/docs",
+  };
   const ask = (event) => {
     event.preventDefault();
     const field = event.target.elements.tool;

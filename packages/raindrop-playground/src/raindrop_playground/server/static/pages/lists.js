@@ -6,7 +6,7 @@ import { conditions, Filters, Pager } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { Nothing } from "../parts/nothing.js";
 import { Outcome } from "../parts/outcomes.js";
-import { CaptureBadge, Names, toolCount, Verdict } from "../parts/verdicts.js";
+import { CaptureBadge, Names, NEVER_OFFERED, toolCount, Verdict } from "../parts/verdicts.js";
 
 const CostHeads = () =>
   html`<th class="optional">User</th>
@@ -24,11 +24,20 @@ const openRow = ({ target, currentTarget }) =>
   target.closest("a, button") || getSelection().toString() || currentTarget.querySelector("a").click();
 
 const Offered = ({ call }) =>
-  html`<span class="offered row">
-    ${call.tools && html`<span class=${call.tools.length ? "count" : "count muted"}>${toolCount(call.tools)}</span>`}
+  html`<span class="row" title=${call.tools?.join(", ")}>
+    ${call.tools && html`<span class=${call.tools.length ? "" : "muted"}>${toolCount(call.tools)}</span>`}
     ${call.capture !== "exact" && html`<${CaptureBadge} call=${call} />`}
-    <code class="clip grow muted optional">${call.tools?.join(", ")}</code>
   </span>`;
+
+const Prompt = ({ text, children }) =>
+  html`<td class="wide prompt-cell">
+    <span class="row">${children}<span class="clip grow" title=${text}>${text}</span></span>
+  </td>`;
+
+function judgedMark({ verdict, reason, failed_tools }, tool) {
+  if (verdict === "called" && reason === NEVER_OFFERED) return "never_offered";
+  return failed_tools?.includes(tool) ? "failed" : verdict;
+}
 
 /** With a `tool`, the calls are those of `why`, and each shows its verdict. */
 export const CallTable = ({ calls, tool }) =>
@@ -38,9 +47,10 @@ export const CallTable = ({ calls, tool }) =>
         <tr>
           <th>Time</th>
           ${tool && html`<th>Verdict</th>`}
-          <th>Model</th>
-          <th>Offered</th>
+          <th>Prompt</th>
           <th>Called</th>
+          <th>Offered</th>
+          <th>${calls.some((call) => call.agent) ? "Agent and model" : "Model"}</th>
           <${CostHeads} />
         </tr>
       </thead>
@@ -49,15 +59,15 @@ export const CallTable = ({ calls, tool }) =>
           (call) =>
             html`<tr key=${call.trace_id + call.id} onClick=${openRow}>
               <td><a class="time" data-row href=${callLink(call, tool)}>${moment(call.start)}</a></td>
-              ${tool && html`<td title=${call.reason}><${Verdict} verdict=${call.verdict} /></td>`}
+              ${tool && html`<td title=${call.reason}><${Verdict} verdict=${judgedMark(call, tool)} /></td>`}
+              <${Prompt} text=${call.prompt}><${Outcome} call=${call} /><//>
+              <td><${Names} names=${call.called} failed=${call.failed_tools} most=${2} tone="good" /></td>
+              <td><${Offered} call=${call} /></td>
               <td>
-                <span class="row"
-                  ><span class="clip name" title=${call.provider}>${call.model ?? "unnamed model"}</span
-                  ><${Outcome} call=${call}
-                /></span>
+                <div class="clip name" title=${[call.agent, call.provider, call.model].filter(Boolean).join(" · ")}>
+                  ${call.agent && `${call.agent} `}<span class="muted">${call.model ?? "unnamed model"}</span>
+                </div>
               </td>
-              <td class="wide"><${Offered} call=${call} /></td>
-              <td><${Names} names=${call.called} most=${2} tone="good" /></td>
               <${CostCells} ...${call} />
             </tr>`,
         )}
@@ -71,6 +81,7 @@ const TraceTable = ({ traces, tool }) =>
       <thead>
         <tr>
           <th>Time</th>
+          <th>Prompt</th>
           <th>Trace</th>
           <th class="figure">Calls</th>
           <th>Called</th>
@@ -83,14 +94,12 @@ const TraceTable = ({ traces, tool }) =>
           (trace) =>
             html`<tr key=${trace.id} onClick=${openRow}>
               <td><a class="time" data-row href=${link(`/traces/${trace.id}`, { tool })}>${moment(trace.start)}</a></td>
-              <td>
-                <span class="row">
-                  <span class="clip name">${trace.name}</span>
-                  ${trace.replay && html`<${Badge} tone="info">replay<//>`}${trace.failed && html`<${Badge} tone="bad">failed<//>`}
-                </span>
-              </td>
+              <${Prompt} text=${trace.prompt}>
+                ${trace.replay && html`<${Badge} tone="info">replay<//>`}${trace.failed && html`<${Badge} tone="bad">failed<//>`}
+              <//>
+              <td><div class="clip name" title=${trace.name}>${trace.name}</div></td>
               <td class="figure calls">${number(trace.call_count)}</td>
-              <td class="wide"><${Names} names=${trace.called} tone="good" /></td>
+              <td><${Names} names=${trace.called} tone="good" /></td>
               <td class="optional muted"><div class="clip name">${trace.models.join(", ")}</div></td>
               <${CostCells} ...${trace} />
             </tr>`,
@@ -102,10 +111,8 @@ const TraceTable = ({ traces, tool }) =>
 function List({ title, path, query, status, table }) {
   useTitle(title);
   return html`<div class="page">
-    <header class="page-head">
-      <h1 class="grow">${title}</h1>
-      <${Filters} query=${query} />
-    </header>
+    <header class="page-head"><h1>${title}</h1></header>
+    <${Filters} query=${query} />
     <${Live} path=${link(path, { ...conditions(query), cursor: query.cursor })}>
       ${({ items, next }) => (items.length ? html`${table(items)}<${Pager} query=${query} next=${next} />` : html`<${Nothing} query=${query} status=${status} />`)}
     <//>

@@ -1,15 +1,18 @@
 import { html, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 import { compact, contains, count, number, percent } from "../lib/format.js";
 import { link, setQuery, whyLink } from "../lib/router.js";
-import { Meter, Name, useTitle } from "../parts/common.js";
+import { Meter, Name, Notice, useTitle } from "../parts/common.js";
 import { conditions, Filters } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { Nothing } from "../parts/nothing.js";
+import { Commonest } from "../parts/outcomes.js";
 
 const COLUMNS = {
   offered: ["Offered", "Model calls whose captured list held it"],
   listed: ["Listed", "Model calls whose catalog or override held it"],
   called: ["Called", "Times that the model called it"],
+  failed: ["Failed", "Calls to it whose span or result holds an error"],
+  repeated: ["Repeated", "Calls that the model had already made, with the same arguments"],
   invalid_arguments: ["Invalid", "Calls whose arguments broke the schema that was offered"],
   never_offered: ["Unoffered", "Calls by a model that did not have it"],
   versions: ["Versions", "Distinct definitions"],
@@ -17,9 +20,12 @@ const COLUMNS = {
   estimated_tokens: ["Tokens (est.)", "Estimated tokens spent on offering it"],
 };
 const ESSENTIAL = ["offered", "called", "estimated_tokens"];
-const FAULTS = ["invalid_arguments", "never_offered"];
+const FAULTS = ["failed", "invalid_arguments", "never_offered"];
+const SHOWN_FAILING = 3;
 const SHOWN_ROWS = 500;
 const PLOT = { height: 230, left: 52, right: 16, top: 36, bottom: 40 };
+
+const tone = (tool) => (tool.failed ? "bad" : tool.called ? "good" : "warn");
 
 /** A logarithmic axis, with a place for zero if a value needs it, and the ticks that fit its range. */
 function axis(values, from, to) {
@@ -85,7 +91,7 @@ function Chart({ tools, href }) {
       ${points.map(
         ({ tool, x, y }) =>
           html`<a href=${href(tool)} tabindex="-1">
-            <circle class=${tool.called ? "good" : "warn"} cx=${x} cy=${y} r="4">
+            <circle class=${tone(tool)} cx=${x} cy=${y} r="4">
               <title>
                 ${`${tool.name}: about ${number(tool.estimated_tokens)} tokens, called ${count(tool.called, "time")}`}
               </title>
@@ -100,7 +106,7 @@ function Chart({ tools, href }) {
 function Table({ tools, query, href }) {
   const sort = Object.hasOwn(COLUMNS, query.sort) ? query.sort : "estimated_tokens";
   const columns = Object.keys(COLUMNS).filter((name) => ESSENTIAL.includes(name) || tools.some((tool) => tool[name]));
-  const classes = (name) => (ESSENTIAL.includes(name) ? "figure" : "figure optional");
+  const classes = (name) => (ESSENTIAL.includes(name) || name === "failed" ? "figure" : "figure optional");
   const rows = tools.filter(({ name }) => contains(name, query.find ?? "")).toSorted((a, b) => b[sort] - a[sort]);
   const costliest = tools[0].estimated_tokens || 1;
   return html`<div class="panel scroll">
@@ -135,10 +141,11 @@ function Table({ tools, query, href }) {
             html`<tr key=${tool.name}>
               <td class="wide">
                 <a data-row href=${href(tool)}><${Name} name=${tool.name} /></a>
+                <${Commonest} of=${tool} most=${1} />
               </td>
               ${columns.map((name) => html`<td class="${classes(name)} ${tool[name] ? (FAULTS.includes(name) ? "toned bad" : "") : "muted"}">${number(tool[name])}</td>`)}
               <td class="optional cost">
-                <${Meter} share=${tool.estimated_tokens / costliest} tone=${tool.called ? "good" : "warn"} />
+                <${Meter} share=${tool.estimated_tokens / costliest} tone=${tone(tool)} />
               </td>
             </tr>`,
         )}
@@ -152,6 +159,7 @@ function Table({ tools, query, href }) {
 function Usage({ usage: { calls, unknown_calls, estimated_tokens, tools }, query }) {
   const href = (tool) => whyLink(tool.name, conditions(query));
   const idle = tools.filter((tool) => !tool.called);
+  const failing = tools.filter((tool) => tool.failed).toSorted((a, b) => b.failed - a.failed);
   const wasted = idle.reduce((sum, tool) => sum + tool.estimated_tokens, 0);
   return html`
     <div class="panel">
@@ -164,6 +172,13 @@ function Usage({ usage: { calls, unknown_calls, estimated_tokens, tools }, query
           ${count(calls, "call")}${wasted > 0 && `, ${percent(wasted, estimated_tokens)} of them on tools that were never called`}.
           ${unknown_calls > 0 && ` The list is unknown in ${count(unknown_calls, "call")}.`} Replays are not counted.
         </p>
+        ${failing.slice(0, SHOWN_FAILING).map(
+          (tool) =>
+            html`<${Notice} tone="bad"
+              ><a href=${href(tool)}><${Name} name=${tool.name} /></a> failed in ${number(tool.failed)} of
+              ${count(tool.called, "call")}.<//
+            >`,
+        )}
         ${tools.length > 0 && html`<${Chart} tools=${tools.filter(({ name }) => contains(name, query.find ?? ""))} href=${href} />`}
       </section>
     </div>
@@ -176,8 +191,8 @@ export function Tools({ query, status }) {
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">Tools</h1>
-      <${Filters} query=${query} without=${["tool", "replays"]} />
     </header>
+    <${Filters} query=${query} without=${["tool", "replays"]} />
     <${Live} path=${link("/api/tools", conditions(query))}>
       ${(usage) => (usage.calls ? html`<${Usage} usage=${usage} query=${query} />` : html`<${Nothing} query=${query} status=${status} />`)}
     <//>

@@ -6,6 +6,7 @@ import { Attributes, CallPanel } from "../parts/call.js";
 import { Badge, Facts, Fold, Loaded, Notice, useTitle } from "../parts/common.js";
 import { Grid } from "../parts/grid.js";
 import { Text } from "../parts/messages.js";
+import { markOf } from "../parts/verdicts.js";
 import { Waterfall } from "../parts/waterfall.js";
 
 function SpanPanel({ span: { id, name, kind, seconds, error, attributes } }) {
@@ -44,15 +45,18 @@ function TraceView({ trace, query: { span, tool } }) {
 
   // The grid has the tools that this trace knows. `why` adds the reasons, and judges any other tool.
   const why = useApi(tool && link(`/api${whyLink(tool)}`, { trace: trace.id, limit: 1000 }), { live: true });
-  const cells = Object.hasOwn(trace.grid, tool ?? "") ? trace.grid[tool] : [];
+  const marked = ([name, cells]) => [name, cells.map((verdict, index) => markOf(verdict, name, steps[index]))];
+  const grid = new Map(Object.entries(trace.grid).map(marked));
+  const judged = (!why.stale && why.data?.calls) || [];
+  // A mark says all there is to say about a tool that was called.
   const verdicts = Object.fromEntries([
-    ...cells.map((verdict, index) => [steps[index].id, { verdict }]),
-    ...((!why.stale && why.data?.calls) || []).map((call) => [call.id, call]),
+    ...(grid.get(tool) ?? []).map((verdict, index) => [steps[index].id, { verdict }]),
+    ...judged.filter(({ verdict }) => verdict !== "called").map((call) => [call.id, call]),
   ]);
 
   const filter = (name) => trace[name] && html`<a href=${link("/traces", { [name]: trace[name] })}>${trace[name]}</a>`;
   const tokens = trace.input_tokens > 0 && `${number(trace.input_tokens)} in, ${number(trace.output_tokens)} out`;
-  const view = { trace, steps, selected, tool, verdicts };
+  const view = { trace, grid, steps, selected, tool, verdicts };
   return html`<div class="page">
     <header class="page-head">
       <h1 class="grow">${trace.name}</h1>
@@ -70,7 +74,7 @@ function TraceView({ trace, query: { span, tool } }) {
                 step=${step + 1}
                 tool=${tool}
                 judged=${verdicts[selected.id]}
-                verdictOf=${(name) => trace.grid[name]?.[step] ?? "unknown"}
+                verdictOf=${(name) => grid.get(name)?.[step] ?? "unknown"}
               />`
             : html`<${SpanPanel} span=${selected} />`
         }

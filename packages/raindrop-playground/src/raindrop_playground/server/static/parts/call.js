@@ -1,13 +1,16 @@
 // One model call: what it proves about the tool in question, its tools, and its messages.
 import { html } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
-import { duration, moment, number } from "../lib/format.js";
-import { callLink, link, setQuery, whyLink } from "../lib/router.js";
+import { duration, number } from "../lib/format.js";
+import { link, setQuery, whyLink } from "../lib/router.js";
+import { Answer } from "./answer.js";
+import { Changes, isSame } from "./changes.js";
 import { Facts, Fold, Loaded, Notice, Remove } from "./common.js";
 import { Definitions } from "./definitions.js";
 import { Messages, Text } from "./messages.js";
 import { Outcome } from "./outcomes.js";
-import { CaptureBadge, Mark, Names, toolCount, VERDICTS } from "./verdicts.js";
+import { Replays } from "./replays.js";
+import { CaptureBadge, Mark, toolCount, MARKS } from "./verdicts.js";
 
 export const Attributes = ({ attributes }) =>
   html`<dl class="attributes">
@@ -23,47 +26,22 @@ function choiceText({ type, toolName, allowed, parallel }) {
   return [type === "tool" ? `forced ${toolName}` : type, ...limits].filter(Boolean).join(", ");
 }
 
-function Changes({ call: { changes, previous, replay_of }, tool }) {
-  const { added, removed, changed, reordered } = changes;
-  const source = html`<a href=${link(`/calls/${previous}`, { tool })}
-    >${replay_of ? "its source" : "the previous call"}</a
+function Since({ call: { changes, previous, replay_of }, tool }) {
+  const earlier = html`<a href=${link(`/calls/${previous}`, { tool })}
+    >${replay_of ? "its source" : "the agent's previous call"}</a
   >`;
-  const groups = [
-    ["Added", added, "good"],
-    ["Removed", removed, "bad"],
-    ["Reordered", reordered, ""],
-  ].filter(([, names]) => names.length);
-  if (!groups.length && !changed.length) return html`<p class="muted">The same as in ${source}.</p>`;
-  return html`<div class="changes stack">
-    <p class="muted">Since ${source}</p>
-    ${groups.map(([label, names, tone]) => html`<div class="row top"><span class="role">${label}</span><${Names} names=${names} most=${12} tone=${tone} /></div>`)}
-    ${changed.map(
-      ({ name, changes }) =>
-        html`<div class="row top">
-          <span class="role">Changed</span>
-          <${Fold}
-            class="grow"
-            summary=${html`<code>${name}</code> <code class="muted">${changes.map(({ path }) => path).join(" ")}</code>`}
-          >
-            ${changes.map(
-              ({ path, kind, before, after }) =>
-                html`<div class="change">
-                  <code class="muted">${path}</code>
-                  ${kind !== "added" && html`<del><${Text} code value=${before} /></del>`}
-                  ${kind !== "removed" && html`<ins><${Text} code value=${after} /></ins>`}
-                </div>`,
-            )}
-          <//>
-        </div>`,
-    )}
+  if (isSame(changes)) return html`<p class="muted">The same as in ${earlier}.</p>`;
+  return html`<div class="since">
+    <p class="muted">Since ${earlier}</p>
+    <${Changes} diff=${changes} />
   </div>`;
 }
 
 function Body({ call, tool, verdictOf }) {
   const tokens = call.tool_tokens?.reduce((sum, each) => sum + each, 0);
-  const faults = call.tool_calls.flatMap(({ name, faults }) => faults.map((fault) => [name, fault]));
   const messages = [...(call.system.length ? [{ role: "system", parts: call.system }] : []), ...call.messages];
   return html`
+    <${Answer} call=${call} />
     <section class="stack">
       <header class="wrapping">
         <h2 class="row">
@@ -74,34 +52,14 @@ function Body({ call, tool, verdictOf }) {
         />
       </header>
       ${!call.tools && html`<p class="muted">The list could not be seen, which does not mean that it was empty.</p>`}
-      ${call.changes && html`<${Changes} call=${call} tool=${tool} />`}
+      ${call.changes && html`<${Since} call=${call} tool=${tool} />`}
       ${call.tools?.length > 0 && html`<${Definitions} call=${call} asked=${tool} verdictOf=${verdictOf} />`}
     </section>
     <section class="messages" tabindex="0" aria-label="Messages">
       <header><h2 title="Shortcut: m">Messages</h2></header>
       ${messages.length ? html`<${Messages} messages=${messages} />` : html`<p class="muted">None were recorded.</p>`}
     </section>
-    ${
-      (call.output.length > 0 || call.called.length > 0) &&
-      html`<section class="stack">
-        <header><h2>Answer</h2></header>
-        ${call.output.length ? html`<div><${Messages} messages=${call.output} /></div>` : html`<${Names} names=${call.called} most=${20} tone="good" />`}
-        ${faults.map(([name, fault]) => html`<${Notice} tone="bad"><code>${name}</code>: ${fault}<//>`)}
-      </section>`
-    }
-    ${
-      call.replays.length > 0 &&
-      html`<section class="stack">
-        <header><h2>Replays</h2></header>
-        ${call.replays.map(
-          (replay) =>
-            html`<div class="row">
-              <a href=${callLink(replay, tool)}>${moment(replay.start)}</a><span class="clip">${replay.model}</span>
-              <${Outcome} call=${{ ...replay, replay_of: null }} /><${Names} names=${replay.called} tone="good" />
-            </div>`,
-        )}
-      </section>`
-    }
+    ${call.replays.length > 0 && html`<${Replays} call=${call} tool=${tool} />`}
     <section>
       <${Fold} summary="Attributes"><${Attributes} attributes=${call.attributes} /><//>
     </section>
@@ -110,7 +68,7 @@ function Body({ call, tool, verdictOf }) {
 
 export function CallPanel({ call, step, tool, judged, verdictOf }) {
   const answer = useApi(`/api/calls/${call.trace_id}:${call.id}`, { live: true });
-  const { tone, sentence } = VERDICTS[judged?.verdict] ?? {};
+  const { tone, sentence } = MARKS[judged?.verdict] ?? {};
   const tokens = call.input_tokens != null && `${number(call.input_tokens)} in, ${number(call.output_tokens ?? 0)} out`;
   return html`
     <section class="stack">
@@ -124,7 +82,7 @@ export function CallPanel({ call, step, tool, judged, verdictOf }) {
         >
       </header>
       <${Facts}
-        facts=${{ Provider: call.provider, Took: duration(call.seconds * 1000), Tokens: tokens, Call: html`<code>${call.id}</code>` }}
+        facts=${{ Agent: call.agent, Release: call.release, Provider: call.provider, Took: duration(call.seconds * 1000), Tokens: tokens, Call: html`<code>${call.id}</code>` }}
       />
       ${
         judged &&

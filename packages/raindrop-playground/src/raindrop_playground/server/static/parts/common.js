@@ -27,9 +27,9 @@ export function Loaded({ answer, children }) {
 }
 
 /** A disclosure whose content is rendered only while it is open. */
-export function Fold({ summary, children, class: classes }) {
-  const [open, setOpen] = useState(false);
-  return html`<details class=${classes} onToggle=${(event) => setOpen(event.target.open)}>
+export function Fold({ summary, children, class: classes, open: openAtFirst = false }) {
+  const [open, setOpen] = useState(openAtFirst);
+  return html`<details class=${classes} open=${open} onToggle=${(event) => setOpen(event.target.open)}>
     <summary>${summary}</summary>
     ${open && children}
   </details>`;

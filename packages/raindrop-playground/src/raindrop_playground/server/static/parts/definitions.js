@@ -5,7 +5,7 @@ import { whyLink } from "../lib/router.js";
 import { Badge, Fold, Name } from "./common.js";
 import { Text } from "./messages.js";
 import { useRoving } from "./roving.js";
-import { Mark, VERDICTS } from "./verdicts.js";
+import { Mark, MARKS } from "./verdicts.js";
 
 const SHOWN_TOOLS = 8;
 
@@ -13,7 +13,7 @@ function Definition({ tool, verdict, tokens }) {
   const summary = html`<${Mark} verdict=${verdict} />
     <span class="tool-line grow">
       <${Name} name=${tool.namespace ? `${tool.namespace}.${tool.name}` : tool.name} />
-      <span class="unseen">${VERDICTS[verdict].label}</span>
+      <span class="unseen">${MARKS[verdict].label}</span>
       ${tool.type !== "function" && html`<${Badge}>provider's<//>`}${tool.deferLoading && html`<${Badge} tone="warn">deferred<//>`}
       <span class="muted clip">${pretty(tool.description)}</span>
     </span>

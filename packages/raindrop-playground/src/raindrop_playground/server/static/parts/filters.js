@@ -6,22 +6,28 @@ const AGES = { "": "Any time", "15m": "Last 15 minutes", "1h": "Last hour", "1d"
 const FIELDS = {
   called: "called tool",
   tool: "tool",
+  agent: "agent",
   model: "model",
   provider: "provider",
   user: "user",
   conversation: "conversation",
   event: "event",
+  service: "service",
+  release: "release",
+  environment: "environment",
 };
 const SWITCHES = {
+  failed: ["Failed", "The call failed, or one of its tools did"],
+  invalid: ["Invalid arguments", "The model's arguments broke the tool's schema"],
   replays: ["Replays", "Include replays"],
 };
 // These come only from links and typed addresses.
 const LINKED = ["until", "trace", "run", "replay_of"];
-const ALWAYS_SHOWN = ["called", "model"];
+const ALWAYS_SHOWN = ["called", "agent", "failed"];
 
 export const conditions = (query) =>
   Object.fromEntries(
-    ["since", ...Object.keys({ ...FIELDS, ...SWITCHES }), ...LINKED]
+    ["search", "since", ...Object.keys({ ...FIELDS, ...SWITCHES }), ...LINKED]
       .filter((name) => query[name])
       .map((name) => [name, query[name]]),
   );
@@ -29,25 +35,22 @@ export const conditions = (query) =>
 const apply = (name, value) => setQuery({ [name]: value.trim(), cursor: null });
 
 /** Takes effect on Enter, on leaving the field, and on clearing it: half a name would match nothing. */
-function Filter({ name, label, value, class: classes }) {
+function Filter({ name, value, ...attributes }) {
   const [typed, setTyped] = useState(value);
   useEffect(() => setTyped(value), [value]);
   const type = ({ target }) => {
     setTyped(target.value);
     if (!target.value) apply(name, "");
   };
-  return html`<label class="filter ${classes}">
-    <span class="muted">${label}</span>
-    <input
-      type="search"
-      aria-label="Filter by ${label}"
-      spellcheck=${false}
-      list=${name === "tool" || name === "called" ? "tool-names" : null}
-      value=${typed}
-      onInput=${type}
-      onChange=${({ target }) => apply(name, target.value)}
-    />
-  </label>`;
+  return html`<input
+    type="search"
+    spellcheck=${false}
+    list=${name === "tool" || name === "called" ? "tool-names" : null}
+    value=${typed}
+    onInput=${type}
+    onChange=${({ target }) => apply(name, target.value)}
+    ...${attributes}
+  />`;
 }
 
 /** The commonest filters and those in force, and the others on request. `without` names those that a page lacks. */
@@ -59,7 +62,20 @@ export function Filters({ query, without = [] }) {
   const fields = [...Object.keys(FIELDS).filter(shown), ...LINKED.filter((name) => query[name])];
   const ages = { ...AGES, [query.since ?? ""]: AGES[query.since ?? ""] ?? `Since ${query.since}` };
   return html`<div class="filters" role="group" aria-label="Filters">
-    ${fields.map((name) => html`<${Filter} key=${name} name=${name} label=${FIELDS[name] ?? name} value=${query[name] ?? ""} class=${classes(name)} />`)}
+    <${Filter}
+      name="search"
+      value=${query.search ?? ""}
+      class="search ${query.search ? "set" : ""}"
+      aria-label="Search"
+      placeholder="Search prompts, answers and results"
+    />
+    ${fields.map((name) => {
+      const label = FIELDS[name] ?? name;
+      return html`<label key=${name} class="filter ${classes(name)}">
+        <span class="muted">${label}</span>
+        <${Filter} name=${name} value=${query[name] ?? ""} aria-label="Filter by ${label}" />
+      </label>`;
+    })}
     <select
       class=${classes("since")}
       aria-label="Time"

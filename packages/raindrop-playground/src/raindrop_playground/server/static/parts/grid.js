@@ -4,30 +4,31 @@ import { contains, number } from "../lib/format.js";
 import { here, navigate, setQuery } from "../lib/router.js";
 import { Name, useReveal } from "./common.js";
 import { useRoving } from "./roving.js";
-import { Mark, Verdict, VERDICTS } from "./verdicts.js";
+import { Mark, Verdict, MARKS } from "./verdicts.js";
 
 const SHOWN_ROWS = 12;
 const SHOWN_STEPS = 40;
+const CALLED = ["called", "failed", "never_offered"];
 
 // Called, then offered unlike the rest, then one of the crowd.
 function ranked(rows) {
   const alike = new Map();
   for (const [, cells] of rows) alike.set(cells.join(), (alike.get(cells.join()) ?? 0) + 1);
-  const rank = ([, cells]) => (cells.includes("called") ? 0 : alike.get(cells.join()));
+  const rank = ([, cells]) => (cells.some((mark) => CALLED.includes(mark)) ? 0 : alike.get(cells.join()));
   return rows
     .map((row) => [rank(row), row])
     .sort((a, b) => a[0] - b[0])
     .map(([, row]) => row);
 }
 
-export function Grid({ trace, steps, selected, tool, verdicts }) {
+export function Grid({ grid, steps, selected, tool, verdicts }) {
   const [all, setAll] = useState(false);
   const [search, setSearch] = useState("");
   const box = useReveal("thead .current", selected.id);
   useRoving(box);
   const asked =
     tool && steps.every(({ id }) => verdicts[id]) ? [[tool, steps.map(({ id }) => verdicts[id].verdict)]] : [];
-  const others = Object.entries(trace.grid).filter(([name]) => contains(name, search));
+  const others = [...grid].filter(([name]) => contains(name, search));
   const rows = ranked(others);
   // The tool in question keeps its place if it is in view, so that a click does not move it.
   if (!rows.slice(0, all ? undefined : SHOWN_ROWS).some(([name]) => name === tool)) rows.unshift(...asked);
@@ -78,7 +79,7 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
                         <a href=${here({ tool: name === tool ? null : name })}><${Name} name=${name} /></a>
                       </th>
                       ${columns.map((span, index) => {
-                        const { label } = VERDICTS[cells[first + index]];
+                        const { label } = MARKS[cells[first + index]];
                         return html`<td
                           class=${span === selected ? "cell current" : "cell"}
                           title=${label}
@@ -96,7 +97,7 @@ export function Grid({ trace, steps, selected, tool, verdicts }) {
           </div>`
     }
     <div class="row wrapping legend">
-      ${Object.keys(VERDICTS)
+      ${Object.keys(MARKS)
         .filter((verdict) => used.has(verdict))
         .map((verdict) => html`<${Verdict} verdict=${verdict} />`)}
       <span class="grow" />

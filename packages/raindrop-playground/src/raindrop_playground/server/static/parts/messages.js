@@ -16,13 +16,16 @@ export function Text({ value, code = false }) {
   </div>`;
 }
 
-// A tool may answer with parts, such as a screenshot.
-const holdsMedia = (value) => Array.isArray(value) && value.some((part) => part?.type === "blob");
+/** A tool's arguments or result. A result may be parts, such as a screenshot. */
+export const Value = ({ value }) =>
+  Array.isArray(value) && value.some((part) => part?.type === "blob")
+    ? html`<div class="stack"><${Parts} message=${{ parts: value }} /></div>`
+    : html`<${Text} code value=${value} />`;
 
 function Exchange({ verb, name, value, bad }) {
   return html`<div class=${bad ? "exchange bad" : "exchange"}>
     <div><span class="muted">${verb}</span> <code class="strong">${pretty(name)}</code></div>
-    ${holdsMedia(value) ? html`<div class="stack"><${Parts} message=${{ parts: value }} /></div>` : html`<${Text} code value=${value} />`}
+    <${Value} value=${value} />
   </div>`;
 }
 

@@ -1,14 +1,21 @@
 // What a list shows when it has no rows.
 import { html } from "../vendor/preact.js";
 import { command } from "../lib/commands.js";
+import { Name, Notice } from "./common.js";
 import { conditions } from "./filters.js";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 
+export const NoSuchTool = ({ similar, href }) =>
+  html`<${Notice} tone="warn">
+    No recorded call had or called a tool of this name.
+    ${similar.length > 0 && html` Similar:${similar.map((name) => html` <a href=${href(name)}><${Name} name=${name} /></a>`)}`}
+  <//>`;
+
 export function Nothing({ query, status }) {
-  if (Object.keys(conditions(query)).length > 0 || query.cursor)
+  if (Object.keys(conditions(query)).length > 0 || query.cursor || query.tool_name)
     return html`<p class="panel placeholder">
-      Nothing matches. Filters match whole names. <a href=${location.pathname}>Clear them</a>
+      Nothing matches. Filters match whole names, and search whole words. <a href=${location.pathname}>Clear them</a>
     </p>`;
   const token = LOOPBACK.includes(location.hostname)
     ? ""

@@ -1,5 +1,6 @@
 // How the page says what became of a model call, and of the tools that it called.
 import { html } from "../vendor/preact.js";
+import { number } from "../lib/format.js";
 import { Badge, Meter, Name } from "./common.js";
 
 export const ENDINGS = {
@@ -10,6 +11,19 @@ export const ENDINGS = {
     sentence: "The model wrote a tool call that the provider could not read.",
   },
 };
+
+export const TOOL_OUTCOMES = {
+  returned: { tone: "", label: "returned", title: "It gave a result that is not marked as an error." },
+  failed: { tone: "bad", label: "failed", title: "Its span or its result holds an error." },
+  unanswered: { tone: "warn", label: "no result", title: "No result of it was recorded." },
+};
+
+/** The commonest errors of a tool, or its commonest result if most are the same. */
+export const Commonest = ({ of: { errors, usual_result: usual }, most }) =>
+  html`<ul class="commonest">
+    ${errors.slice(0, most).map((error) => html`<li><span class="toned bad">${number(error.count)} × failed:</span> <code>${error.text}</code></li>`)}
+    ${usual && html`<li><span class="muted">${number(usual.count)} × the same result:</span> <code>${usual.text}</code></li>`}
+  </ul>`;
 
 export const Ending = ({ ending }) =>
   ending && html`<${Badge} tone="warn" title=${ENDINGS[ending]?.sentence}>${ENDINGS[ending]?.label ?? ending}<//>`;

@@ -1,12 +1,15 @@
 import { html, useState } from "../vendor/preact.js";
 import { duration, number } from "../lib/format.js";
 import { here } from "../lib/router.js";
-import { useReveal } from "./common.js";
+import { Name, useReveal } from "./common.js";
+import { Ending, TOOL_OUTCOMES } from "./outcomes.js";
 import { useRoving } from "./roving.js";
 import { toolCount, Verdict } from "./verdicts.js";
 
 const SHOWN_SPANS = 300;
 const DEEPEST = 8;
+
+const indent = (depth) => `${Math.min(depth, DEEPEST) * 0.75}rem`;
 
 /** Spans in tree order, each with its depth. One whose parent is missing, or in a cycle, becomes a root. */
 function flatten(spans) {
@@ -24,13 +27,28 @@ function flatten(spans) {
 }
 
 function Tools({ call, changes }) {
-  const { added = [], removed = [], changed = [] } = changes ?? {};
+  const { added = [], removed = [], changed = [], moves = [] } = changes ?? {};
   return html`
     <span class=${call.tools ? "muted" : "toned warn"}>${call.tools ? toolCount(call.tools) : "unknown"}</span>
     ${added.length > 0 && html`<span class="toned good" title="Added: ${added.join(", ")}">+${added.length}</span>`}
     ${removed.length > 0 && html`<span class="toned bad" title="Removed: ${removed.join(", ")}">−${removed.length}</span>`}
     ${changed.length > 0 && html`<span class="toned warn" title="Changed: ${changed.map(({ name }) => name).join(", ")}">~${changed.length}</span>`}
+    ${moves.length > 0 && html`<span class="muted" title="Moved: ${moves.map(({ name }) => name).join(", ")}">↕${moves.length}</span>`}
   `;
+}
+
+/** What a model call chose. A tool that has a span and returned is left to that span's own row. */
+function Chosen({ span: { call, tool_calls }, depth }) {
+  const uses = tool_calls.filter(({ seconds, outcome }) => seconds == null || outcome !== "returned");
+  if (!uses.length && !call.ending) return null;
+  return html`<span class="chosen row wrapping" style=${{ marginLeft: indent(depth) }}>
+    ${uses.map(({ name, outcome, repeated }) => {
+      const { tone, label } = TOOL_OUTCOMES[outcome];
+      const said = html`<span class=${tone ? `toned ${tone}` : "muted"}>${label}${repeated && ", repeated"}</span>`;
+      return html`<span><${Name} name=${name} /> ${said}</span>`;
+    })}
+    <${Ending} ending=${call.ending} />
+  </span>`;
 }
 
 export function Waterfall({ trace, steps, selected, verdicts }) {
@@ -51,10 +69,7 @@ export function Waterfall({ trace, steps, selected, verdicts }) {
           href=${here({ span: span.id })}
           aria-current=${span === selected ? "true" : null}
         >
-          <span
-            class=${span.call ? "row" : "row alone"}
-            style=${{ paddingLeft: `${Math.min(depth, DEEPEST) * 0.75}rem` }}
-          >
+          <span class=${span.call ? "row" : "row alone"} style=${{ paddingLeft: indent(depth) }}>
             <span class="step ${span.kind}" title=${span.kind}>${numbers.get(span)}</span>
             <span class="label ${span.error == null ? "" : "toned bad"}" title=${span.name}
               >${span.call?.model ?? span.name.replace(`.${span.kind}`, "")}</span
@@ -67,6 +82,7 @@ export function Waterfall({ trace, steps, selected, verdicts }) {
               style=${{ left: share(span.offset), width: share(span.seconds) }}
           /></span>
           <span class="figure muted">${duration(span.seconds * 1000)}</span>
+          ${span.call && html`<${Chosen} span=${span} depth=${depth} />`}
         </a>`,
     )}
     ${shown.length < rows.length && html`<button class="link" onClick=${() => setAll(true)}>Show all ${number(rows.length)} spans</button>`}

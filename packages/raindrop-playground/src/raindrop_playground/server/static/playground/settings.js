@@ -59,6 +59,14 @@ export function Settings({ variant, providers, provider, update }) {
           )}
         </div>
         ${!provider.needs_base_url && address}
+        <label class="row top">
+          <input
+            type="checkbox"
+            checked=${variant.repair}
+            onChange=${({ target }) => update({ repair: target.checked })}
+          />
+          Repair tools that this provider would refuse
+        </label>
         <div class="field">
           <span>Other body fields, as a JSON object; null removes a field</span>
           <${Editor} label="Other body fields" value=${variant.extra} onChange=${(extra) => update({ extra })} />

@@ -14,7 +14,7 @@ const SEARCH_FROM = 10;
 
 function Choice({ variant, provider, update }) {
   const choice = currentChoice(variant);
-  const value = choice ? (choice.type === "tool" ? `tool:${choice.toolName}` : choice.type) : "";
+  const value = choice?.type === "tool" ? `tool:${choice.toolName}` : (choice?.type ?? "");
   const options = Object.entries(MODES).filter(([mode]) => provider.choice_modes.includes(mode));
   if (provider.choice_modes.includes("tool"))
     options.push(...offered(variant).map(({ name }) => [`tool:${name}`, `Force ${name}`]));
