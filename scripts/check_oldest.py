@@ -15,6 +15,9 @@ from raindrop import plugins
 
 PYTEST = ["pytest", "pytest-asyncio", "pytest-timeout", "hypothesis"]
 OTHERS = "tests/seams/test_other_contracts.py"
+HEAVY = "tests/seams/test_heavy_contracts.py"
+BY_HAND = "tests/seams/test_by_hand.py"
+LIBRARIES = ["httpx", "httpx2", "requests", "aiohttp"]
 # For each SDK: what else its tests import, and which they are.
 SEAMS = {
     "openai": ([], ["tests/seams/test_openai_contract.py"]),
@@ -25,6 +28,15 @@ SEAMS = {
     "cohere": ([], [OTHERS, "-k", "cohere"]),
     "ollama": ([], [OTHERS, "-k", "ollama and not compatible"]),
     "litellm": (["boto3"], ["tests/seams/test_litellm.py"]),
+    "groq": ([], [HEAVY, "-k", "groq"]),
+    "together": ([], [HEAVY, "-k", "together"]),
+    "cerebras-cloud-sdk": ([], [HEAVY, "-k", "cerebras"]),
+    "perplexityai": ([], [HEAVY, "-k", "TestPerplexity"]),
+    "mistralai": (["google-auth[requests]"], [HEAVY, "-k", "mistral"]),
+    "openrouter": ([], [HEAVY, "-k", "TestOpenRouter"]),
+    "huggingface-hub": ([], [HEAVY, "-k", "huggingface"]),
+    "xai-sdk": ([], ["tests/seams/test_xai.py"]),
+    **{library: ([*LIBRARIES, "openai", "anthropic", "boto3"], [BY_HAND, "-k", library]) for library in LIBRARIES},
 }
 # For each framework's package: the same. The first releases of LangChain 1 need the LangGraph of their day.
 LANGCHAIN = ["langchain-openai", "langchain-anthropic"]

@@ -19,7 +19,10 @@ ROUTES = {
     "cohere": ["v2/chat", "/v2/chat"],
     "cohere-v1": ["/v1/chat"],
     "ollama": ["/api/chat", "/api/generate"],
+    "mistral-agents": ["/v1/agents/completions"],
+    "xai": ["/xai_api.Chat/GetCompletion", "/xai_api.Chat/GetCompletionChunk"],
     None: [
+        *("/api/v1/presets/mine/chat/completions", "/presets/mine/responses", "/async/chat/completions"),
         *("", "/v1/threads/x/messages", "/v1/messages/count_tokens", "/v1/messages/batches", "/v1/embeddings"),
         *("/responses/input_tokens", "/responses/resp_1/cancel", "/chat/completions/chatcmpl-1", "/v1/batches"),
         *("/model/a/count-tokens", "/model/amazon.titan-embed-text-v2%3A0/invoke", "/models/g:countTokens"),

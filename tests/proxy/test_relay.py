@@ -42,6 +42,13 @@ def settled(records, count=1):
     return records[-1]
 
 
+def test_a_capture_of_hand_written_posts_leaves_the_proxys_own_alone(proxy, records):
+    with testing.capture(capture_http=True) as calls:
+        proxy.send().read()
+        settled(records)
+    assert calls == []
+
+
 def ask_openai(url):
     import openai
 

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from raindrop import testing
 from raindrop.records import attributes as names
 from raindrop_playground import replay
 from support.provider import Call, Error, Provider, Raw, Reply
@@ -21,6 +22,12 @@ CLAUDE = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content"
 def aimed(name, **fields):
     messages = [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}]
     return replay.Draft(provider=name, model="m", messages=messages, **fields)
+
+
+def test_a_capture_of_hand_written_posts_does_not_record_a_replay_again(store):
+    with testing.capture(capture_http=True) as calls:
+        sent(store, aimed("openai"))
+    assert [names.REPLAY_OF in call.attributes for call in calls] == [True]
 
 
 def secrets(request):

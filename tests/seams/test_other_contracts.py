@@ -2,12 +2,9 @@
 
 import pytest
 
+from support.chat import ChatShaped, chat_tool
 from support.contract import SCHEMA, SeamContract, style
 from support.provider import Call, Raw, Reply
-
-
-def chat_tool(name, description, schema):
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
 
 def genai_client(url, retries=0, **options):
@@ -112,17 +109,6 @@ class TestInteractions(Google):
             yield events
             async for event in events:
                 yield event
-
-
-class ChatShaped(SeamContract):
-    declare = staticmethod(chat_tool)
-
-    def request(self, tools=None, text="Refund order 7"):
-        return {
-            "model": self.model,
-            "messages": [{"role": "user", "content": text}],
-            **({} if tools is None else {"tools": tools}),
-        }
 
 
 class Cohere(ChatShaped):

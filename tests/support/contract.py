@@ -20,7 +20,8 @@ SCHEMA = {"type": "object", "properties": {"z": {"type": "string"}, "a": {"type"
 ARGUMENTS = {"z": "é\n", "a": 1}
 ANSWER = Reply("One moment", [Call("refund", ARGUMENTS, id="call_1")], id="resp_1")
 OUTCOME = "raindrop.call.outcome"
-VARYING_HEADERS = {"authorization", "idempotency-key", "x-amz-date", "amz-sdk-invocation-id", "amz-sdk-request"}
+VARYING_HEADERS = {"authorization", "idempotency-key"}
+VARYING_HEADERS |= {"x-amz-date", "x-amzn-trace-id", "amz-sdk-invocation-id", "amz-sdk-request"}
 
 
 def style(function):

@@ -7,7 +7,7 @@ import struct
 import zlib
 
 ROUTES = {
-    r"/chat/completions$": "openai-chat",
+    r"/(chat|agents)/completions$": "openai-chat",
     r"/responses(/compact)?$": "openai-responses",
     r"/messages$|/anthropic/models/.*:(stream)?[rR]awPredict$": "anthropic",
     r"/converse(-stream)?$": "bedrock-converse",
@@ -107,11 +107,16 @@ def _chat(reply, model, body):
     message, finish = {"role": "assistant", "content": reply.text}, "stop"
     deltas = [{"role": "assistant", "content": ""}, *({"content": half} for half in _halves(reply.text))]
     calls = [_function(call) for call in reply.calls]
+    like_mistral = model.startswith("mistral-")  # It streams each call whole, and its usage unasked.
     if calls and "functions" in body:
         finish, function = "function_call", calls[0]["function"]
         message[finish] = function
         deltas.append({finish: function | {"arguments": ""}})
         deltas += [{finish: {"arguments": half}} for half in _halves(function["arguments"])]
+    elif calls and like_mistral:
+        finish = "tool_calls"
+        message[finish] = calls
+        deltas.append({finish: [call | {"index": index} for index, call in enumerate(calls)]})
     elif calls:
         finish = "tool_calls"
         message[finish] = calls
@@ -124,9 +129,10 @@ def _chat(reply, model, body):
     usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
     usage["total_tokens"] = reply.input_tokens + reply.output_tokens
     head = {"id": reply.id, "object": "chat.completion.chunk", "created": 1, "model": model}
+    head["system_fingerprint"] = "fp_1"
     events = [head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
     events.append(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
-    if (body.get("stream_options") or {}).get("include_usage"):
+    if like_mistral or (body.get("stream_options") or {}).get("include_usage"):
         events.append(head | {"choices": [], "usage": usage})
     choice = {"index": 0, "message": message, "finish_reason": finish, "logprobs": None}
     return head | {"object": "chat.completion", "choices": [choice], "usage": usage}, events

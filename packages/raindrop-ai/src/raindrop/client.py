@@ -133,9 +133,10 @@ def attach[T](client: T, binding: Binding) -> T:
     return client
 
 
-def listen(sink: Sink, privacy: Privacy | None = None) -> Callable[[], None]:
+def listen(sink: Sink, privacy: Privacy | None = None, *, capture_http: bool = False) -> Callable[[], None]:
     """Send every span of the process to one more sink, and take nothing away. Returns the undo."""
-    recorder = Recorder(sinks=(sink,), privacy=privacy or Privacy())
+    hears = routing.hears_all if capture_http else routing.hears_known_calls
+    recorder = Recorder(sinks=(sink,), privacy=privacy or Privacy(), hears=hears)
     _start()
     routing.configure(listeners=(*process.listeners, recorder), default=process.default, catch_all=process.catch_all)
 

@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from raindrop import plugins
-from raindrop.context.routing import Recorder, process
+from raindrop.context.routing import BY_HAND, Recorder, hears_all, hears_known_calls, process
 from raindrop.export.exporter import exporter_sink, postprocessor
 from raindrop.export.otlp import otlp_sink
 from raindrop.guard import warn_once
@@ -62,7 +62,7 @@ _IGNORED = frozenset(
 _INSTRUMENTS = """AGNO ALEPHALPHA ANTHROPIC BEDROCK CHROMA COHERE CREWAI GOOGLE_GENERATIVEAI GROQ HAYSTACK LANCEDB
     LANGCHAIN LITELLM LLAMA_INDEX MARQO MCP MILVUS MISTRAL OLLAMA OPENAI OPENAI_AGENTS PINECONE PYMYSQL QDRANT REDIS
     REPLICATE REQUESTS SAGEMAKER TOGETHER TRANSFORMERS URLLIB3 VERTEXAI VOYAGEAI WATSONX WEAVIATE WRITER"""
-_INTEGRATION_NAMES = {"vertexai": "google-genai", "google-generativeai": "google-genai"}
+_INTEGRATION_NAMES = {"vertexai": "google-genai", "google-generativeai": "google-genai", "mistral": "mistralai"}
 
 Instruments = enum.StrEnum("Instruments", _INSTRUMENTS)  # type: ignore[misc]
 
@@ -84,6 +84,7 @@ class Options:
     auto_instrument: bool = True
     instruments: Iterable[str] | None = None
     block_instruments: Iterable[str] | None = None
+    capture_http: bool = False
     sampler: Any = None
     app_name: str | None = None
     resource_attributes: Mapping[str, Any] | None = None
@@ -127,15 +128,20 @@ class Options:
             capture_body=self.capture_body,
             conventions=self._conventions(),
             resource=self._resource(),
+            hears=hears_all if self.capture_http else hears_known_calls,
         )
 
     def hears(self) -> Callable[[str], bool]:
         """Which integrations' calls are captured without a `wrap`."""
         only = None if self.instruments is None else _integrations(self.instruments)
         blocked = _integrations(self.block_instruments or ())
-        return lambda name: (
-            not name or (self.auto_instrument and name not in blocked and (only is None or name in only))
-        )
+
+        def hears(name: str) -> bool:
+            if name.startswith(BY_HAND):
+                return self.capture_http and name.removeprefix(BY_HAND) not in blocked
+            return not name or (self.auto_instrument and name not in blocked and (only is None or name in only))
+
+        return hears
 
     def _resource(self) -> dict[str, Any]:
         named = {"service.name": self.app_name} if self.app_name else {}

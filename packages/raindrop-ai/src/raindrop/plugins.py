@@ -31,7 +31,20 @@ __all__ = ["Integration", "Private", "Seam", "built_in", "hookimpl"]
 hookspec = pluggy.HookspecMarker("raindrop")
 hookimpl = pluggy.HookimplMarker("raindrop")
 
-_BUILT_IN = ("openai", "anthropic", "bedrock.boto", "bedrock.aioboto", "google_genai", "cohere", "ollama", "litellm")
+_BUILT_IN = (
+    "openai",
+    "anthropic",
+    "bedrock.boto",
+    "bedrock.aioboto",
+    "google_genai",
+    "cohere",
+    "ollama",
+    "litellm",
+    "compatible",
+    "over_httpx",
+    "xai",
+    "by_hand",
+)
 
 
 @dataclass(frozen=True)

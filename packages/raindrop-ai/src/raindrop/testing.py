@@ -142,10 +142,13 @@ class Calls(Sequence[Call]):
 
 
 @contextmanager
-def capture() -> Iterator[Calls]:
-    """Collect the model calls that start in this block, in any thread. No `init` is needed."""
+def capture(*, capture_http: bool = False) -> Iterator[Calls]:
+    """Collect the model calls that start in this block, in any thread. No `init` is needed.
+
+    Hand-written POSTs count only with `capture_http`, since a test's request to its own app may look just like one.
+    """
     calls = Calls()
-    undo = client.listen(calls)
+    undo = client.listen(calls, capture_http=capture_http)
     try:
         yield calls
     finally:

@@ -13,6 +13,17 @@ from raindrop.otel.provider import SharedProvider, global_provider, share
 from raindrop.records.privacy import Privacy
 from raindrop.records.record import Edit, Sink
 
+BY_HAND = "by-hand:"
+"""Goes before an HTTP library's name, for a POST that only looks like a model call. Set-ups opt in to hearing those."""
+
+
+def hears_known_calls(integration: str) -> bool:
+    return not integration.startswith(BY_HAND)
+
+
+def hears_all(integration: str) -> bool:
+    return True
+
 
 @dataclass(eq=False, frozen=True, slots=True, kw_only=True)
 class Recorder:
@@ -28,7 +39,7 @@ class Recorder:
     capture_body: bool = False
     conventions: frozenset[str] = frozenset()
     resource: Mapping[str, Any] = field(default_factory=dict)
-    hears: Callable[[str], bool] = lambda integration: True  # Spans that belong to no integration ask with "".
+    hears: Callable[[str], bool] = hears_known_calls  # Spans that belong to no integration ask with "".
 
     @property
     def names_destination(self) -> bool:

@@ -49,8 +49,12 @@ _FORMATS = {
         _built_in("cohere", "cohere", r"/v2/chat", written=False),
         _built_in("cohere-v1", "cohere", r"/v1/chat", written=False),
         _built_in("ollama", "ollama", r"/api/(?:chat|generate)"),
+        _built_in("mistral-agents", "mistral_ai", r"/v1/agents/completions", written=False),
+        _built_in("xai", "x_ai", r"/xai_api\.Chat/(?:GetCompletion(?:Chunk)?|StartDeferredCompletion)", written=False),
     )
 }
+# OpenRouter only saves these bodies as a preset, and Perplexity's is a job that holds a request.
+_NO_MODEL = r"/presets/[^/]+/(?:chat/completions|responses)|/async/chat/completions"
 FORMAT_NAMES = _FORMATS.keys()  # a view, so it shows the formats that plugins add
 
 
@@ -59,6 +63,7 @@ def add(wire_format: WireFormat) -> None:
         raise ValueError(f"there is already a wire format named {wire_format.name!r}")
     re.compile(f"(?:{wire_format.route})$")  # a bad pattern must fail here, and not on every later request
     _FORMATS[wire_format.name] = wire_format
+    _routes.cache_clear()
     format_for.cache_clear()
 
 
@@ -85,7 +90,17 @@ def get_writer(name: str) -> "type[Writer] | None":
 def format_for(path: str) -> Format | None:
     """The format of a POST to this URL path, whatever its prefix; None if it runs no model."""
     path = "/" + path.partition("?")[0].strip("/").replace("%3A", ":")
-    return next((get_format(each.name) for each in _FORMATS.values() if re.search(f"(?:{each.route})$", path)), None)
+    pattern, names = _routes()
+    match = pattern.search(path)
+    return get_format(names[match.lastgroup]) if match and match.lastgroup else None
+
+
+@functools.cache
+def _routes() -> tuple[re.Pattern[str], dict[str, str]]:
+    """One pattern for all routes, in which the longest ending wins, and the format of each of its groups."""
+    names = {f"format{number}": name for number, name in enumerate(_FORMATS)}
+    groups = "|".join(f"(?P<{group}>{_FORMATS[name].route})" for group, name in names.items())
+    return re.compile(f"(?=/)(?:{_NO_MODEL}|{groups})$"), names
 
 
 def maker_of(wire_format: Format) -> str:

@@ -1,5 +1,6 @@
 """For an SDK in which one method makes a call, retries included, and other methods beneath it send each attempt."""
 
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
@@ -28,6 +29,11 @@ class Exchange(posts.Sending):
             self.close(error)
         if not isinstance(error, GeneratorExit):  # The collector closes a dropped coroutine in another context.
             self.current.reset(self._token)
+
+    async def around(self, wrapped: Callable[..., Awaitable[Any]], args: Any, kwargs: Any) -> Any:
+        """Await an SDK's method inside this exchange."""
+        with self:
+            return await wrapped(*args, **kwargs)
 
     def close(self, error: BaseException | None) -> None:
         if self.call and error:

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import wrapt
-
+from raindrop.calls.aiohttp_taps import tap_aiohttp
 from raindrop.calls.call import ModelCall, may_capture
 from raindrop.calls.httpx_taps import tap_response
 from raindrop.calls.taps import Tap
@@ -57,21 +56,6 @@ def _begin_aiohttp(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
     return posts.begin_post("litellm", None, kwargs["api_base"], kwargs["data"], "openai", kwargs.get("headers"))
 
 
-class _AiohttpBody(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
-    """A response's `content`, which LiteLLM reads in one of these two ways."""
-
-    def iter_any(self) -> Any:
-        return self._self_tap.afollow(self.__wrapped__.iter_any())
-
-    async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self.iter_any()])
-
-
-def _tap_aiohttp(call: ModelCall, response: Any) -> None:
-    response.content = _AiohttpBody(response.content)
-    response.content._self_tap = Tap(call)
-
-
 # Claude's Messages route is sent from Rust, which reports each step to Python with the call's logging object.
 _native: WeakKeyDictionary[Any, tuple[ModelCall, Tap]] = WeakKeyDictionary()
 
@@ -113,7 +97,7 @@ INTEGRATION = Integration(
     seams=[
         Seam(_HANDLERS, "HTTPHandler.post", posts.wrapper(_begin)),
         Seam(_HANDLERS, "AsyncHTTPHandler.post", posts.async_wrapper(_begin)),
-        Seam(_AIOHTTP, _AIOHTTP_POST, posts.async_wrapper(_begin_aiohttp, _tap_aiohttp)),
+        Seam(_AIOHTTP, _AIOHTTP_POST, posts.async_wrapper(_begin_aiohttp, tap_aiohttp)),
         Seam(_PASSTHROUGH, "_async_passthrough_request", posts.async_wrapper(_begin_passthrough, _passed_through)),
         Seam(_NATIVE, "pre_call", after(_begin_native), since="1.116"),
         _step("record_response", _responded),

@@ -1,6 +1,7 @@
 """For seams, ours and integrations': from a POST and its answer to a model call."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -17,15 +18,20 @@ from raindrop.patching import Wrapper
 from raindrop.tools.jsonio import encode
 
 __all__ = [
+    "Handled",
+    "Post",
     "Sending",
     "Tap",
     "as_bytes",
+    "async_send",
     "async_wrapper",
     "begin_post",
     "content_of",
+    "current_send",
     "fail",
     "format_at",
     "may_capture",
+    "send",
     "senders",
     "tap_response",
     "wrapper",
@@ -38,16 +44,42 @@ type Answer = Callable[[ModelCall, Any], None]
 """Ends the call with what the wrapped method returned, or taps that."""
 
 
-class Sending:
+_SEND: ContextVar["Handled | None"] = ContextVar("raindrop.send", default=None)
+
+
+class Handled:
+    """A `with` block whose requests are not taken for hand-written ones: they are recorded elsewhere, or not wanted."""
+
+    active = False  # A task that is started in the block inherits it, and may outlive it.
+
+    def __enter__(self) -> Self:
+        self.active, self._around = True, _SEND.get()
+        _SEND.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.active = False
+        if not isinstance(error, GeneratorExit):  # The collector closes a dropped coroutine in another context.
+            _SEND.set(self._around)
+
+
+def current_send() -> Handled | None:
+    """The block that this point is in, if any."""
+    send = _SEND.get()
+    return send if send is not None and send.active else None
+
+
+class Sending(Handled):
     """A `with` block around a send. Once told of the call, it makes an HTTP library's span a child of the call's."""
 
     def __enter__(self) -> Self:
         # Detaching this puts the caller's context back, whatever we and the SDK attach and detach in between.
         self._outside = context.attach(context.get_current())
-        return self
+        return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, GeneratorExit):  # The collector closes a dropped coroutine in another context.
+        super().__exit__(kind, error, traceback)
+        if not isinstance(error, GeneratorExit):
             context.detach(self._outside)
 
     def within(self, call: ModelCall) -> None:
@@ -86,11 +118,14 @@ def as_bytes(body: Any) -> bytes:
     return body.encode() if isinstance(body, str) else encode(body)
 
 
-def senders(module: str, path: str) -> Callable[[Any], list[Any]]:
-    """For `wrap`: a client whose class comes from `module` sends through its attribute `path`."""
+def senders(module: str | tuple[str, ...], path: str = "") -> Callable[[Any], list[Any]]:
+    """For `wrap`: a client whose class comes from `module` sends through its attribute `path`, or else by itself."""
+    modules = (module,) if isinstance(module, str) else module
 
     def find(client: Any) -> list[Any]:
-        return [attrgetter(path)(client)] if any(each.__module__ == module for each in type(client).__mro__) else []
+        if not any(each.__module__ in modules for each in type(client).__mro__):
+            return []
+        return [attrgetter(path)(client) if path else client]
 
     return find
 
@@ -100,12 +135,9 @@ def wrapper(begin: Begin, answer: Answer = tap_response) -> Wrapper:
 
     def on_send(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if (call := _begin(begin, instance, args, kwargs)) is None:
-            return wrapped(*args, **kwargs)
-        with _Post(call):
-            result = wrapped(*args, **kwargs)
-        with contained("reading a response"):
-            answer(call, result)
-        return result
+            with Handled():  # A call that the user has blocked must not be recorded one level down.
+                return wrapped(*args, **kwargs)
+        return send(call, wrapped, args, kwargs, answer)
 
     return on_send
 
@@ -115,14 +147,28 @@ def async_wrapper(begin: Begin, answer: Answer = tap_response) -> Wrapper:
 
     async def on_send(wrapped: Callable[..., Awaitable[Any]], instance: Any, args: Any, kwargs: Any) -> Any:
         if (call := _begin(begin, instance, args, kwargs)) is None:
-            return await wrapped(*args, **kwargs)
-        with _Post(call):
-            result = await wrapped(*args, **kwargs)
-        with contained("reading a response"):
-            answer(call, result)
-        return result
+            with Handled():
+                return await wrapped(*args, **kwargs)
+        return await async_send(call, wrapped, args, kwargs, answer)
 
     return on_send
+
+
+def send(call: ModelCall, wrapped: Callable[..., Any], args: Any, kwargs: Any, answer: Answer) -> Any:
+    """Make the request of a call that has begun."""
+    with Post(call):
+        result = wrapped(*args, **kwargs)
+    with contained("reading a response"):
+        answer(call, result)
+    return result
+
+
+async def async_send(call: ModelCall, wrapped: Callable[..., Any], args: Any, kwargs: Any, answer: Answer) -> Any:
+    with Post(call):
+        result = await wrapped(*args, **kwargs)
+    with contained("reading a response"):
+        answer(call, result)
+    return result
 
 
 def fail(call: ModelCall, error: BaseException) -> None:
@@ -136,7 +182,7 @@ def fail(call: ModelCall, error: BaseException) -> None:
     call.finish(error=error)
 
 
-class _Post(Sending):
+class Post(Sending):
     """A send whose call is known from the start."""
 
     def __init__(self, call: ModelCall) -> None:

@@ -1,11 +1,11 @@
-"""The seam that the openai and anthropic SDKs share, since one generator wrote both.
+"""The seam that the SDKs of openai, anthropic and several others share, since one generator wrote them all.
 
 `request` is one logical call, retries included. Inside it, `_build_request` makes each attempt's final bytes, and
 `_process_response` receives the answer.
 """
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -77,7 +77,10 @@ def active(client: Any) -> Exchange | None:
     return exchange if exchange is not None and exchange.client is client else None
 
 
-def seams(sdk: str) -> list[Seam]:
+def seams(package: str, name: str = "") -> list[Seam]:
+    """`name` is that of the integration and of its provider, if the package has another."""
+    sdk = name or package
+
     def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
             with Exchange(sdk, client, wire_format):
@@ -86,10 +89,10 @@ def seams(sdk: str) -> list[Seam]:
 
     def on_async_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if may_capture(client) and (wire_format := model_route(args[1] if len(args) > 1 else kwargs.get("options"))):
-            return _within(Exchange(sdk, client, wire_format), wrapped, args, kwargs)
+            return Exchange(sdk, client, wire_format).around(wrapped, args, kwargs)
         return wrapped(*args, **kwargs)
 
-    module = f"{sdk}._base_client"
+    module = f"{package}._base_client"
     return [
         Seam(module, "SyncAPIClient.request", on_request),
         Seam(module, "AsyncAPIClient.request", on_async_request),
@@ -97,11 +100,6 @@ def seams(sdk: str) -> list[Seam]:
         Seam(module, "SyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
         Seam(module, "AsyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
     ]
-
-
-async def _within(exchange: Exchange, wrapped: Callable[..., Awaitable[Any]], args: Any, kwargs: Any) -> Any:
-    with exchange:
-        return await wrapped(*args, **kwargs)
 
 
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -119,10 +117,10 @@ def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-def senders(sdk: str) -> Callable[[Any], list[Any]]:
+def senders(package: str) -> Callable[[Any], list[Any]]:
     def find(client: Any) -> list[Any]:
         classes = type(client).__mro__
-        if not any(each.__module__ == f"{sdk}._base_client" for each in classes):
+        if not any(each.__module__ == f"{package}._base_client" for each in classes):
             return []
         for each in classes:  # The cloud clients redefine both names, and one is a class-level alias of the other.
             for name in ("copy", "with_options"):

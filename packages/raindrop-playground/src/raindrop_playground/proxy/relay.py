@@ -17,6 +17,7 @@ from yarl import URL
 from raindrop.context.routing import Route
 from raindrop.context.scopes import Scope
 from raindrop.formats import format_for
+from raindrop.sdks.posts import Handled
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES, Exchange
 from raindrop_playground.proxy.retries import Retries
 from raindrop_playground.proxy.upstreams import Upstream
@@ -100,15 +101,16 @@ class Relay:
             login = f"{upstream.url.user or ''}:{upstream.url.password or ''}"
             headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         try:
-            answer = await self._session.request(
-                request.method,
-                url,
-                headers=headers,
-                data=exchange.body if exchange else request.content if request.body_exists else None,
-                allow_redirects=False,
-                proxy=_network_proxy(upstream),
-                ssl=_tls() if url.scheme == "https" else True,
-            )
+            with Handled():  # The exchange records this call, even if the proxy itself runs under `raindrop run`.
+                answer = await self._session.request(
+                    request.method,
+                    url,
+                    headers=headers,
+                    data=exchange.body if exchange else request.content if request.body_exists else None,
+                    allow_redirects=False,
+                    proxy=_network_proxy(upstream),
+                    ssl=_tls() if url.scheme == "https" else True,
+                )
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(f"no answer from {upstream.name} at {upstream.origin}: {_cause(error)}") from None
 

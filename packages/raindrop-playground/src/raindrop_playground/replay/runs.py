@@ -17,6 +17,7 @@ from raindrop.providers import owner
 from raindrop.records import attributes as names
 from raindrop.records.privacy import Privacy
 from raindrop.records.record import SpanRecord
+from raindrop.sdks.posts import Handled
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import REDACTED
 from raindrop_playground.queries import Store
@@ -87,7 +88,8 @@ class Run:
     def _receive(self, post: Post) -> None:
         prepared, due, shown = self._prepared, 0.0, None
         try:
-            with closing(transmit(post, self._connection)) as chunks:
+            # This run records the call, so a capture of hand-written POSTs must not.
+            with Handled(), closing(transmit(post, self._connection)) as chunks:
                 next(chunks)
                 self._call.span.start_ns = time.time_ns()  # Finding credentials is no part of the call.
                 while not self._ending.locked() and (chunk := next(chunks, None)) is not None:

@@ -1,12 +1,8 @@
 """The seam in botocore, whose responses come from urllib3."""
 
-import functools
-import weakref
-from collections.abc import Iterator
 from typing import Any
 
-from raindrop.calls.call import ModelCall
-from raindrop.calls.taps import Tap
+from raindrop.calls.urllib3_taps import tap_urllib3
 from raindrop.plugins import Integration, Private, Seam, hookimpl
 from raindrop.sdks.bedrock.exchange import EXCHANGE, exchange_for, on_attempt, senders
 
@@ -16,54 +12,8 @@ def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     with exchange:
         result = wrapped(*args, **kwargs)
-    exchange.received(result, _follow)
+    exchange.received(result, tap_urllib3)
     return result
-
-
-def _follow(call: ModelCall, raw: Any) -> None:
-    """`with body as raw` hands the raw response out, so the tap is in that object and not around it."""
-    raw._raindrop_tap = Tap(call)
-    raw.__class__ = _tapped(raw.__class__)
-
-
-@functools.cache
-def _tapped(response_type: Any) -> Any:
-    class Tapped(response_type):  # type: ignore[misc]
-        """Its other ways to read all go through these."""
-
-        _raindrop_tap: Tap
-        _raindrop_chunks: Any = None
-
-        def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> Any:
-            return self._tapped_read(super().read, amt, amt is None or amt < 0, args, kwargs)
-
-        def read1(self, amt: int | None = None, *args: Any, **kwargs: Any) -> Any:
-            return self._tapped_read(super().read1, amt, False, args, kwargs)
-
-        def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-            chunks = self._raindrop_tap.follow(super().read_chunked(*args, **kwargs))
-            self._raindrop_chunks = weakref.ref(chunks)
-            return chunks
-
-        def close(self) -> None:
-            # urllib3 closes a broken response just before it raises, and that error is the better ending.
-            if not (self._raindrop_chunks and getattr(self._raindrop_chunks(), "gi_running", False)):
-                self._raindrop_tap.close()
-            super().close()
-
-        def _tapped_read(self, read: Any, amt: int | None, to_the_end: bool, args: Any, kwargs: Any) -> Any:
-            tap = self._raindrop_tap
-            try:
-                chunk = read(amt, *args, **kwargs)
-            except BaseException as error:
-                tap.end(error)
-                raise
-            tap.add(chunk)
-            if to_the_end or (amt != 0 and not chunk) or self.closed:
-                tap.end()
-            return chunk
-
-    return Tapped
 
 
 INTEGRATION = Integration(
