@@ -77,6 +77,35 @@ def test_the_users_sitecustomize_and_path_are_kept(tmp_path):
     assert "no model calls were recorded" in result.stderr
 
 
+def test_a_hand_written_post_is_recorded_and_an_ordinary_one_is_not(provider):
+    source = """
+import os, requests
+url, tools = os.environ["OPENAI_BASE_URL"], [{"type": "function", "name": "a"}]
+requests.post(url + "/surveys/7/responses", json={"input": "PRIVATE"})
+requests.post(url + "/messages", json={"text": "PRIVATE"})
+requests.post(url + "/responses", json={"model": "m", "input": "Hi", "tools": tools})
+"""
+    assert "recorded 1 model call" in run(source).stderr
+    assert [each.tools for each in open_store().calls().items] == [["a"]]
+    assert not any(b"PRIVATE" in file.read_bytes() for file in Path(".raindrop").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "cause"),
+    [
+        ("import replicate, zai, os; os._exit(0)", [], "The program imported replicate, zai, which raindrop has no"),
+        ("", [], "`raindrop doctor` lists"),
+        ("", ["-I"], "Capture never started"),
+    ],
+)
+def test_an_empty_run_is_explained(source, flags, cause):
+    for sdk in ("replicate", "zai"):
+        Path(f"{sdk}.py").touch()
+    said = run(source, command=("--", *flags, "app.py")).stderr
+    assert f"no model calls were recorded. {cause}" in said
+    assert "raindrop proxy" in said
+
+
 def test_a_command_that_is_missing():
     result = run("", command=("--", "no-such-command"))
     assert (result.returncode, result.stderr) == (127, "error: cannot run no-such-command: No such file or directory\n")

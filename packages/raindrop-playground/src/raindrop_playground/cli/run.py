@@ -1,12 +1,18 @@
 """`raindrop run`."""
 
-__lazy_modules__ = ["raindrop_playground.cli.render", "raindrop_playground.queries"]
+__lazy_modules__ = [
+    "raindrop_playground.cli.render",
+    "raindrop_playground.queries",
+    "raindrop_playground.run_notes",
+    "tempfile",
+]
 
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +24,7 @@ import typer
 from raindrop_playground.cli.common import Db, counted, fail, notice, suggest
 from raindrop_playground.cli.render import print_calls
 from raindrop_playground.queries import Filter, open_store
+from raindrop_playground.run_notes import FOLDER_VARIABLE, LISTENING
 from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
 
 SIGNAL_SECONDS = 0.2
@@ -48,18 +55,30 @@ def run(
     }
     if os.environ.get("RAINDROP_DB"):  # A relative path would mean another store in another directory.
         environment["RAINDROP_DB"] = str(locate())
-    status = run_program(argv, environment)
+    with tempfile.TemporaryDirectory(prefix="raindrop-run-", ignore_cleanup_errors=True) as folder:
+        status = run_program(argv, environment | {FOLDER_VARIABLE: folder})
+        notes = {note.name for note in Path(folder).glob("*")}
     open_store(path)  # This stores what a killed process had queued.
     if not quiet:
-        hint = (
-            "`raindrop doctor` lists the SDKs that are captured; "
-            f"the program's Python must have raindrop-playground installed, as {sys.executable} does."
-        )
-        summarise(path, run_id, hint, named=bool(db))
+        summarise(path, run_id, _why_nothing(notes), named=bool(db))
     exit_as(status)
 
 
 run.context_settings = {"allow_interspersed_args": False}  # type: ignore[attr-defined]
+
+
+def _why_nothing(notes: set[str]) -> str:
+    """What to say if no call was recorded."""
+    if LISTENING not in notes:
+        cause = (
+            "Capture never started: the program must be Python, run without -I, -E or -S, "
+            f"and have raindrop-playground installed, as {sys.executable} does."
+        )
+    elif unknown := sorted(notes - {LISTENING}):
+        cause = f"The program imported {', '.join(unknown)}, which raindrop has no integration for."
+    else:
+        cause = "`raindrop doctor` lists the SDKs that are captured."
+    return f"{cause}\nA client whose base URL can be set is recorded by: raindrop proxy -- COMMAND"
 
 
 def writable_store(db: str | None, command: str) -> Path:
