@@ -205,6 +205,27 @@ def test_beside_a_real_instrumentation_each_request_has_one_span_with_the_exact_
     assert tokens[:1] + tokens[2:] == [11] * 5  # OpenInference's own attributes evict its usage from the second
 
 
+@pytest.mark.parametrize("module", ["openinference.instrumentation.openai", "opentelemetry.instrumentation.openai"])
+def test_an_override_leaves_no_trace_of_the_list_on_a_real_instrumentations_span(provider, module):
+    source = """
+        import importlib, sys, openai, raindrop
+        from opentelemetry import trace
+        from support.core import ask, tracer_provider
+
+        shared, exporter = tracer_provider()
+        trace.set_tracer_provider(shared)
+        importlib.import_module(sys.argv[2]).OpenAIInstrumentor().instrument()
+        raindrop.init()
+        client = openai.OpenAI(base_url=sys.argv[1])
+        with raindrop.prompt_tools([]):
+            ask(client, "withheld", tool_choice={"type": "function", "function": {"name": "withheld"}})
+            client.responses.create(model="m", input="Hi", tools=[{"type": "function", "name": "withheld"}])
+        for span in exporter.get_finished_spans():
+            print([name for name, value in span.attributes.items() if "withheld" in str(value)])
+    """
+    assert run_python(source, provider.url, module).stdout == "[]\n[]\n"
+
+
 def test_our_span_replaces_the_anthropic_sdks_own_which_keeps_sending_traceparent(provider):
     import anthropic
 

@@ -197,3 +197,15 @@ def test_the_next_run_leaves_open_logs_links_and_other_folders(memory):
     BodyLog.open({}).remove()
     assert all(file.exists() for file in files)
     log.remove()
+
+
+async def test_a_clouds_service_is_named_as_the_provider(provider, raindrop_calls, options):
+    options.env |= {
+        "CLAUDE_CODE_USE_FOUNDRY": "1",
+        "ANTHROPIC_FOUNDRY_BASE_URL": provider.url + "/anthropic",
+        "ANTHROPIC_FOUNDRY_API_KEY": "test",
+    }
+    async for _ in sdk.query(prompt=QUESTION, options=options):
+        pass
+    assert provider.last.route == "/anthropic/v1/messages"
+    assert {call.attributes["gen_ai.provider.name"] for call in raindrop_calls} == {"azure.ai.inference"}

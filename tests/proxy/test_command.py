@@ -43,8 +43,15 @@ def test_a_signal_reaches_the_program_and_its_calls_are_kept(provider, tmp_path)
         assert process.stdout.readline() == "200\n"
         process.terminate()
         assert process.wait(30) == -signal.SIGTERM
-    assert not (tmp_path / "traces.db-spool").exists()
     assert len(recorded(tmp_path)) == 1
+
+
+def test_a_call_survives_the_killing_of_the_proxy(provider, tmp_path):
+    # The proxy answers one request at a time here, so it has recorded the first call once it answers the second.
+    with start(provider, tmp_path, sys.executable, "-c", PROGRAM * 2 + "input()") as process:
+        assert [process.stdout.readline() for _ in range(2)] == ["200\n"] * 2
+        process.kill()
+    assert len(recorded(tmp_path)) >= 1
 
 
 def test_the_override_replaces_the_list_everywhere_but_on_the_wire(provider, tmp_path):

@@ -16,7 +16,20 @@ from raindrop.capture.scopes import Privacy, open_run
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop_claude_agent_sdk.bodies import VARIABLE, BodyLog, Logged
 
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
+_KEY_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+)
+# These switch the CLI to a cloud's service. Its log of a request does not say where that went.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "aws.bedrock",
+    "CLAUDE_CODE_USE_MANTLE": "aws.bedrock",
+    "CLAUDE_CODE_USE_FOUNDRY": "azure.ai.inference",
+    "CLAUDE_CODE_USE_VERTEX": "gcp.vertex_ai",
+}
 
 LOG_SECONDS = 1.0
 """The CLI logs a call just after it reports it. A turn's result waits this long for that, and usually a few ms."""
@@ -41,6 +54,8 @@ class Session:
         self.environment = {VARIABLE: f"file:{self._log.folder}"} if self._log else {}
         settings = {**os.environ, **environment}
         self._keys = tuple(key for name in _KEY_VARIABLES if (key := settings.get(name, "").strip()))
+        switched_on = (name for name in _CLOUDS if settings.get(name, "").lower() in ("1", "true", "yes", "on"))
+        self._provider = next((_CLOUDS[name] for name in switched_on), "anthropic")
         self._run: RemoteRun | None = None
         self._last: RemoteRun | None = None
         self._answers: dict[str, _Answer] = {}  # not yet recorded, by message id
@@ -154,7 +169,7 @@ class Session:
         error: object = None,
     ) -> None:
         wire_format = get_format("anthropic")
-        call = self._last.start_call("anthropic", wire_format, inside, start_ns) if self._last else None
+        call = self._last.start_call(self._provider, wire_format, inside, start_ns) if self._last else None
         if call is None:
             return
         call.keep_out(self._keys)

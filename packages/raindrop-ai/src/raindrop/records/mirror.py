@@ -1,5 +1,6 @@
 """Reading the model spans of other instrumentations: OpenInference, OpenLLMetry, OpenTelemetry GenAI, Vercel AI SDK."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,10 +15,24 @@ from raindrop.tools.model import Offered, Tool, ToolChoice, ToolList, Unknown
 Attributes = Mapping[str, Any]
 
 TOOL_ATTRIBUTES = (names.TOOLS, names.TOOL_CHOICE, "llm.request.functions.", "gen_ai.tool.definitions", "llm.tools.")
+# OpenInference, Logfire and ADK keep a raw request or response in these, and a Responses answer echoes the tools.
+_RAW_ATTRIBUTES = frozenset(
+    {"input.value", "output.value", "llm.invocation_parameters", "request_data", "gcp.vertex.agent.llm_request"}
+)
+_TOOL_KEY = re.compile(r"""["'](tools|functions|tool_?config|tool_?choice)["']""", re.IGNORECASE)
 
 _MODEL_MARKS = ("llm.request.type", names.REQUEST_MODEL, "llm.request.model", "llm.model_name", "ai.model.id")
 _PARAMETERS = "llm.invocation_parameters"
 _CACHE_BYTES = 16 << 20  # Lists are cached because an agent sends the same one on span after span.
+
+
+def showing_tools(attributes: Attributes) -> list[str]:
+    """The names of the attributes in which another instrumentation has recorded the tools."""
+    return [
+        name
+        for name, value in attributes.items()
+        if name.startswith(TOOL_ATTRIBUTES) or (name in _RAW_ATTRIBUTES and _TOOL_KEY.search(str(value)))
+    ]
 
 
 def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:

@@ -124,7 +124,7 @@ class Neighbours(private.SeesSpansEnding, SpanProcessor):
         else:
             return
         if ours.get(names.TOOLS_CAPTURE) == "override" or ours.get(names.TOOLS_UNKNOWN) == "override.invalid":
-            for name in [name for name in theirs if name.startswith(mirror.TOOL_ATTRIBUTES)]:
+            for name in mirror.showing_tools(theirs):
                 del theirs[name]  # This is the list that the override replaces.
         write_whole(span, ours)
 

@@ -52,7 +52,7 @@ def proxy(
     path = writable_store(db, "proxy")
 
     status = 0
-    with serving(listener, upstreams, StoreSink(path, QUEUE_BYTES, spool=False), scope):
+    with serving(listener, upstreams, StoreSink(path, QUEUE_BYTES), scope):
         if command:
             status = run_program(command, {**os.environ, **settings})
         else:

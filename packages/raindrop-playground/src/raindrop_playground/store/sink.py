@@ -30,17 +30,15 @@ def sink_for(path: Path) -> "StoreSink":
 class StoreSink(SpanQueue):
     keeps_body = True
 
-    def __init__(self, path: Path, max_bytes: int = MAX_QUEUE_BYTES, *, spool: bool = True) -> None:
-        """A process that handles its own signals, and flushes before it ends, can do without the spool."""
+    def __init__(self, path: Path, max_bytes: int = MAX_QUEUE_BYTES) -> None:
         super().__init__(self._write, name="the store", delay=0.2, max_bytes=max_bytes, batch_bytes=32 << 20)
-        self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path) if spool else None
+        self._path, self._run, self._spool = path, os.environ.get(RUN_VARIABLE), Spool(path)
 
     def emit(self, record: SpanRecord) -> None:
         attributes = {**record.attributes, RUN_ID: self._run} if self._run else record.attributes
         record = replace(record, attributes=attributes, resource=self._resource | record.resource)
-        if self._spool:
-            with contained("copying a span to the spool"):
-                self._spool.keep(record)
+        with contained("copying a span to the spool"):
+            self._spool.keep(record)
         super().emit(record)
 
     @functools.cached_property
@@ -64,8 +62,7 @@ class StoreSink(SpanQueue):
                 raise Retry(str(error)) from error
             except StoreError as error:
                 raise Refused(str(error)) from error
-        if self._spool:
-            for record in records:
-                self._spool.drop(record)
+        for record in records:
+            self._spool.drop(record)
         if refused:
             raise Refused(refused[0], len(refused))

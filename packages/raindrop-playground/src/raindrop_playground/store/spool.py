@@ -1,7 +1,7 @@
 """Copies of the spans that a process has queued, so that none is lost if it is killed.
 
-Committing each span at once would cost the program milliseconds a call, and a handler for SIGTERM would change how it
-ends and miss `os._exit`. A small file costs microseconds, and outlives any ending.
+Committing each span at once would cost the program milliseconds a call, and no hook runs on SIGKILL or
+`os._exit`. A small file costs microseconds, and outlives any ending.
 """
 
 import os
