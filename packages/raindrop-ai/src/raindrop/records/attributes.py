@@ -46,6 +46,8 @@ OPENING = (OPERATION, PROVIDER, REQUEST_MODEL, SERVER_ADDRESS, SERVER_PORT)  # a
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+LONG_WRITE_TOKENS = "raindrop.usage.cache_write_1h.input_tokens"  # those cache writes that are kept for an hour
+BILLING = "raindrop.billing."  # followed by a count that has a price of its own, or by a term such as `service_tier`
 
 MCP_METHOD = "mcp.method.name"
 MCP_SERVER = "raindrop.mcp.server.name"

@@ -34,6 +34,7 @@ class Call(Struct, kw_only=True):
     output_tokens: int | None
     cache_read_tokens: int | None  # these are among the input tokens
     cache_write_tokens: int | None  # and so are these
+    cache_write_1h_tokens: int | None  # those of the writes that are kept for an hour
     reasoning_tokens: int | None  # these are among the output tokens
     outcome: str | None
     ending: str | None  # token_limit, content_filter or malformed_call; None if the answer ended as usual

@@ -48,6 +48,17 @@ _MESSAGES = f"JSONExtractArrayRaw(SpanAttributes['{names.INPUT_MESSAGES}'])"
 _IS_ASKED = f"message -> JSONExtractString(message, 'role') = 'user' AND notEmpty({_texts_in('message')})"
 _PROMPT = f"arrayStringConcat({_texts_in(f'arrayLast({_IS_ASKED}, {_MESSAGES})')}, '\\n')"
 
+_ROLES = f"arrayMap(message -> JSONExtractString(message, 'role'), {_MESSAGES})"
+_REPLIED = f"arrayLastIndex(role -> role = 'assistant', {_ROLES})"
+_BEFORE_REPLY = f"arrayLastIndex(role -> role != 'assistant', arraySlice({_ROLES}, 1, {_REPLIED}))"
+_LEADING = f"arrayFirstIndex(role -> role != 'system', arrayPushBack({_ROLES}, '')) - 1"
+_SYSTEM = f"SpanAttributes['{names.SYSTEM}']"
+_PREFIXES = {  # These are the hashes of `prefixes.Prefixes`.
+    "instructions": f"if(empty({_MESSAGES}), NULL, cityHash64({_SYSTEM}, arrayResize({_MESSAGES}, {_LEADING})))",
+    "history": f"if(empty({_MESSAGES}), NULL, cityHash64({_MESSAGES}))",
+    "continues": f"if({_BEFORE_REPLY} = 0, NULL, cityHash64(arrayResize({_MESSAGES}, {_BEFORE_REPLY})))",
+}
+
 
 class Columns:
     """`select` names each column. ClickHouse computes only those that a query goes on to use."""
@@ -69,9 +80,17 @@ class Columns:
             "called": self._text(names.TOOLS_CALLED),
             "failed_tools": "NULL",
             "wire_tools": "NULL",
+            "tool_tokens": "NULL",
+            "caching": "NULL",
+            "billing": (
+                f"nullIf(toJSONString(mapFilter((name, value) -> startsWith(name, '{names.BILLING}'), {self._map})), "
+                "'{}')"
+            ),
+            **_PREFIXES,
             "prompt": f"nullIf(leftUTF8({_PROMPT}, {PROMPT_LENGTH}), '')",
             **{column: self._optional(name) for column, name in copies.items()},
             **{column: self._count(sources) for column, sources in engine.TOKENS.items()},
+            "input_tokens": self._input_tokens(),
             **{column: self._resource(sources) for column, sources in engine.RESOURCE.items()},
             "agent": f"nullIf({self._text(engine.AGENT)}, '')",
             "purpose": (
@@ -104,6 +123,12 @@ class Columns:
 
     def _count(self, sources: Iterable[str]) -> str:
         return f"coalesce({', '.join(f'toUInt64OrNull({self._text(name)})' for name in sources)})"
+
+    def _input_tokens(self) -> str:
+        """A count that is less than its cached part has left that part out."""
+        given = self._count(engine.TOKENS["input_tokens"])
+        cached = "(ifNull(cache_read_tokens, 0) + ifNull(cache_write_tokens, 0))"
+        return f"if({given} < {cached}, {given} + {cached}, {given})"
 
     def _resource(self, sources: tuple[str, ...]) -> str:
         places = [f"ResourceAttributes['{name}']" for name in sources] + [self._text(name) for name in sources]

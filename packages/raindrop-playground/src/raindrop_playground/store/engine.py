@@ -34,14 +34,22 @@ ABOUT_OFFER = {
     "choice": names.TOOL_CHOICE,
     "listings": "raindrop.mcp.listings",
 }
-ABOUT_ORIGIN = {"provider": names.PROVIDER, "model": names.REQUEST_MODEL, "event": names.EVENT}
+ABOUT_ORIGIN = {
+    "provider": names.PROVIDER,
+    "model": names.REQUEST_MODEL,
+    "response_model": names.RESPONSE_MODEL,
+    "event": names.EVENT,
+}
 TOKENS = {  # The first that is present counts.
     "input_tokens": (names.INPUT_TOKENS,),
     "output_tokens": (names.OUTPUT_TOKENS,),
     "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens",),
     "cache_write_tokens": ("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
     "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens",),
+    "cache_write_1h_tokens": (names.LONG_WRITE_TOKENS,),
 }
+# Some models cost more a token once the input is longer than one of these, so tokens are summed apart between them.
+PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 RESOURCE = {  # These are attributes of the span's resource, or else of the span.
     "service": ("service.name",),
     "release": ("service.version",),
@@ -76,11 +84,16 @@ class Origin(Struct, frozen=True):
     event: str | None
     provider: str | None
     model: str | None
+    response_model: str | None  # An alias or a deployment's name does not say whose prices apply.
 
     @property
     def caller(self) -> tuple[str | None, str | None, str | None]:
         """Calls are the same agent's if this is equal: staging and production each have a history of their own."""
         return self.agent, self.service, self.environment
+
+    @property
+    def priced_model(self) -> str | None:
+        return self.response_model or self.model
 
 
 class Tokens(Struct, frozen=True):
@@ -89,6 +102,7 @@ class Tokens(Struct, frozen=True):
     cache_read_tokens: int | None
     cache_write_tokens: int | None
     reasoning_tokens: int | None
+    cache_write_1h_tokens: int | None
 
 
 class CallRow(Struct, frozen=True):
@@ -102,6 +116,12 @@ class CallRow(Struct, frozen=True):
     expected: str | None
     prompt: str | None
     wire_tools: str | None  # a hash of the tools as the body spells them; None without a body
+    tool_tokens: int | None  # an estimate for the list; None if the engine keeps none
+    billing: str | None  # a JSON object of the attributes under `names.BILLING`, if there are any
+    caching: str | None  # a `prefixes.Caching` as JSON; None without a body
+    instructions: int | None  # These three are those of `prefixes.Prefixes`.
+    history: int | None
+    continues: int | None
     user: str | None
     conversation: str | None
     run: str | None

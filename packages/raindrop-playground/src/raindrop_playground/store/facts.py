@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Raw, Struct
+from msgspec.structs import asdict, replace
 
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
@@ -12,6 +13,8 @@ from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop_playground.store import EXPECTED, answers, engine, pieces, results, words
 from raindrop_playground.store.arguments import ToolCall, called_names, objects, parts_of, tool_calls, was_edited
 from raindrop_playground.store.engine import CallRow, Offer, Origin, Tokens
+from raindrop_playground.store.estimates import estimate_list
+from raindrop_playground.store.prefixes import LONG, Caching, read_caching, read_prefixes
 from raindrop_playground.store.results import Result
 
 PROMPT_LENGTH = 120
@@ -66,7 +69,7 @@ def _read_call(record: SpanRecord, facts: Facts) -> None:
     messages, answer = objects(attributes.get(names.INPUT_MESSAGES)), parts_of(attributes.get(names.OUTPUT_MESSAGES))
     asked, since_asked = _latest_turn(messages)
     called = called_names(attributes.get(names.TOOLS_CALLED))
-    facts.call = call = _row(record, facts.agent, called, _said(asked[-1:]), _texts_in(answer))
+    facts.call = call = _row(record, facts.agent, messages, called, _said(asked[-1:]), _texts_in(answer))
 
     seen = {(part.get("name"), results.fingerprint(part.get("arguments"))) for part in _calls_in(since_asked)}
     for made in tool_calls(called, answer, call.offer, record.tools, edited=was_edited(attributes)):
@@ -89,7 +92,9 @@ def _read_call(record: SpanRecord, facts: Facts) -> None:
     facts.text = words.indexed(words.text_of(searched))
 
 
-def _row(record: SpanRecord, agent: str | None, called: list[str], prompt: str, answer: str) -> CallRow:
+def _row(
+    record: SpanRecord, agent: str | None, messages: list[Json], called: list[str], prompt: str, answer: str
+) -> CallRow:
     attributes = record.attributes
     labels = _columns(attributes, engine.LABELS)
     offer = Offer(
@@ -106,6 +111,9 @@ def _row(record: SpanRecord, agent: str | None, called: list[str], prompt: str, 
     if (resource["service"] or "").startswith(engine.UNNAMED_SERVICE):
         resource["service"] = None
     purpose = engine.TRIAL if labels["trial"] else engine.TRAFFIC if labels["replay_of"] is None else engine.REPLAY
+    origin = Origin(purpose=purpose, agent=agent, **resource, **_columns(attributes, engine.ABOUT_ORIGIN))
+    caching = read_caching(record.body) if record.body else None
+    billing = {name: _text(value) for name, value in attributes.items() if name.startswith(names.BILLING)}
     return CallRow(
         id=f"{record.span_id:016x}",
         trace_id=f"{record.trace_id:032x}",
@@ -117,11 +125,26 @@ def _row(record: SpanRecord, agent: str | None, called: list[str], prompt: str, 
         expected=dumps(called_names(attributes[EXPECTED])) if EXPECTED in attributes else None,
         prompt=encodable(prompt[:PROMPT_LENGTH]) or None,
         wire_tools=_wire_tools(record.body) if record.body else None,
-        tokens=Tokens(*(_count(_first(attributes, sources)) for sources in engine.TOKENS.values())),
+        tool_tokens=estimate_list(record.tools, origin.priced_model) if record.tools else None,
+        billing=dumps(billing) if billing else None,
+        caching=dumps(caching) if caching else None,
+        **asdict(read_prefixes(attributes.get(names.SYSTEM), messages)),
+        tokens=_tokens(attributes, caching),
         offer=offer,
-        origin=Origin(purpose=purpose, agent=agent, **resource, **_columns(attributes, engine.ABOUT_ORIGIN)),
+        origin=origin,
         **labels,
     )
+
+
+def _tokens(attributes: Json, caching: Caching | None) -> Tokens:
+    tokens = Tokens(*(_count(_first(attributes, sources)) for sources in engine.TOKENS.values()))
+    cached = (tokens.cache_read_tokens or 0) + (tokens.cache_write_tokens or 0)
+    if tokens.input_tokens is not None and tokens.input_tokens < cached:
+        # Some instrumentations copy Anthropic's count, which leaves the cached tokens out.
+        tokens = replace(tokens, input_tokens=tokens.input_tokens + cached)
+    if tokens.cache_write_1h_tokens is None and caching and caching.lifetimes == {LONG}:
+        tokens = replace(tokens, cache_write_1h_tokens=tokens.cache_write_tokens)
+    return tokens
 
 
 def _latest_turn(messages: list[Json]) -> tuple[list[Json], list[Json]]:

@@ -1,15 +1,31 @@
 """The tables of the SQLite file. docs/store.md says what each holds."""
 
-from raindrop_playground.store.engine import TOKENS
+from raindrop_playground.store.engine import PRICE_STEPS, TOKENS
 
 DAY_NS = 86_400 * 10**9
+
+
+def _tool_tokens_within(*counts: str) -> str:
+    """Tools stand first in a prompt, so they are the first tokens to be read from a cache, or written to one."""
+    return f"min(ifnull({{row}}.tool_tokens, 0), {' + '.join(f'ifnull({{row}}.{count}, 0)' for count in counts)})"
+
 
 # The tallies hold, for each day, these sums over a table's rows. They are what lets a question skip a million calls.
 CALL_SUMS = {
     "calls": "1",
     **{column: f"ifnull({{row}}.{column}, 0)" for column in TOKENS},
-    "cached_calls": "ifnull({row}.cache_read_tokens, 0) > 0",
+    "tool_tokens": "ifnull(min({row}.tool_tokens, ifnull({row}.input_tokens, {row}.tool_tokens)), 0)",
+    "tools_read": _tool_tokens_within("cache_read_tokens"),
+    "tools_read_or_written_1h": _tool_tokens_within("cache_read_tokens", "cache_write_1h_tokens"),
+    "tools_read_or_written": _tool_tokens_within("cache_read_tokens", "cache_write_tokens"),
 }
+# Calls are summed together only if the same prices apply to them. The band is -1 for a call that reports no usage.
+CALL_KEYS = {
+    "cohort INTEGER": "{row}.cohort",
+    "band INTEGER": f"ifnull({' + '.join(f'({{row}}.input_tokens > {step})' for step in PRICE_STEPS)}, -1)",
+    "billing TEXT": "ifnull({row}.billing, '')",
+}
+USE_KEYS = {"name TEXT": "{row}.name", "cohort INTEGER": "{row}.cohort"}
 USE_SUMS = {
     "uses": "1",
     "server": "{row}.status = 'server'",
@@ -23,16 +39,17 @@ USE_SUMS = {
 
 def _tallies(name: str, table: str, keys: dict[str, str], sums: dict[str, str], changing: str) -> list[str]:
     """A table of daily sums, and the triggers that keep it true. `changing` names the columns that are ever updated."""
-    columns = [f"{key} {kind}" for key, kind in keys.items()] + [f"{column} INTEGER" for column in ("day", *sums)]
+    columns = [*keys, *(f"{column} INTEGER" for column in ("day", *sums))]
+    primary = ", ".join(key.split()[0] for key in keys)
     additions = ", ".join(f"{column} = {column} + excluded.{column}" for column in sums)
 
     def add(row: str, sign: str) -> str:
-        values = [f"{row}.{key}" for key in keys] + [f"{row}.start_ns / {DAY_NS}"]
+        values = [term.format(row=row) for term in keys.values()] + [f"{row}.start_ns / {DAY_NS}"]
         values += [f"{sign}({term.format(row=row)})" for term in sums.values()]
         return f"INSERT INTO {name} VALUES ({', '.join(values)}) ON CONFLICT DO UPDATE SET {additions};"
 
     return [
-        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({', '.join(keys)}, day)) WITHOUT ROWID",
+        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({primary}, day)) WITHOUT ROWID",
         f"CREATE TRIGGER {table}_added AFTER INSERT ON {table} BEGIN {add('new', '+')} END",
         f"CREATE TRIGGER {table}_deleted AFTER DELETE ON {table} BEGIN {add('old', '-')} END",
         f"CREATE TRIGGER {table}_changed AFTER UPDATE OF {changing} ON {table} "
@@ -65,7 +82,7 @@ CREATE TABLE cohorts (
     digest TEXT, capture TEXT, source TEXT, unknown TEXT, withheld TEXT, choice TEXT, answered INTEGER NOT NULL,
     ending TEXT, written TEXT, listings TEXT,
     purpose TEXT NOT NULL, agent TEXT, service TEXT, release TEXT, environment TEXT, event TEXT, provider TEXT,
-    model TEXT
+    model TEXT, response_model TEXT
 );
 CREATE INDEX cohorts_by_agent ON cohorts (agent, service, environment);
 
@@ -75,7 +92,8 @@ CREATE TABLE calls (
     end_ns INTEGER NOT NULL, error TEXT, called TEXT, failed_tools TEXT, expected TEXT, prompt TEXT, wire_tools TEXT,
     user TEXT, conversation TEXT, run TEXT, replay_of TEXT, trial TEXT, outcome TEXT, response_id TEXT,
     input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
-    reasoning_tokens INTEGER
+    reasoning_tokens INTEGER, cache_write_1h_tokens INTEGER, tool_tokens INTEGER, billing TEXT, caching TEXT,
+    instructions INTEGER, history INTEGER, continues INTEGER
 );
 CREATE INDEX calls_by_time ON calls (start_ns, id, cohort, trace);
 CREATE INDEX calls_by_cohort ON calls (cohort, start_ns, id);
@@ -116,6 +134,6 @@ CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, column
 
 STATEMENTS = [
     *_TABLES.split(";"),
-    *_tallies("call_tallies", "calls", {"cohort": "INTEGER"}, CALL_SUMS, "cohort"),
-    *_tallies("use_tallies", "uses", {"name": "TEXT", "cohort": "INTEGER"}, USE_SUMS, "cohort, outcome"),
+    *_tallies("call_tallies", "calls", CALL_KEYS, CALL_SUMS, "cohort"),
+    *_tallies("use_tallies", "uses", USE_KEYS, USE_SUMS, "cohort, outcome"),
 ]
