@@ -8,10 +8,12 @@ from openai import BadRequestError, OpenAI
 
 import raindrop
 from raindrop.records import attributes as names
-from raindrop_playground import Store, StoreError, open_store
+from raindrop_playground import Filter, Store, StoreError, Unavailable, open_store
 from raindrop_playground.store.clickhouse import ClickHouse
+from raindrop_playground.store.clickhouse_sql import BRIEF_COLUMN
+from support.data import ROOT
 from support.provider import Call, Error
-from support.stores import call, load_table, over_http
+from support.stores import call, exchange, function, load_table, over_http
 
 PASSWORD = "s3cret/word"
 SCHEMA = {"type": "object", "properties": {"z": {"type": "integer"}, "a": {"description": 'é "<\\>"'}}}
@@ -56,6 +58,37 @@ def test_lists_from_other_writers_and_cut_lists(chdb):
     found = [(each.tools, each.capture, each.unknown) for each in fleet.calls().items]
     assert found == [(None, None, "truncated"), (["a"], "mirrored", None)]
     assert [fleet.why(tool).counts["unknown"] for tool in "ab"] == [1, 2]
+
+
+def test_the_optional_column_in_the_manual_changes_no_answer(chdb):
+    statement = f"ALTER TABLE otel_traces ADD COLUMN {BRIEF_COLUMN};"
+    assert statement in (ROOT / "docs" / "scale.md").read_text()
+    theirs = call(None, attributes={names.TOOLS: ['{"type":"function","name":"a"}']})
+    invalid = call([function("a", {"required": ["b"]})], [("a", {"long": "x" * 2000})])
+    table = load_table(chdb, [theirs, invalid, *exchange("Where is order 7?", "a", {"error": "no"})])
+
+    def answers():
+        fleet = Store(ClickHouse(chdb, table))
+        return fleet.calls(Filter(search="order")), fleet.why("a"), fleet.tools(), fleet.history(), fleet.trace("last")
+
+    before = answers()
+    chdb.command(statement.replace("otel_traces", table).removesuffix(";"))
+    assert answers() == before
+    assert before[2].tools[0].invalid_arguments == 1
+
+
+def test_a_page_reaches_past_the_latest_day(chdb):
+    records = [call(at=day * 86_400) for day in (0, 5, 5, 9)]
+    fleet = Store(ClickHouse(chdb, load_table(chdb, records)))
+    first = fleet.calls(limit=2)
+    found = [*first.items, *fleet.calls(limit=2, cursor=first.next).items]
+    assert [int(each.id, 16) for each in found] == [record.span_id for record in reversed(records)]
+
+
+@pytest.mark.parametrize("filter", [Filter(failed=True), Filter(invalid=True)])
+def test_a_filter_that_is_not_available_says_so(chdb, filter):
+    with pytest.raises(Unavailable, match="not available on ClickHouse"):
+        Store(ClickHouse(chdb, load_table(chdb, [call()]))).calls(filter)
 
 
 def test_it_is_read_only(chdb):

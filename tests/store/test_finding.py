@@ -147,7 +147,10 @@ def test_why_gives_the_likely_causes_in_order(holding):
     written = [
         '{"name": "track", "arguments": {"parcel": "P7"}}',
         "<tool_call>\n<function=track>",
-        'track(parcel="P7")',
+        "track(parcel=7)",
+        "[TOOL_CALLS]track",
+        "to=functions.track",
+        "Action: track\nAction Input: P7",
         '{"name": "other", "arguments": {}}',
         "I could track (or trace) it.",
     ]
@@ -165,7 +168,7 @@ def test_why_gives_the_likely_causes_in_order(holding):
         ("never_offered", 1),
         ("token_limit", 1),
         ("malformed_call", 1),
-        ("call_as_text", 3),
+        ("call_as_text", 6),
         ("invalid", 1),
     ]
     assert "MALFORMED_FUNCTION_CALL: Malformed function call: track(" in why.causes[2].text

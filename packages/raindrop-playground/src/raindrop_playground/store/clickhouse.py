@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from raindrop.records import attributes as names
 from raindrop.records.mirror import read_tools
 from raindrop.records.record import SpanRecord
@@ -41,6 +43,7 @@ from raindrop_playground.store.engine import (
     read_cohort,
 )
 from raindrop_playground.store.shapes import SHAPED_PARTS, free_arguments
+from raindrop_playground.store.tables import DAY_NS
 
 type Parameters = dict[str, Any]
 
@@ -51,6 +54,7 @@ _TYPED = re.compile(
     r"|server\.port|http\.response\.status_code"
 )
 _TABLE = "{table:Identifier}"
+_NEWEST_FIRST = "start_ns DESC, id DESC"
 _CARRIED_WITHIN_NS = 3600 * 10**9  # A result is looked for in other traces for this long after the call.
 _MOST_CARRIERS = 200
 
@@ -64,13 +68,13 @@ class ClickHouse(Engine):
         self._client, self._table, self.location, self._password = client, table, location, password
 
     def calls(self, selection: Selection, limit: int | None) -> list[CallRow]:
-        order = "start_ns DESC, id DESC"
         values: Parameters = {}
         if limit is None:
-            return list(self._call_rows(self._calls(selection, values), order, values))
+            return list(self._call_rows(self._calls(selection, values), _NEWEST_FIRST, values))
         # The page is found first, so that prompts are read for its calls alone.
-        page = f"SELECT start_ns, trace_id, id FROM {self._calls(selection, values)} ORDER BY {order} LIMIT {limit:d}"
-        return self._calls_at(list(self._rows(page, values)))
+        # The latest day usually fills it, which spares a look at all the others.
+        page = self._page(replace(selection, since=self._latest_day(selection)), limit)
+        return self._calls_at(page if len(page) == limit else self._page(selection, limit))
 
     def every_call(self, selection: Selection) -> Iterator[CallRow]:
         values: Parameters = {}
@@ -89,7 +93,7 @@ class ClickHouse(Engine):
         offers = {group.key: group.offer for group in groups}
         lists = self.lists({group.offer.digest: group.start_ns for group in groups if group.offer.digest})
         values: Parameters = {"free": free_arguments(lists.values())}
-        source = f"{self._calls(selection, values)} WHERE {"called != ''" if tool is None else _called(tool, values)}"
+        source = self._calls(selection, values, "called != ''" if tool is None else _called(tool, values))
         query = f"SELECT cohort, called, edited, {SHAPED_PARTS}, count() FROM {source} GROUP BY 1, 2, 3, 4"
         for key, called, edited, parts, count in self._rows(query, values):
             if offer := offers.get(key):
@@ -220,15 +224,29 @@ class ClickHouse(Engine):
         ):
             yield from rows
 
-    def _calls(self, selection: Selection, values: Parameters) -> str:
-        """What follows FROM to give the selected calls."""
-        return self._calls_where(f"WHERE {self._columns.is_call} AND {_where(selection, values)}")
+    def _calls(self, selection: Selection, values: Parameters, condition: str = "1") -> str:
+        """What follows FROM to give the selected calls that also meet the condition."""
+        return self._calls_where(f"WHERE {self._columns.is_call} AND {_where(selection, values)} AND {condition}")
 
     def _calls_where(self, clause: str) -> str:
         return f"(SELECT {self._columns.select} FROM {_TABLE} {clause} LIMIT 1 BY trace_id, id)"
 
     def _call_rows(self, source: str, order: str, values: Parameters) -> Iterator[CallRow]:
         return map(read_call, self._rows(f"SELECT {', '.join(CALL_COLUMNS)} FROM {source} ORDER BY {order}", values))
+
+    def _latest_day(self, selection: Selection) -> int:
+        """When the last 24 hours begin in which there may be selected calls."""
+        values: Parameters = {}
+        until = selection.before[0] if selection.before else selection.until
+        times = " AND ".join(["1", *_between(selection.since, until, values)])
+        ((latest,),) = self._rows(f"SELECT max({START}) FROM {_TABLE} WHERE {times}", values)
+        return max(int(latest) - DAY_NS, selection.since or 0)
+
+    def _page(self, selection: Selection, limit: int) -> list[Sequence[Any]]:
+        """The places of the latest calls."""
+        values: Parameters = {}
+        query = f"SELECT start_ns, trace_id, id FROM {self._calls(selection, values)} ORDER BY {_NEWEST_FIRST}"
+        return list(self._rows(f"{query} LIMIT {limit:d}", values))
 
     def _calls_at(self, places: Sequence[Sequence[Any]]) -> list[CallRow]:
         """Newest first. A place is a start, a trace's id and a call's id."""
@@ -239,7 +257,7 @@ class ClickHouse(Engine):
         source = self._calls_where(
             f"PREWHERE {_at([each[0] for each in places], values)} AND TraceId || SpanId IN {ids}"
         )
-        return list(self._call_rows(source, "start_ns DESC, id DESC", values))
+        return list(self._call_rows(source, _NEWEST_FIRST, values))
 
     def _carriers(self, trace: list[SpanRecord], marks: list[str]) -> list[SpanRecord]:
         """The first calls of other traces, during or soon after this one, whose requests hold one of the marks."""

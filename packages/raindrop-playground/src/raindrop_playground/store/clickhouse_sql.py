@@ -15,10 +15,18 @@ END = f"{START} + toInt64(Duration)"
 FAILED = "StatusCode IN ('Error', 'STATUS_CODE_ERROR')"
 ERROR = f"if({FAILED}, StatusMessage, NULL)"
 
+# Any text that one of `answers.WRITTEN_CALLS` matches holds one of these, once it is a string of JSON.
+_MARKS_OF_A_CALL = ('\\"', "<", "\\u003c", "(", "[TOOL_CALLS]", "to=functions.", "Action Input:")
+
 
 def literal(text: str) -> str:
     """For our own constants. What users give is bound as a parameter."""
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _hashable(column: str) -> str:
+    """A hash of NULL is NULL, so it gets a text of its own."""
+    return f"ifNull(toString({column}), char(0))"
 
 
 def _array(texts: Iterable[str]) -> str:
@@ -101,7 +109,7 @@ class Columns:
             "answered": "error IS NULL AND ifNull(outcome, 'complete') = 'complete'",
             "ending": self._ending(),
             "written": self._written(output),
-            "cohort": f"sipHash64(toString(tuple({', '.join(engine.COHORT_COLUMNS)})))",
+            "cohort": f"cityHash64({', '.join(map(_hashable, engine.COHORT_COLUMNS))})",
             "edited": f"{self._text(names.EDITED)} = 'true' OR {self._text(names.SHED)} NOT IN ('', '[]')",
             "parts": (
                 f"arrayFilter(part -> JSONExtractString(part, 'type') IN {CALL_PARTS}, "
@@ -144,7 +152,9 @@ class Columns:
     def _written(self, output: str) -> str:
         text = f"arrayStringConcat(arrayFlatten(arrayMap(message -> {_texts_in('message')}, {output})), '\\n')"
         found = ", ".join(f"nullIf(extract({text}, {literal(pattern)}), '')" for pattern in answers.WRITTEN_CALLS)
-        return f"if(called IN ('', '[]'), coalesce({found}), NULL)"
+        # Parsing every answer is slow, and most show at a glance that they hold no call.
+        may_hold_one = f"multiSearchAny({self._text(names.OUTPUT_MESSAGES)}, {_array(_MARKS_OF_A_CALL)})"
+        return f"if(called IN ('', '[]') AND {may_hold_one}, coalesce({found}), NULL)"
 
 
 def _searched(output: str) -> str:
