@@ -12,7 +12,7 @@ from raindrop import plugins
 from raindrop.records import attributes as names
 from raindrop_playground import open_store
 from raindrop_playground.cli.app import app
-from support.stores import call, function
+from support.stores import call, exchange, function
 
 HOSTILE = "\x1b[2J\x9b\r\u202e"
 
@@ -83,6 +83,41 @@ def test_why_tools_and_diff(recorded):
     assert data("diff", "a", "b")["removed"] == ["refund"]
 
 
+def test_a_failing_tool_is_found_by_its_words_and_shown_in_its_run(store):
+    store.write([*exchange("Where is order 7?", "track", {"error": "no depot"}), *exchange("Hello", "greet", "Hi")])
+    (found,) = data("calls", "--search", "ORDER 7", "--failed")
+    assert (found["prompt"], found["failed_tools"]) == ("Where is order 7?", ["track"])
+    _, prompt, _, made, outcome, _, ending = map(str.strip, raindrop("trace", found["id"]).stdout.splitlines())
+    assert (prompt, made[:6], outcome, ending) == ("> Where is order 7?", "track(", "failed: no depot", "no tool")
+    assert "track failed in 1 of 1 call:\n  1 error: no depot" in raindrop("tools").stdout
+    assert "no word to search for" in raindrop("calls", "--search", '"*"', status=2).stderr
+
+
+def test_history_names_the_release_that_changed_a_list(store):
+    for release, tools in (("1.0", ["find", "refund"]), ("1.1", ["find"])):
+        store.write([call(tools, resource={"service.name": "shop", "service.version": release})])
+    assert "release 1.0 -> 1.1\n- refund\n" in raindrop("history", "refund").stdout
+    assert [each["tools"] for each in data("calls", "--service", "shop", "--release", "1.1")] == [["find"]]
+
+
+def test_show_folds_a_long_list(store):
+    store.write([call([f"tool_{number}" for number in range(118)], ["tool_99"])])
+    shown = raindrop("show").stdout
+    assert shown.index("decision      tool_99({})") < shown.index("Tools: 118")
+    assert len(shown.splitlines()) < 25
+    assert "tool_117" in raindrop("show", "--full").stdout
+
+
+def test_an_expectation_is_kept_until_it_is_cleared(recorded):
+    assert "Did you mean refund?" in raindrop("expect", "c", "refnud").stderr
+    assert data("expect", "c", "--none")["expected"] == []
+    raindrop("expect", "c", status=2)
+    raindrop("prune", "--before", "1d")
+    assert [(each["id"][0], each["expected"]) for each in data("calls")] == [("c", [])]
+    raindrop("expect", "c", "--clear")
+    assert data("calls", "--expected") == []
+
+
 def test_why_says_when_it_drops_a_namespace(store):
     store.write([call([function("find", namespace="crm")])])
     assert "counts every tool named find" in raindrop("why", "crm.find").stderr
@@ -111,7 +146,7 @@ def test_recorded_text_stays_text(store):
     attributes = {names.REQUEST_MODEL: HOSTILE, names.USER: HOSTILE, names.INPUT_MESSAGES: message}
     tools = [function(HOSTILE, {"type": "string"}, description=HOSTILE + "\ud83e")]
     store.write([call([], trace=1), call(tools, [HOSTILE], trace=1, attributes=attributes, error=HOSTILE)])
-    for command in (["calls"], ["show"], ["show", "--full"], ["why", HOSTILE], ["tools"]):
+    for command in (["calls"], ["show"], ["show", "--full"], ["why", HOSTILE], ["tools"], ["trace"], ["history"]):
         shown = raindrop(*command).stdout_bytes.decode()
         assert "\\x1b[2J" in shown
         assert not set(shown) & set("\x1b\x9b\r\u202e")

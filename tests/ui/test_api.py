@@ -31,6 +31,15 @@ def provider(monkeypatch):
         yield provider
 
 
+def test_history_and_expectations(filled):
+    (agent,) = filled.get("/api/history?tool_name=refund").json()["agents"]
+    assert agent["changes"][0]["changes"]["removed"] == ["refund"]
+    assert filled.put("/api/calls/last/expected", json={"tools": ["refund"]}).json()["expected"] == ["refund"]
+    assert [call["model"] for call in filled.get("/api/calls?expected=true").json()["items"]] == ["model-3"]
+    assert filled.put("/api/calls/last/expected", json={"tools": [""]}).status_code == 400
+    assert filled.delete("/api/calls/last/expected").json()["expected"] is None
+
+
 def test_calls_are_paged_and_filtered(filled):
     first = filled.get("/api/calls?limit=2").json()
     rest = filled.get("/api/calls", params={"limit": 2, "cursor": first["next"]}).json()
