@@ -32,6 +32,12 @@ def server_of(session: Any) -> tuple[str, str | None]:
     return encodable(info.name) or _UNNAMED, encodable(info.version) or None
 
 
+def field_of(result: Any, name: str, name_in_version_1: str) -> Any:
+    """This avoids `getattr`, since FastMCP makes the old names warn."""
+    fields = vars(result)
+    return fields.get(name, fields.get(name_in_version_1))
+
+
 def begin_request(call: Invocation) -> Work | None:
     session, request = call.instance, call["request"]
     request = getattr(request, "root", request)  # Version 1 wraps it.
@@ -42,7 +48,7 @@ def begin_request(call: Invocation) -> Work | None:
         if error is not None:
             return
         if request.method == "initialize":
-            _state(session).server_info = getattr(result, "serverInfo", None)
+            _state(session).server_info = field_of(result, "server_info", "serverInfo")
         else:
             _state(session).sent_for = result
             _add_page(session, getattr(request.params, "cursor", None), result)

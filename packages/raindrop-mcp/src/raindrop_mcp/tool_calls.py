@@ -7,7 +7,7 @@ from raindrop.capture.scopes import Scope, enclosing
 from raindrop.capture.wrappers import UNSET, Invocation, Work, tool_scope
 from raindrop.records import attributes as names
 from raindrop.tools.jsonio import present
-from raindrop_mcp.sessions import server_of
+from raindrop_mcp.sessions import field_of, server_of
 
 
 def begin(call: Invocation) -> Work | None:
@@ -21,9 +21,10 @@ def begin(call: Invocation) -> Work | None:
     scope.attributes |= present(**about)
 
     def end(result: Any, error: BaseException | None) -> None:
-        output = None if result is UNSET else _output(result)
+        output, failed = None, False
+        if result is not UNSET:
+            output, failed = _output(result), field_of(result, "is_error", "isError")
         # A tool's failure is returned and not raised, and some frameworks pass it on as an ordinary result.
-        failed = getattr(result, "is_error", None) or getattr(result, "isError", False)
         scope.failure = (output if isinstance(output, str) and output else "the tool failed") if failed else None
         if error is None:
             scope.attributes[names.MCP_IS_ERROR] = bool(failed)
@@ -52,5 +53,5 @@ def _output(result: Any) -> object:
     """Text if the result is all text. Media keep their type alone."""
     blocks = getattr(result, "content", None) or []
     if not blocks:
-        return getattr(result, "structured_content", None) or getattr(result, "structuredContent", None)
+        return field_of(result, "structured_content", "structuredContent")
     return "\n".join(block.text if block.type == "text" else f"[{block.type}]" for block in blocks)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
-from raindrop.tools.comparison import Change, Diff
+from raindrop.tools.comparison import Change, Changed, Diff
 from raindrop.tools.jsonio import dumps
 
 _WIDTH = 70  # characters of one value
@@ -17,9 +17,7 @@ def describe(diff: Diff, full: bool = False) -> Iterator[str]:
     yield from (f"- {name}" for name in diff.removed)
     metadata = [tool for tool in diff.metadata if full or tool.impact != "cosmetic"]
     for tool in diff.changed + metadata:
-        yield f"~ {tool.name}"
-        for change in tool.changes:
-            yield f"    {change.impact:<8}  {change.kind} {change.path}: {_values(change, full)}"
+        yield from describe_tool(tool, full)
     yield from (f"> {move.name} moved from place {move.before + 1} to {move.after + 1}" for move in diff.moves)
     summary = [_counts({kind: getattr(diff, kind) for kind in ("added", "removed", "changed", "reordered")})]
     if len(metadata) < len(diff.metadata):
@@ -29,6 +27,12 @@ def describe(diff: Diff, full: bool = False) -> Iterator[str]:
     yield "; ".join(summary)
     if diff:
         yield f"tools by their gravest change: {_counts(diff.classes)}"
+
+
+def describe_tool(tool: Changed, full: bool = False) -> Iterator[str]:
+    yield f"~ {tool.name}"
+    for change in tool.changes:
+        yield f"    {change.impact:<8}  {change.kind} {change.path}: {_values(change, full)}"
 
 
 def _counts(groups: Mapping[Any, Sized]) -> str:

@@ -25,6 +25,7 @@ COMMANDS = {
     "check": "toolfiles:check",
     "replay": "replay:replay",
     "ui": "ui:ui",
+    "mcp": "mcp_server:serve",
     "proxy": "proxy:proxy",
     "export": "transfer:export",
     "import": "transfer:import_",

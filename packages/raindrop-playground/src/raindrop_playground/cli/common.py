@@ -6,8 +6,9 @@ import json
 import re
 import shlex
 import sys
+import time
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Annotated, Any, NoReturn
 
 import msgspec
@@ -24,6 +25,8 @@ Db = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_PROGRESS_SECONDS = 2
 
 # Control characters, the marks that reorder text, and lone surrogates.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")  # JSON escapes the others.
@@ -56,6 +59,19 @@ def suggest(db: str | None, *commands: str) -> None:
     """Name the next steps. A URL is not repeated, as it may hold a password."""
     option = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
     notice("Next: " + ", ".join(f"raindrop {command}{option}" for command in commands))
+
+
+def progress(verb: str, noun: str) -> Callable[[int], None]:
+    """Gives a function to call with the count so far. It says nothing about work that is quick."""
+    last = time.monotonic()
+
+    def show(count: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PROGRESS_SECONDS:
+            last = time.monotonic()
+            notice(f"{verb} {counted(count, noun)}...")
+
+    return show
 
 
 def fail(text: str, status: int = 2) -> NoReturn:

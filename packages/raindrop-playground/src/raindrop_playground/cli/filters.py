@@ -38,8 +38,11 @@ _FLAGS = {
 }
 
 
-def filtered(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's first parameter, a `Filter`, with an option for each condition."""
+def filtered(command: Callable[..., None], model_option: str = "--model") -> Callable[..., None]:
+    """Replace a command's first parameter, a `Filter`, with an option for each condition.
+
+    `model_option` is for a command whose `--model` already names the model to go to.
+    """
 
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
@@ -47,7 +50,8 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     _, *parameters = signature(command).parameters.values()
     for name, (metavar, help) in _FILTERS.items():
-        option = Annotated[str | None, typer.Option(f"--{name}", metavar=metavar, help=help)]
+        spelled = model_option if name == "model" else f"--{name}"
+        option = Annotated[str | None, typer.Option(spelled, metavar=metavar, help=help)]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
     for name, help in _FLAGS.items():
         flag = Annotated[bool, typer.Option(f"--{name}", help=help)]

@@ -1,26 +1,26 @@
 """A list of tools that is named on the command line: a file, stdin, a stored call or a live MCP server."""
 
+__lazy_modules__ = ["raindrop_playground.queries.checks"]
+
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from raindrop import tools
-from raindrop.formats import FORMAT_NAMES, get_format
+from raindrop.formats import get_format
 from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.envelopes import ChangedListError
-from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED, Unknown
 from raindrop.tools.parsing import Parsed
 from raindrop_playground.cli.common import counted, fail, notice, open_db
-
-if TYPE_CHECKING:
-    from raindrop_playground.queries import Store
+from raindrop_playground.queries.checks import tools_of_call
 
 McpConfig = Annotated[
     str | None,
@@ -52,25 +52,23 @@ def read_declarations(name: str, db: str | None, *, mcp_config: str | None = Non
     return declarations
 
 
-def tools_of_call(store: "Store", id: str) -> Parsed:
-    """A recorded list, with what the call's body adds: its choice, its settings and Gemini's own schemas."""
-    call = store.call(id)
-    whole_id = f"{call.trace_id}:{call.id}"
-    found = tools.parse(store.tool_list(whole_id))
-    if call.format in FORMAT_NAMES:
-        found.origins = dict.fromkeys(found.origins, getattr(get_format(call.format), "dialect_name", "canonical"))
-    with suppress(ValueError, RecursionError):  # There may be no body, or one that shows only part of the list.
-        sent = tools.parse(loads(store.record(whole_id).body or b""))
-        found.choice, found.request, found.gemini_schemas = sent.choice, sent.request, sent.gemini_schemas
-    found.request = found.request | {"model": call.model}
-    return found
+def is_call_id(name: str) -> bool:
+    """A file of that name comes first."""
+    return not os.path.exists(name) and bool(re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name))
+
+
+def load_file(path: str) -> Parsed:
+    try:
+        return _load(files.read(path), None)
+    except tools.ToolError as error:
+        raise tools.ToolError(f"{path}: {error}") from None
 
 
 def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) -> tuple[Parsed, bytes | None]:
     """The tools, and the file's bytes if they came from one."""
     if name.startswith("mcp:"):
         return _of_server(name.removeprefix("mcp:"), mcp_config), None
-    if not os.path.exists(name) and re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name):
+    if is_call_id(name):
         return tools_of_call(open_db(db), name), None
     label = "stdin" if name == "-" else name
     try:

@@ -107,7 +107,9 @@ def why(
         _explain_nothing(store)
     if found.next:
         notice(f"The list holds the latest {len(found.calls)}; see --verdict and --limit.")
-    if found.tool != name:
+    if any(server.offered_as == found.tool != name for server in found.servers):
+        notice(f"Requests hold {name} under the name {found.tool}.")
+    elif found.tool != name:
         notice(f"Answers name a tool without its namespace, so this counts every tool named {found.tool}.")
     if found.failed is None and found.counts["called"]:
         notice(_NO_OUTCOMES)
@@ -147,11 +149,15 @@ def history(
     found = store.history(name, filter, limit or sys.maxsize)
     for agent in found.agents:
         agent.changes.reverse()
+    for server in found.servers:
+        server.changes.reverse()
     if as_json:
         print_json(found)
     else:
         print_history(found, full)
-    if not found.agents and store.count(filter):
+    if found.servers and not found.agents:
+        notice("None of these calls was offered a tool of that name.")
+    elif not found.agents and store.count(filter):
         notice("None of these calls lists that tool." if name else "None of these calls has a known list.")
     elif not found.agents:
         _explain_nothing(store)

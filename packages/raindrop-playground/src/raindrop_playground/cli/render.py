@@ -1,5 +1,6 @@
 """Calls and traces, for people."""
 
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,16 +8,18 @@ from datetime import datetime
 from typing import Any
 
 from raindrop.tools.comparison import Diff
+from raindrop.tools.describing import describe_tool
 from raindrop.tools.jsonio import Json, dumps
 from raindrop_playground.cli.common import counted, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
-from raindrop_playground.queries.results import Call, CallDetail, Span, ToolUse, TraceDetail
+from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, TraceDetail
 
 ID_LENGTH = 10
 _PART_WIDTH = 400  # characters of one part of a message
 _LINE_WIDTH = 100  # characters of one text in a tree
 _RECENT_MESSAGES = 8
 _UNFOLDED_TOOLS = 12
+_ALTERED_TOOLS = 3
 _DEEPEST_INDENT = 20  # levels of a tree
 
 type Line = tuple[str, str | None]  # a text and its colour
@@ -102,6 +105,8 @@ def print_call(call: CallDetail, full: bool) -> None:
         say(f"\nChanges since {(call.previous or '')[:ID_LENGTH]}", bold=True)
         print_diff(call.changes, full)
     _print_list(call, full)
+    for server in call.servers:
+        _print_server(server, full)
 
     shown = call.messages if full else call.messages[-_RECENT_MESSAGES:]
     system = [{"role": "system", "parts": call.system}] if call.system else []
@@ -186,6 +191,23 @@ def _print_list(call: CallDetail, full: bool) -> None:
         say(f"  not called: {safe(names_within(others, 200))}; see --full")
     for tool in call.definitions if full else ():
         say(safe(dumps(tool)))
+
+
+def _print_server(server: ServerOffer, full: bool) -> None:
+    label = _joined(" ", server.name, server.version)
+    say(f"\nMCP server {safe(label)}: {server.listed} listed, {len(server.offered)} offered", bold=True)
+    width = sys.maxsize if full else 200
+    renamed = [f"{listed} as {offered}" for offered, listed in server.offered.items() if offered != listed]
+    groups = {"renamed": renamed, "left out": server.left_out, "may be this server's": server.ambiguous}
+    for heading, members in groups.items():
+        if members:
+            say(f"  {heading}: {safe(names_within(members, width))}")
+    shown = server.altered if full else server.altered[:_ALTERED_TOOLS]
+    if shown:
+        say("  altered on the way to the request:")
+        say("\n".join(f"  {safe(line)}" for tool in shown for line in describe_tool(tool, full)))
+    if others := [tool.name for tool in server.altered[len(shown) :]]:
+        say(f"  also altered: {safe(names_within(others, width))}; see --full")
 
 
 def print_trace(trace: TraceDetail, full: bool) -> None:

@@ -5,10 +5,23 @@ from collections.abc import Iterator, Sequence
 from raindrop_playground.cli.common import counted, did_you_mean, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.cli.render import ID_LENGTH, brief, calls_table, names_within
-from raindrop_playground.queries.results import AgentHistory, Common, History, ListChange, Usage, Why
+from raindrop_playground.queries.results import (
+    AgentHistory,
+    Common,
+    History,
+    ListChange,
+    ServerHistory,
+    ServerUsage,
+    Usage,
+    Why,
+)
 from raindrop_playground.queries.verdicts import NEVER_OFFERED, VERDICTS
 
 _QUOTE_WIDTH = 160
+_SUPPLIED = {  # The verdicts' reasons tell of the other statuses.
+    "offered": "{name} came from the MCP server {server}.",
+    "ambiguous": "{name} may have come from the MCP server {server}; the match is ambiguous.",
+}
 _USAGE_HEADERS = {
     "offered": "offered",
     "listed": "listed only",
@@ -38,6 +51,10 @@ def print_why(why: Why) -> None:
         for reason in why.reasons:
             if reason.verdict == verdict and reason.reason:
                 say(f"  {'':>{2 * width}}      {reason.count:,}: {safe(reason.reason)}")
+    for server in why.servers:
+        if said := _SUPPLIED.get(server.status):
+            label = " ".join(filter(None, (server.name, server.version)))
+            say(safe(f"  In {counted(server.calls, 'call')}, {said.format(name=server.offered_as, server=label)}"))
     if why.calls:
         say()
         verdicts = ("called, never offered" if it.reason == NEVER_OFFERED else VERDICTS[it.verdict] for it in why.calls)
@@ -51,8 +68,13 @@ def print_usage(usage: Usage) -> None:
             del headers[rare]
     if any(row.failed is None for row in usage.tools):
         del headers["failed"]
-    rows = ([row.name, *(f"{getattr(row, field):,}" for field in headers)] for row in usage.tools)
-    table(("tool", *headers.values()), rows, right=range(1, len(headers) + 1))
+    rows = [[row.name, *(f"{getattr(row, field):,}" for field in headers)] for row in usage.tools]
+    for cells, row in zip(rows, usage.tools, strict=True) if usage.servers else ():
+        cells.append(row.server or " or ".join(f"{name}?" for name in row.possible_servers) or "-")
+    table(["tool", *headers.values(), *(["server"] if usage.servers else [])], rows, right=range(1, len(headers) + 1))
+    if usage.servers:
+        say()
+        _print_servers(usage.servers)
     unknown = f" ({usage.unknown_calls:,} with unknown tools)" if usage.unknown_calls else ""
     say(f"\n{counted(usage.calls, 'call')}{unknown} spent an estimated {usage.estimated_tokens:,} tokens on tools.")
     for row in usage.tools:
@@ -63,6 +85,16 @@ def print_usage(usage: Usage) -> None:
             failures = f" failed in {row.failed:,} of {counted(row.called, 'call')}" if row.failed else ""
             say(f"{safe(row.name)}{failures}:", fg="red" if failures else None)
             say("\n".join(f"  {line}" for line in lines))
+
+
+def _print_servers(servers: Sequence[ServerUsage]) -> None:
+    headers = ("server", "version", "tools listed", "tools offered", "called", "failed", "est. tokens spent")
+    rows = []
+    for server in servers:
+        counts = (server.listed, server.offered, server.called, server.failed, server.estimated_tokens)
+        cells = ("-" if count is None else f"{count:,}" for count in counts)
+        rows.append([server.name, ", ".join(server.versions) or "-", *cells])
+    table(headers, rows, right=range(2, len(headers)))
 
 
 def _outcome_lines(errors: Sequence[Common], usual: Common | None) -> Iterator[str]:
@@ -91,6 +123,27 @@ def print_history(history: History, full: bool) -> None:
             else:
                 names = f": {safe(names_within(change.tools, _QUOTE_WIDTH))}" if change.tools else ""
                 say(f"first recorded with {counted(len(change.tools), 'tool')}{names}")
+    for server in history.servers:
+        _print_server_history(server, history.tool, full)
+
+
+def _print_server_history(server: ServerHistory, tool: str | None, full: bool) -> None:
+    place = ", ".join(filter(None, (server.service, server.environment)))
+    say(f"\nMCP server {safe(server.name)}" + (f" ({safe(place)})" if place else ""), bold=True)
+    if server.more:
+        say("(There are earlier changes; see --limit.)", dim=True)
+    for change in server.changes:
+        versions = " -> ".join(dict.fromkeys(filter(None, (change.previous_version, change.version))))
+        when = f"{change.start.astimezone():%Y-%m-%d %H:%M:%S}  call {change.call[:ID_LENGTH]}"
+        say(safe(f"{when}  version {versions}" if versions else when), fg="yellow")
+        if change.changes:
+            print_diff(change.changes, full)
+        elif change.changes is not None:
+            say(f"no change to {safe(tool or 'its tools')}")
+        elif tool:
+            say(f"first recorded {'with' if change.tools else 'without'} {safe(tool)}")
+        else:
+            say(f"first recorded with {counted(len(change.tools), 'tool')}")
 
 
 def _title(agent: AgentHistory) -> str:

@@ -1,7 +1,9 @@
 """`raindrop convert`, `check` and `diff`."""
 
+__lazy_modules__ = ["raindrop_playground.queries", "raindrop_playground.queries.checks"]
+
+import functools
 import shlex
-from collections import Counter
 from typing import Annotated, Literal
 
 import typer
@@ -9,13 +11,26 @@ import typer
 from raindrop import tools
 from raindrop.tools.impact import IMPACTS
 from raindrop.tools.targets import target_name
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, print_json, safe, say
+from raindrop_playground.cli.common import (
+    AsJson,
+    Db,
+    counted,
+    fail,
+    notice,
+    open_db,
+    print_json,
+    progress,
+    suggest,
+)
 from raindrop_playground.cli.diffs import print_diff
+from raindrop_playground.cli.filters import filtered
+from raindrop_playground.cli.findings import errors_among, print_checked_lists, print_findings, print_upgrade, tally
 from raindrop_playground.cli.inputs import McpConfig, read_tools
+from raindrop_playground.queries import Filter
+from raindrop_playground.queries.checks import check_calls
 
 _INPUT = "A file of tools in any shape, - for stdin, a call (its id, a prefix of it, or last), mcp:NAME or mcp:URL."
 _TARGETS = f"One of {', '.join(tools.TARGETS)}."
-_SHOWN = 5  # findings for one tool under one rule; --json has them all
 
 Source = Annotated[str | None, typer.Option("--from", help="The file's format, if detection is wrong.")]
 Model = Annotated[str | None, typer.Option("--model", metavar="NAME", help="The model that the tools are for.")]
@@ -49,7 +64,7 @@ def convert(
     _notify("loss", result.losses)
     for edit in result.edits:
         notice(f"edit: {edit}")
-    _notify(f"{to} would refuse", errors := _errors(findings))
+    _notify(f"{to} would refuse", errors := errors_among(findings))
     _notify(f"{to} may refuse", [finding for finding in findings if finding.severity == "warning"])
     if errors and not repair:
         notice("--repair mends what an edit can")
@@ -59,9 +74,12 @@ def convert(
         raise typer.Exit(1)
 
 
+@functools.partial(filtered, model_option="--from-model")
 def check(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=_INPUT)],
+    filter: "Filter",
     target: Annotated[str, typer.Option("--for", help=_TARGETS)],
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=_INPUT)] = None,
+    calls: Annotated[bool, typer.Option("--calls", help="Check each distinct list that recorded calls had.")] = False,
     target_model: Model = None,
     source: Source = None,
     as_json: AsJson = False,
@@ -70,20 +88,51 @@ def check(
 ) -> None:
     """Name each tool and rule that a provider would refuse. Exits 1 for an error, but not for a warning."""
     target_name(target)
-    found = read_tools(file, db, source, mcp_config=mcp_config)
-    findings = tools.check(found, target, model=target_model)
-    if as_json:
-        print_json(findings)
+    if calls == (file is not None):
+        fail("give either a FILE or --calls")
+    if file is None:
+        findings = _check_calls(filter, target, target_model, db, as_json)
+    elif filter != Filter():
+        fail("filters choose recorded calls, so they need --calls")
     else:
-        _print_findings(findings)
-        notice(f"{counted(len(found), 'tool')}, {_tally(findings)} for {target}")
-        if _errors(findings) and not file.startswith("mcp:http"):  # A URL may hold a key.
-            notice(f"next: raindrop convert {shlex.quote(file)} --to {target} --repair")
-    if _errors(findings):
+        found = read_tools(file, db, source, mcp_config=mcp_config)
+        findings = tools.check(found, target, model=target_model)
+        if as_json:
+            print_json(findings)
+        else:
+            print_findings(findings)
+            notice(f"{counted(len(found), 'tool')}, {tally(findings)} for {target}")
+    if errors_among(findings):
+        if not as_json and not (file or "").startswith("mcp:http"):  # A URL may hold a key.
+            suggest(db, f"convert {shlex.quote(file or 'CALL')} --to {target} --repair")
         raise typer.Exit(1)
 
 
+def _check_calls(
+    filter: "Filter", target: str, model: str | None, db: str | None, as_json: bool
+) -> list[tools.Finding]:
+    store = open_db(db)
+    if not (total := store.count(filter)):
+        fail(f"no call in {store.location} matches, so there is nothing to check")
+    checked, report = [], progress("Checked", "list")
+    for each in check_calls(store, target, filter, model):
+        checked.append(each)
+        report(len(checked))
+    if as_json:
+        print_json(checked)
+    else:
+        print_checked_lists(checked)
+    failing = [each for each in checked if errors_among(each.findings)]
+    refused = f"{len(failing):,} of {counted(len(checked), 'list')}"
+    notice(f"{target} would refuse {refused}, used in {sum(it.calls for it in failing):,} of {counted(total, 'call')}")
+    if unknown := store.tools(filter).unknown_calls:
+        notice(f"the tools of {counted(unknown, 'call')} are unknown, and were not checked")
+    return [finding for each in checked for finding in each.findings]
+
+
+@filtered
 def diff(
+    filter: "Filter",
     a: Side,
     b: Side,
     full: Annotated[bool, typer.Option("--full", help="Cut nothing short, and show text word by word.")] = False,
@@ -91,6 +140,9 @@ def diff(
         Literal["breaking", "additive", "wording", "cosmetic"] | None,
         typer.Option(help="Exit 1 for a change of this class, or of one that is listed before it."),
     ] = None,
+    against_calls: Annotated[
+        bool, typer.Option("--against-calls", help="Judge breaking changes by what recorded calls did.")
+    ] = False,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if the lists differ.")] = False,
     as_json: AsJson = False,
     db: Db = None,
@@ -99,40 +151,24 @@ def diff(
     """Compare two lists of tools, and class each change as breaking, additive, wording or cosmetic."""
     if a == b == "-":
         fail("only one side can be stdin")
-    result = tools.diff(read_tools(a, db, mcp_config=mcp_config), read_tools(b, db, mcp_config=mcp_config))
+    if filter != Filter() and not against_calls:
+        fail("filters choose recorded calls, so they need --against-calls")
+    old, new = read_tools(a, db, mcp_config=mcp_config), read_tools(b, db, mcp_config=mcp_config)
+    upgrade = open_db(db).upgrade(old, new, filter, progress("Checked", "tool call")) if against_calls else None
+    result = tools.diff(old, new) if upgrade is None else upgrade
     if as_json:
         print_json(result)
     else:
         print_diff(result, full)
+        if upgrade is not None:
+            print_upgrade(upgrade)
         if any(change.impact == "wording" for tool in result.changed for change in tool.changes):
             notice("new wording can alter what the model calls; try it on recorded calls with: raindrop trial")
-    failing = IMPACTS[: IMPACTS.index(fail_on) + 1] if fail_on else ()
-    if (result and exit_code) or any(result.classes[impact] for impact in failing):
+    present = {impact for impact in IMPACTS if result.classes[impact]}
+    if upgrade is not None and not upgrade.breaks_use and fail_on == "breaking":
+        present.discard("breaking")
+    if (result and exit_code) or (fail_on and present.intersection(IMPACTS[: IMPACTS.index(fail_on) + 1])):
         raise typer.Exit(1)
-
-
-def _errors(findings: list[tools.Finding]) -> list[tools.Finding]:
-    return [finding for finding in findings if finding.severity == "error"]
-
-
-def _tally(findings: list[tools.Finding]) -> str:
-    errors = len(_errors(findings))
-    return f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
-
-
-def _print_findings(findings: list[tools.Finding], indent: str = "") -> None:
-    """Errors come first."""
-    seen = Counter[tuple[str, str | None, str]]()
-    lines = []
-    for finding in sorted(findings, key=lambda finding: finding.severity):
-        kind = (finding.severity, finding.tool, finding.rule)
-        seen[kind] += 1
-        if seen[kind] <= _SHOWN:
-            lines.append(f"{finding.severity}: {finding}")
-    if len(lines) < len(findings):
-        lines.append(f"and {len(findings) - len(lines):,} more of the same kinds (see --json)")
-    for line in lines:
-        say(indent + safe(line))
 
 
 def _notify(label: str, findings: list[tools.Finding]) -> None:

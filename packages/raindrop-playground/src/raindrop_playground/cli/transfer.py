@@ -3,18 +3,15 @@
 __lazy_modules__ = ["raindrop_playground.otlp.files", "raindrop_playground.queries"]  # `--help` needs neither.
 
 import shlex
-import time
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, say
+from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, progress, say
 from raindrop_playground.cli.filters import filtered
 from raindrop_playground.otlp.files import export_traces, import_traces
 from raindrop_playground.queries import Filter, open_store
 
-_PROGRESS_SECONDS = 2
 _PROBLEMS_SHOWN = 10
 
 
@@ -30,7 +27,7 @@ def export(
     """Write whole traces as OTLP JSON lines, for a bug report or for CI."""
     if as_json and output == "-":
         fail("--json and -o - would both write to stdout")
-    done = export_traces(open_db(db), output, filter, _progress("Exported"))
+    done = export_traces(open_db(db), output, filter, progress("Exported", "span"))
     if as_json:
         print_json(done)
     what = f"{counted(done.calls, 'call')} ({counted(done.spans, 'span')} in {counted(done.traces, 'trace')})"
@@ -45,7 +42,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Store the traces in files from raindrop export, the Collector or a tracing back end."""
-    done = import_traces(open_store(db), *files, progress=_progress("Imported"))
+    done = import_traces(open_store(db), *files, progress=progress("Imported", "span"))
     if as_json:
         print_json(done)
     else:
@@ -61,16 +58,3 @@ def import_(
         notice("None of the spans is a model call.")
     if done.problems:
         raise typer.Exit(1)
-
-
-def _progress(verb: str) -> Callable[[int], None]:
-    """Says nothing about work that is quick."""
-    last = time.monotonic()
-
-    def show(spans: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _PROGRESS_SECONDS:
-            last = time.monotonic()
-            notice(f"{verb} {counted(spans, 'span')}...")
-
-    return show

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from raindrop.tools.comparison import diff
 from raindrop.tools.model import ToolList
-from raindrop_playground.queries import finding, views
+from raindrop_playground.queries import finding, servers, views
 from raindrop_playground.queries.filters import moment, one_over
 from raindrop_playground.queries.finding import Groups
 from raindrop_playground.queries.results import AgentHistory, History, ListChange
@@ -42,7 +42,10 @@ def history(engine: Engine, tool: str | None, selection: Selection, limit: int) 
                 more=len(switches) > limit,
             )
         )
-    return History(tool=tool, known=known, similar=similar, agents=found)
+    listed = servers.histories(engine, selection, groups, tool, limit)
+    return History(
+        tool=tool, known=known or bool(listed), similar=[] if listed else similar, agents=found, servers=listed
+    )
 
 
 def _version(tools: ToolList, tool: str | None) -> tuple[str, ...]:

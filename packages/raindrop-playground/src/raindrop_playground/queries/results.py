@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from raindrop.tools.comparison import Diff
+from raindrop.tools.comparison import Changed, Diff
+from raindrop.tools.findings import Finding
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import Tool
 from raindrop_playground.store.arguments import ToolCall
@@ -64,6 +65,18 @@ class ToolUse(ToolCall, kw_only=True):
     never_offered: bool  # the model provably did not have the tool
 
 
+class ServerOffer(Struct, kw_only=True):
+    """What became of an MCP server's tools on the way to one request."""
+
+    name: str
+    version: str | None
+    listed: int
+    offered: dict[str, str]  # from a name in the request to the name that the server listed
+    ambiguous: list[str]  # names in the request that may or may not be this server's
+    left_out: list[str]  # listed, and provably not in the request
+    altered: list[Changed]  # from the listing to the request, by the name in the request
+
+
 class CallDetail(Call, kw_only=True):
     definitions: list[Json] | None
     tool_tokens: list[int] | None  # an estimate for each definition
@@ -78,6 +91,7 @@ class CallDetail(Call, kw_only=True):
     previous: str | None  # the same agent's previous call, or a replay's source
     changes: Diff | None  # since `previous`; None if there is none, or if either list is unknown
     replays: list[Call]
+    servers: list[ServerOffer]
     attributes: dict[str, Any]  # all but the list, the body and the messages
 
 
@@ -143,10 +157,26 @@ class Common(Struct):
     count: int
 
 
+class LastListed(Struct):
+    version: str | None
+    time: datetime  # of the latest call that referred to a listing with the tool
+
+
+class ServerVerdict(Struct, kw_only=True):
+    """The calls for which an MCP server did one thing with a tool."""
+
+    name: str
+    version: str | None
+    status: str  # offered, left_out (listed, but not in the request), not_listed or ambiguous
+    calls: int
+    offered_as: str | None  # its name in the request
+    last_listed: LastListed | None  # set if it is not listed here, but this server has listed it
+
+
 class Why(Struct, kw_only=True):
     tool: str
-    known: bool  # false if no call in the store ever held or called this name
-    similar: list[str]  # names like it, if it is not known
+    known: bool  # false if no call in the store ever held or called this name, and no server listed it
+    similar: list[str]  # names like it, if it is not known; or its other names, if requests held it under several
     causes: list[Cause]  # likeliest first
     total: int
     counts: dict[str, int]
@@ -155,6 +185,7 @@ class Why(Struct, kw_only=True):
     failed: int | None  # calls to it that failed; None where the store cannot tell
     errors: list[Common]  # commonest first
     usual_result: Common | None  # set if most of its results are the same
+    servers: list[ServerVerdict]
     calls: list[Judged]
     next: str | None
 
@@ -174,6 +205,18 @@ class ToolUsage(Struct):
     versions: int = 0
     estimated_tokens: int = 0  # spent on its definition, over all the calls that offered it
     estimated_tokens_each: int = 0  # of its latest definition
+    server: str | None = None  # the MCP server that it is from
+    possible_servers: list[str] = []  # set in place of `server` if the match is ambiguous
+
+
+class ServerUsage(Struct, kw_only=True):
+    name: str
+    versions: list[str]  # the most recently used last
+    listed: int  # distinct tools
+    offered: int  # those of them that any call had, or may have had
+    called: int  # This and the rest are sums over the tools that are certainly this server's.
+    failed: int | None
+    estimated_tokens: int
 
 
 class Usage(Struct, kw_only=True):
@@ -181,6 +224,7 @@ class Usage(Struct, kw_only=True):
     unknown_calls: int
     estimated_tokens: int
     tools: list[ToolUsage]  # costliest first
+    servers: list[ServerUsage]  # costliest first
 
 
 class ListInUse(Struct, kw_only=True):
@@ -190,6 +234,42 @@ class ListInUse(Struct, kw_only=True):
     tools: list[Tool]
     calls: int
     call: str  # the latest of them, as `TRACE:CALL`
+
+
+class CheckedList(Struct, kw_only=True):
+    """As `ListInUse`, with what a provider would refuse."""
+
+    digest: str
+    tools: list[str]
+    calls: int
+    call: str
+    findings: list[Finding]
+
+
+class Refusal(Struct):
+    call: str
+    tool: str
+    faults: list[str]
+
+
+class Unjudged(Struct):
+    tool: str
+    calls: int
+    reason: str
+
+
+class Upgrade(Diff, frozen=True, kw_only=True):
+    """A diff, with the breaking changes that recorded use would hit."""
+
+    calls: int  # the model calls that were looked at
+    tool_calls: int  # their calls to a tool of the old list
+    removed_called: dict[str, int]  # the removed tools that were called, and how often
+    refused: list[Refusal]  # arguments that were valid then, and that the new schema refuses
+    unjudged: list[Unjudged]  # calls to a tool with a breaking change that the record cannot test
+
+    @property
+    def breaks_use(self) -> bool:
+        return bool(self.removed_called or self.refused or self.unjudged)
 
 
 class ListChange(Struct, kw_only=True):
@@ -214,11 +294,31 @@ class AgentHistory(Struct, kw_only=True):
     more: bool  # there are earlier changes
 
 
+class ServerChange(Struct, kw_only=True):
+    """The first call after an MCP server's version or its list changed."""
+
+    call: str
+    start: datetime
+    version: str | None
+    previous_version: str | None
+    tools: list[str]
+    changes: Diff | None  # None for the first that was recorded
+
+
+class ServerHistory(Struct, kw_only=True):
+    name: str
+    service: str | None
+    environment: str | None
+    changes: list[ServerChange]  # newest first
+    more: bool
+
+
 class History(Struct, kw_only=True):
     tool: str | None
     known: bool  # as in `Why`
     similar: list[str]
     agents: list[AgentHistory]  # the most recently active first
+    servers: list[ServerHistory]
 
 
 class Pruned(Struct):

@@ -17,11 +17,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from raindrop.guard import contained
+from raindrop.records import attributes as names
 from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Tool
-from raindrop_playground.queries import finding, views
+from raindrop_playground.queries import finding, servers, views
 from raindrop_playground.queries.filters import Filter, nanoseconds, one_over, page_of, read_cursor
 from raindrop_playground.queries.finding import Situated
 from raindrop_playground.queries.history import history
@@ -35,9 +36,11 @@ from raindrop_playground.queries.results import (
     ToolUse,
     Trace,
     TraceDetail,
+    Upgrade,
     Usage,
     Why,
 )
+from raindrop_playground.queries.upgrades import Progress, upgrade
 from raindrop_playground.queries.usage import usage
 from raindrop_playground.queries.why import why
 from raindrop_playground.store import BadQuery, NotFound, StoreError, locate
@@ -94,16 +97,23 @@ class Store:
         this, *before = finding.situate(self._engine, [row, previous] if previous else [row])
         outcomes = self._engine.outcomes(row.trace_id, row.id).get(row.id, ())
         its_replays = self.calls(Filter(replay_of=row.id), MAX_REPLAYS).items
-        return views.call_detail(this, self._record(row), outcomes, before[0] if before else None, its_replays)
+        offers = servers.offers(self._engine, this[1])
+        return views.call_detail(this, self._record(row), outcomes, before[0] if before else None, its_replays, offers)
 
     def record(self, id: str, *, replays: bool = False) -> SpanRecord:
         """A call's span, with its list and its body as they were written."""
         return self._record(finding.call(self._engine, id, replays=replays))
 
     def whole_traces(self, filter: Filter = EVERYTHING) -> Iterator[list[SpanRecord]]:
-        """The spans of each trace that holds a call which passes the filter, as they were written. Oldest first."""
+        """The spans of each trace that holds a call which passes the filter, as they were written. Oldest first.
+
+        Then come the MCP listings that those traces refer to, each of which is a trace of one span.
+        """
+        referred: set[str] = set()
         for trace_id in dict.fromkeys(row.trace_id for row in self._engine.every_call(self._select(filter))):
-            yield self._engine.spans(trace_id)
+            yield (records := self._engine.spans(trace_id))
+            referred.update(id for it in records for id in str(it.attributes.get(names.MCP_LISTINGS, "")).split())
+        yield from ([record] for record in (self._engine.listings(sorted(referred)) if referred else ()))
 
     def tool_list(self, id: str) -> list[Tool]:
         ((row, situation),) = finding.situate(self._engine, [finding.call(self._engine, id)])
@@ -150,6 +160,12 @@ class Store:
 
     def diff(self, a: str, b: str) -> Diff:
         return diff(self.tool_list(a), self.tool_list(b))
+
+    def upgrade(
+        self, old: Sequence[Tool], new: Sequence[Tool], filter: Filter = EVERYTHING, progress: Progress | None = None
+    ) -> Upgrade:
+        """The diff of two lists, judged by use. `progress` is told how many tool calls have been checked."""
+        return upgrade(self._engine, old, new, self._traffic(filter), progress)
 
     def traces(self, filter: Filter = EVERYTHING, limit: int = 50, cursor: str | None = None) -> Page[Trace]:
         """With a filter, the traces that hold a call which passes it."""

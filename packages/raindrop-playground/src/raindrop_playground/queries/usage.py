@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from msgspec.structs import replace
 
 from raindrop.tools.model import Tool, ToolList
+from raindrop_playground.queries import servers
 from raindrop_playground.queries.finding import Groups, situate
 from raindrop_playground.queries.results import Common, ToolUsage, Usage
 from raindrop_playground.store.engine import Engine, Selection
@@ -29,6 +30,7 @@ def usage(engine: Engine, selection: Selection) -> Usage:
         unknown_calls=sum(group.count for group, situation in groups if situation.tools is None),
         estimated_tokens=sum(row.estimated_tokens for row in rows.values()),
         tools=sorted(rows.values(), key=lambda row: (-row.estimated_tokens, row.name)),
+        servers=servers.totals(engine, groups, rows),
     )
 
 

@@ -14,7 +14,7 @@ from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
 from raindrop_playground.queries.filters import moment
 from raindrop_playground.queries.finding import Situated
-from raindrop_playground.queries.results import Call, CallDetail, Span, ToolUse, Trace, TraceDetail
+from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, Trace, TraceDetail
 from raindrop_playground.queries.usage import estimate_tokens
 from raindrop_playground.queries.verdicts import ENDINGS, Situation
 from raindrop_playground.store.arguments import called_names, objects, parts_of, tool_calls
@@ -62,7 +62,12 @@ def call(row: CallRow, situation: Situation) -> Call:
 
 
 def call_detail(
-    this: Situated, record: SpanRecord, outcomes: Sequence[Outcome], previous: Situated | None, replays: list[Call]
+    this: Situated,
+    record: SpanRecord,
+    outcomes: Sequence[Outcome],
+    previous: Situated | None,
+    replays: list[Call],
+    servers: list[ServerOffer],
 ) -> CallDetail:
     tools, attributes = this[1].tools, record.attributes
     uses = tool_uses(this, record, outcomes)
@@ -85,6 +90,7 @@ def call_detail(
         previous=previous[0].id if previous else None,
         changes=changes(previous[1].tools if previous else None, tools),
         replays=replays,
+        servers=servers,
         attributes=_without_messages(attributes),
     )
 

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from raindrop_playground.queries import finding, views
 from raindrop_playground.queries.finding import Groups
 from raindrop_playground.queries.results import Cause, Judged, Reason, ToolUsage, Why
+from raindrop_playground.queries.supply import Supply
 from raindrop_playground.queries.usage import count_uses
 from raindrop_playground.queries.verdicts import AS_TEXT, ENDINGS, VERDICTS
 from raindrop_playground.store import BadQuery
@@ -21,6 +22,9 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
         raise BadQuery(f"{verdict!r} is not a verdict; they are {', '.join(VERDICTS)}")
     groups = finding.situate(engine, engine.groups(selection, tool))
     name, known, similar = finding.tool_name(engine, tool, groups)
+    supply = Supply(engine, tool, groups)
+    if not any(group.called or tool in situation.by_name for group, situation in groups):
+        name = supply.sole_name() or name  # A framework has put a prefix on the name that the server listed.
     if name != tool:
         return why(engine, name, selection, verdict, limit, cursor)
 
@@ -28,7 +32,7 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
     uncalled = {}  # The verdict of each cohort's calls that did not call the tool.
     for group, situation in groups:
         reasons[situation.judge(tool, [tool])] += group.called
-        reasons[judged := situation.judge(tool)] += group.count - group.called
+        reasons[judged := supply.judge(situation)] += group.count - group.called
         uncalled[group.key] = judged[0]
     use = ToolUsage(tool)
     if any(group.called for group, _ in groups):
@@ -45,8 +49,12 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
     calls = []
     for row, situation in finding.situate(engine, page.items):
         call = views.call(row, situation)
-        found, reason = situation.judge(tool, call.called)
+        found, reason = supply.judge(situation, call.called)
         calls.append(Judged(**asdict(call), verdict=found, reason=reason))
+    if supply.listed:
+        known, similar = True, supply.other_names()
+    elif not known:
+        similar = supply.endings() or similar
     return Why(
         tool=tool,
         known=known,
@@ -62,6 +70,7 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
         failed=use.failed,
         errors=use.errors,
         usual_result=use.usual_result,
+        servers=supply.servers(),
         calls=calls,
         next=page.next,
     )

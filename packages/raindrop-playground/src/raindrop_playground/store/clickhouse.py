@@ -21,6 +21,7 @@ from raindrop_playground.store.clickhouse_sql import (
     END,
     ERROR,
     FAILED,
+    IS_LISTING,
     START,
     WITHOUT_REQUEST,
     Columns,
@@ -173,11 +174,18 @@ class ClickHouse(Engine):
         )
         return {digest: tools for digest, text, ours in rows if (tools := _tool_list(text, ours))}
 
+    def listings(self, ids: Sequence[str]) -> list[SpanRecord]:
+        values: Parameters = {}
+        listing = f"SpanAttributes['{names.MCP_LISTING}']"
+        where = f"{IS_LISTING} AND {listing} IN {_array(ids, values)}"
+        return self._records(where, values, "SpanAttributes", distinct=listing)
+
     def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
         values: Parameters = {}
         if selection == Selection(purposes=selection.purposes):
             others = Selection(purposes=[each for each in PURPOSES if each not in selection.purposes])
             chosen = f"TraceId != '' AND TraceId NOT IN (SELECT trace_id FROM {self._calls(others, values)})"
+            chosen += f" AND NOT ({IS_LISTING})"
         else:
             chosen = f"TraceId IN (SELECT trace_id FROM {self._calls(selection, values)})"
         rows = self._rows(
@@ -192,6 +200,13 @@ class ClickHouse(Engine):
         values: Parameters = {}
         where = f"TraceId = {_bind(trace_id, values)}" + (f" AND SpanId = {_bind(span_id, values)}" if span_id else "")
         return self._records(where, values, "SpanAttributes" if whole else WITHOUT_REQUEST)
+
+    def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
+        values: Parameters = {}
+        starts = [row.start_ns for row in calls]
+        terms = [*_between(min(starts), max(starts) + 1, values), _at(starts, values)]
+        terms.append(f"TraceId || SpanId IN {_array((row.trace_id + row.id for row in calls), values)}")
+        return self._records(" AND ".join(terms), values, WITHOUT_REQUEST, distinct="TraceId, SpanId")
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
         values: Parameters = {}
@@ -269,10 +284,12 @@ class ClickHouse(Engine):
         terms.append(f"arrayExists(mark -> position({messages}, mark) > 0, {quoted})")
         return self._records(" AND ".join(terms), values, "SpanAttributes", f"LIMIT {_MOST_CARRIERS}")
 
-    def _records(self, where: str, values: Parameters, attributes: str, limit: str = "") -> list[SpanRecord]:
+    def _records(
+        self, where: str, values: Parameters, attributes: str, limit: str = "", distinct: str = "SpanId"
+    ) -> list[SpanRecord]:
         rows = self._rows(
             f"SELECT TraceId, SpanId, ParentSpanId, SpanName, {START}, {END}, SpanKind, {ERROR}, {attributes}, "
-            f"ResourceAttributes FROM {_TABLE} WHERE {where} ORDER BY Timestamp, SpanId LIMIT 1 BY SpanId {limit}",
+            f"ResourceAttributes FROM {_TABLE} WHERE {where} ORDER BY Timestamp, SpanId LIMIT 1 BY {distinct} {limit}",
             values,
         )
         return [_record(*row) for row in rows]

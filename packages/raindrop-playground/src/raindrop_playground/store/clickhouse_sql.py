@@ -13,6 +13,7 @@ from raindrop_playground.store.words import UNSPACED
 START = "toUnixTimestamp64Nano(Timestamp)"
 END = f"{START} + toInt64(Duration)"
 FAILED = "StatusCode IN ('Error', 'STATUS_CODE_ERROR')"
+IS_LISTING = "startsWith(SpanName, 'tools/list ') AND ParentSpanId = '' AND Duration = 0"  # This reads no attribute.
 ERROR = f"if({FAILED}, StatusMessage, NULL)"
 
 # Any text that one of `answers.WRITTEN_CALLS` matches holds one of these, once it is a string of JSON.

@@ -32,7 +32,7 @@ ABOUT_OFFER = {
     "unknown": names.TOOLS_UNKNOWN,
     "withheld": names.WITHHELD,
     "choice": names.TOOL_CHOICE,
-    "listings": "raindrop.mcp.listings",
+    "listings": names.MCP_LISTINGS,
 }
 ABOUT_ORIGIN = {
     "provider": names.PROVIDER,
@@ -275,12 +275,23 @@ class Engine(ABC):
         """The lists with these digests, less any that is cut. Each comes with the start of a call that had it."""
 
     @abstractmethod
+    def listings(self, ids: Sequence[str]) -> list[SpanRecord]:
+        """One span for each of these MCP listings that the store has."""
+
+    @abstractmethod
     def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
-        """Newest first: those with a selected call. If only `purposes` selects, those with no call too."""
+        """Newest first: those with a selected call. If only `purposes` selects, those with no call too.
+
+        An MCP listing is not among them.
+        """
 
     @abstractmethod
     def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
         """A trace's spans, or one of them. Unless they are `whole`, they lack lists, bodies and input messages."""
+
+    @abstractmethod
+    def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
+        """These calls' spans, less lists, bodies and input messages."""
 
     @abstractmethod
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:

@@ -41,10 +41,12 @@ class Facts(Struct):
 
 
 def kind_of(attributes: Mapping[str, Any]) -> str:
-    """One of model, tool, agent, workflow, task and span."""
+    """One of model, tool, agent, workflow, task, listing and span."""
     operation = str(attributes.get(names.OPERATION))
     if operation in names.MODEL_OPERATIONS:
         return "model"
+    if names.MCP_LISTING in attributes:
+        return "listing"
     told = str(attributes.get(names.SPAN_KIND) or attributes.get("openinference.span.kind")).lower()
     if told in ("tool", "agent", "workflow", "task"):
         return told

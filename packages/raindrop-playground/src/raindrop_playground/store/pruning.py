@@ -2,10 +2,18 @@
 
 import sqlite3
 
+from raindrop_playground.store import sql
+from raindrop_playground.store.tables import LATEST_LISTINGS
+
 _CHOOSE = """
 CREATE TEMP TABLE doomed AS SELECT key FROM traces WHERE start_ns < :before AND end_ns < :before
 AND key NOT IN (SELECT trace FROM calls WHERE expected IS NOT NULL)
 """
+_STILL_REFERRED = """
+SELECT DISTINCT listings FROM cohorts WHERE listings IS NOT NULL
+AND EXISTS (SELECT 1 FROM calls WHERE calls.cohort = cohorts.cohort AND trace NOT IN doomed)
+"""
+_SPARE_LISTINGS = f"DELETE FROM doomed WHERE key IN (SELECT trace FROM spans WHERE key IN ({LATEST_LISTINGS}))"
 _DELETE = """
 DELETE FROM uses WHERE call IN (SELECT span FROM calls WHERE trace IN doomed);
 DELETE FROM calls WHERE trace IN doomed;
@@ -38,6 +46,8 @@ INSERT INTO words (words) VALUES ('optimize')
 def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
     """Mark the traces that ended before a time and hold no expectation. Counts their calls, their spans and them."""
     db.execute(_CHOOSE, {"before": before})
+    # A process exports an MCP listing once, and may go on referring to it for months.
+    sql.run(db, _SPARE_LISTINGS, [id for (ids,) in db.execute(_STILL_REFERRED) for id in ids.split()])
     sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed")
     return tuple(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0] for source in sources)
 

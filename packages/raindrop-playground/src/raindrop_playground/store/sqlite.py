@@ -32,7 +32,7 @@ from raindrop_playground.store.engine import (
     read_cohort,
 )
 from raindrop_playground.store.schema import connect
-from raindrop_playground.store.tables import USE_SUMS
+from raindrop_playground.store.tables import LATEST_LISTINGS, SPANS_BY_IDS, USE_SUMS
 from raindrop_playground.store.writing import Prepared, Written, insert, prepare
 
 _SPELLED = {
@@ -174,12 +174,17 @@ class Sqlite(Engine):
         with self._reading() as db:
             return loading.lists(db, seen)
 
+    def listings(self, ids: Sequence[str]) -> list[SpanRecord]:
+        with self._reading() as db:
+            return list(loading.spans(db, f"spans.key IN ({LATEST_LISTINGS})", list(ids)).values())
+
     def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
         with self._reading() as db:
             query = Query(db)
             if selection == Selection(purposes=selection.purposes):
                 others = Selection(purposes=[each for each in PURPOSES if each not in selection.purposes])
                 terms = [f"NOT EXISTS (SELECT 1 FROM {query.calls(others)} AND trace = traces.key)"]
+                terms.append("NOT EXISTS (SELECT 1 FROM spans WHERE trace = traces.key AND kind = 'listing')")
             elif is_broad(selection) and selection.since is None and selection.until is None:
                 cohorts = "json_each('[' || traces.cohorts || ']')"
                 terms = [f"EXISTS (SELECT 1 FROM {cohorts} WHERE +value IN ({query.cohorts(selection)}))"]
@@ -200,6 +205,11 @@ class Sqlite(Engine):
         where, values = ("traces.id = ? AND spans.id = ?", [span_id]) if span_id else ("traces.id = ?", [])
         with self._reading() as db:
             return list(loading.spans(db, where, trace_id, *values, whole=whole).values())
+
+    def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
+        where, ids = f"spans.key IN (SELECT spans.key FROM {SPANS_BY_IDS})", [(row.trace_id, row.id) for row in calls]
+        with self._reading() as db:
+            return list(loading.spans(db, where, ids, whole=False).values())
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
         source = "calls CROSS JOIN traces ON key = trace WHERE calls.id BETWEEN :id AND :id || 'g'"

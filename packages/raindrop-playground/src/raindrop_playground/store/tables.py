@@ -1,8 +1,20 @@
 """The tables of the SQLite file. docs/store.md says what each holds."""
 
+from raindrop.records import attributes as names
 from raindrop_playground.store.engine import PRICE_STEPS, TOKENS
 
 DAY_NS = 86_400 * 10**9
+LISTING = f"""json_extract(attributes, '$."{names.MCP_LISTING}"')"""
+LATEST_LISTINGS = f"""
+SELECT (SELECT key FROM spans WHERE kind = 'listing' AND {LISTING} = +wanted.value ORDER BY start_ns DESC LIMIT 1)
+FROM json_each(?) AS wanted
+"""
+"""For each id in a JSON array, the key of one span of that MCP listing. Each process exports its own."""
+SPANS_BY_IDS = (
+    "json_each(?) AS wanted CROSS JOIN traces ON traces.id = json_extract(wanted.value, '$[0]') "
+    "CROSS JOIN spans ON trace = traces.key AND spans.id = json_extract(wanted.value, '$[1]')"
+)
+"""What follows FROM to give the spans for a JSON array of pairs: a trace's id and a span's."""
 
 
 def _tool_tokens_within(*counts: str) -> str:
@@ -57,7 +69,7 @@ def _tallies(name: str, table: str, keys: dict[str, str], sums: dict[str, str], 
     ]
 
 
-_TABLES = """
+_TABLES = f"""
 CREATE TABLE pieces (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, inside TEXT, data BLOB NOT NULL);
 CREATE TABLE lists (key INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, pieces TEXT NOT NULL);
 
@@ -75,7 +87,7 @@ CREATE TABLE spans (
     UNIQUE (trace, id)
 );
 CREATE INDEX spans_without_agent ON spans (trace, parent_id) WHERE agent IS NULL AND kind != 'tool';
-CREATE INDEX spans_with_listings ON spans (tools, start_ns) WHERE tools IS NOT NULL AND kind != 'model';
+CREATE INDEX spans_by_listing ON spans ({LISTING}, start_ns) WHERE kind = 'listing';
 
 CREATE TABLE cohorts (
     cohort INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE,

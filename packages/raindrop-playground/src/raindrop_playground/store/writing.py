@@ -14,15 +14,12 @@ from raindrop_playground.store import EXPECTED, cohorts, facts, joining, pieces,
 from raindrop_playground.store.engine import OWN_COLUMNS, TOKENS
 from raindrop_playground.store.facts import Facts
 from raindrop_playground.store.pieces import Piece
+from raindrop_playground.store.tables import SPANS_BY_IDS
 
 _LONG_ATTRIBUTE = 128
 _LATEST_NS = 2**63 - 1
 _COPIED = [column for column in OWN_COLUMNS if column != "trace_id"]
 _CALLS = f"calls (span, cohort, trace, invalid, {', '.join([*_COPIED, *TOKENS])})"
-_STORED = (
-    "json_each(?) AS new CROSS JOIN traces ON traces.id = json_extract(new.value, '$[0]') "
-    "CROSS JOIN spans ON trace = traces.key AND spans.id = json_extract(new.value, '$[1]')"
-)
 
 
 class Written(Struct):
@@ -105,7 +102,9 @@ def _supersede(db: sqlite3.Connection, spans: list[Prepared]) -> list[Prepared]:
         if span.record.end_ns > fresh.setdefault((span.trace_id, span.id), span).record.end_ns:
             fresh[span.trace_id, span.id] = span
     replaced = []
-    for trace_id, id, key, end_ns in sql.fetch(db, "traces.id, spans.id, spans.key, spans.end_ns", _STORED, [*fresh]):
+    for trace_id, id, key, end_ns in sql.fetch(
+        db, "traces.id, spans.id, spans.key, spans.end_ns", SPANS_BY_IDS, [*fresh]
+    ):
         if fresh[trace_id, id].record.end_ns > end_ns:
             replaced.append(key)
         elif (call := fresh.pop((trace_id, id)).facts.call) and call.expected:
