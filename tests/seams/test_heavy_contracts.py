@@ -4,10 +4,15 @@ import json
 from operator import attrgetter
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+import raindrop
 from support.chat import ChatShaped, chat_tool
 from support.contract import SCHEMA, style
 from support.heavy import heavy
+from support.oracle import recorded_tools
 from support.provider import Error, Raw
 
 WITH_USAGE = {"stream_options": {"include_usage": True}}
@@ -233,3 +238,17 @@ def test_perplexitys_responses_are_calls_and_its_jobs_are_not(provider, raindrop
     client.responses.create(model="m", input="Hello", tools=[{"type": "function", **REFUND["function"]}])
     (call,) = raindrop_calls
     assert (call.tool_names, json.loads(call.record.body)) == (["refund"], provider.last.json)
+
+
+@pytest.mark.parametrize("method", ["complete", "stream"])
+def test_mistrals_own_span_gets_the_tools_and_ours_is_not_made(method, provider):
+    application, exporter = TracerProvider(), InMemorySpanExporter()
+    application.add_span_processor(SimpleSpanProcessor(exporter))
+    raindrop.init(tracer_provider=application)
+    client = TestMistral().connect(provider.url, 0)
+    heavy("mistralai.extra.observability").set_tracer_provider(client, application)
+    list(getattr(client.chat, method)(model="mistral-1", messages=HELLO, tools=[REFUND]))
+    raindrop.flush()
+    (span,) = exporter.get_finished_spans()
+    assert "mistral" in span.instrumentation_scope.name
+    assert recorded_tools(span.attributes) == provider.last.tools
