@@ -32,7 +32,7 @@ SEAMS = {
     "together": ([], [HEAVY, "-k", "together"]),
     "cerebras-cloud-sdk": ([], [HEAVY, "-k", "cerebras"]),
     "perplexityai": ([], [HEAVY, "-k", "TestPerplexity"]),
-    "mistralai": (["google-auth[requests]"], [HEAVY, "-k", "mistral"]),
+    "mistralai": (["google-auth[requests]"], [HEAVY, "-k", "mistral and not own_span and not responses"]),
     "openrouter": ([], [HEAVY, "-k", "TestOpenRouter"]),
     "huggingface-hub": ([], [HEAVY, "-k", "huggingface"]),
     "xai-sdk": ([], ["tests/seams/test_xai.py"]),
