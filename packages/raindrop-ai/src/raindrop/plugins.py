@@ -33,6 +33,7 @@ hookimpl = pluggy.HookimplMarker("raindrop")
 
 _BUILT_IN = (
     "openai",
+    "sockets",
     "anthropic",
     "bedrock.boto",
     "bedrock.aioboto",

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["raindrop.records.conventions"]
 
+import copy
 import functools
 from collections.abc import Callable, Mapping
 from time import time_ns
@@ -60,6 +61,8 @@ class ModelCall:
     first_chunk_ns: int | None = None  # When a streamed response began to arrive.
     http_answer: tuple[int, Mapping[str, str]] | None = None  # The status and the headers of an httpx response.
     more_attributes: "Callable[[ModelCall, Response], Json] | None" = None  # A seam's own, asked for at the end.
+    hold: "Callable[[ModelCall, Response], bool] | None" = None  # If this returns true, `finish` leaves the call open.
+    keeps_body = True  # False if the body was put together from a session's frames, and so was never sent as it is.
     _keys: tuple[str, ...] = ()
 
     def __init__(
@@ -100,6 +103,13 @@ class ModelCall:
     @property
     def started(self) -> bool:
         return "span" in vars(self)
+
+    def again(self) -> "ModelCall":
+        """The same request under the same settings, for an answer that comes after this call's span has gone."""
+        twin = copy.copy(self)
+        vars(twin).pop("span", None)
+        twin.attributes, twin._ending = dict(self.attributes), Once()
+        return twin
 
     def sending(self, body: bytes, url: str = "", headers: Mapping[str, Any] | None = None) -> None:
         """An attempt is about to be sent. A retry calls this again, and the last one counts."""
@@ -157,6 +167,10 @@ class ModelCall:
     ) -> None:
         response = self.read(payload)
         response.complete = response.complete or (left and response.answered)
+        if self.hold:
+            self._ending = Once()  # Whoever holds the call may end it at once, from another thread.
+            if self.hold(self, response) or not self._ending.claim():
+                return
         if status is not None and status >= 300:
             self.attributes[names.STATUS_CODE] = status
             error_type, message = response.error or (UNTYPED_ERROR, "")
@@ -188,7 +202,7 @@ class ModelCall:
     def _record_outcome(self, response: Response, error: BaseException | None) -> str | None:
         """Returns the description of the span's error status, if the call failed."""
         if not response.error and not isinstance(error, Exception):
-            unfinished = "cancelled" if error else "incomplete"
+            unfinished = response.outcome or ("cancelled" if error else "incomplete")
             self.attributes[names.OUTCOME] = "complete" if response.complete else unfinished
             return None
         error_type, message = response.error or ("", error)
@@ -205,7 +219,7 @@ class ModelCall:
     def _describe_tools(self, response: Response) -> tuple[Json, ToolList | None]:
         request = self.request
         offered, source = (response.tools, response.source) if response.tools else (request.tools, request.source)
-        if offered == NO_TOOLS and (in_prompt := self._tools_in_prompt()):
+        if in_prompt := self._tools_in_prompt(offered):
             offered, source = in_prompt
         capture = "catalog" if source else "carried" if request.carried else "exact"
         attributes, tools = describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
@@ -216,8 +230,9 @@ class ModelCall:
                     attributes[names.MCP_LISTINGS] = ids
         return attributes, tools
 
-    def _tools_in_prompt(self) -> tuple[Offered, str | None] | None:
-        return self._scope.in_prompt() if self._scope and self._scope.in_prompt else None
+    def _tools_in_prompt(self, sent: Offered) -> tuple[Offered, str | None] | None:
+        scope = self._scope
+        return scope.in_prompt() if scope and scope.in_prompt and (sent == NO_TOOLS or scope.sends_some_tools) else None
 
     def _record_exchange(self, response: Response) -> None:
         request, privacy = self.request, self.privacy
@@ -226,7 +241,7 @@ class ModelCall:
             self.attributes[names.FORMAT] = self.format.name
         if self.more_attributes:
             self.attributes |= self.more_attributes(self, response)
-        if (self.override or not privacy.tools) and request.tools == NO_TOOLS and self._tools_in_prompt():
+        if (self.override or not privacy.tools) and self._tools_in_prompt(request.tools):
             # The prompt quotes the tools that are to be withheld, and prose has no part that could be cut out.
             request.system, request.messages = [], []
             self.attributes[names.WITHHELD] = "messages"
@@ -244,7 +259,7 @@ class ModelCall:
         """The body holds all the content as it was, so it is kept only if nothing is withheld or edited."""
         privacy = self.privacy
         whole = privacy.tools and privacy.messages and not privacy.edits and not self.override
-        return self._redacted_body() if whole and self.route.wants_body else None
+        return self._redacted_body() if whole and self.keeps_body and self.route.wants_body else None
 
     def _redacted_body(self) -> bytes | None:
         return self.format.redact(self.request, self.body) if self.format and self.body else self.body

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, I
 from time import time_ns
 from typing import Any
 
+from raindrop.calls import waiting
 from raindrop.calls.call import ModelCall
 from raindrop.guard import at_fork, contained
 
@@ -93,14 +94,19 @@ class Tap:
 
 
 def end_finished_taps() -> None:
-    """Some callers stop at a stream's last event and leave it for the collector. A flush does not wait for that."""
+    """Some callers stop at a stream's last event and leave it for the collector. A flush does not wait for that.
+
+    Nor does it wait for the answer to a background request.
+    """
     for recording in list(_open):
         with contained("reading a response"):
             if (chunks := recording.chunks.copy()) and recording.call.read(recording.join(chunks)).answered:
                 recording.end()
+    waiting.release()
 
 
 def end_open_taps() -> None:
     """At exit, a stream that was never finished still gives its span."""
     for recording in list(_open):
         recording.end()
+    waiting.release()

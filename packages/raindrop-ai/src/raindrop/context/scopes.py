@@ -65,6 +65,7 @@ class Scope:
     summary: Summary | None = None
     agent: str | None = None  # The name of the agent whose own work this is.
     in_prompt: InPrompt | None = None
+    sends_some_tools = False  # True if `in_prompt` is the whole list even where the request has a part of it.
 
     own_span: Span | None = None
     privacy = CLOSED
@@ -97,6 +98,7 @@ class Scope:
         if parent:
             self.owners, self.span, self.summary = parent.owners, parent.span, parent.summary
             self.in_prompt = parent.in_prompt if kind in _PART_OF_A_CALL else None
+            self.sends_some_tools = parent.sends_some_tools and kind in _PART_OF_A_CALL
             self.agent = None if kind == "tool" else parent.agent
         if kind == "agent" and name is not None:
             self.agent = encodable(name)

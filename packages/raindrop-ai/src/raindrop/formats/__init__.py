@@ -31,6 +31,7 @@ def _built_in(name: str, maker: str, route: str, *, written: bool = True) -> Wir
     return WireFormat(name=name, route=route, maker=maker, reader=f"{__name__}.{module}:FORMAT", writer=writer)
 
 
+_NO_POST = "(?!)"  # This matches no path, as suits a format that is only spoken over a WebSocket.
 _RAW_PREDICT = r"[^/]+:(?:streamR|r)awPredict"
 # InvokeModel also serves models that hold no conversation.
 _INVOKE = r"/model/(?![^/]*(?:embed|rerank|titan-image|nova-canvas|stability\.)).+/invoke(?:-with-response-stream)?"
@@ -39,12 +40,14 @@ _FORMATS = {
     for each in (
         _built_in("openai-chat", "openai", rf"/chat/completions|/publishers/mistralai/models/{_RAW_PREDICT}"),
         _built_in("openai-responses", "openai", r"/responses(?:/compact)?"),
+        _built_in("openai-realtime", "openai", _NO_POST, written=False),
         _built_in(
             "anthropic", "anthropic", rf"/v1/messages|/publishers/anthropic/models/(?!count-tokens){_RAW_PREDICT}"
         ),
         _built_in("bedrock-converse", "aws.bedrock", r"/model/.+/converse(?:-stream)?"),
         _built_in("bedrock-invoke", "aws.bedrock", _INVOKE, written=False),
         _built_in("gemini", "gcp.gemini", r"/[^/]+:(?:streamG|g)enerateContent"),
+        _built_in("gemini-live", "gcp.gemini", _NO_POST, written=False),
         _built_in("gemini-interactions", "gcp.gemini", r"(?:^|/v\d\w*|/locations/[^/]+)/interactions", written=False),
         _built_in("cohere", "cohere", r"/v2/chat", written=False),
         _built_in("cohere-v1", "cohere", r"/v1/chat", written=False),

@@ -1,6 +1,6 @@
 """What every wire format reads a request and a response into."""
 
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -55,6 +55,7 @@ class Response(msgspec.Struct, kw_only=True):
     messages: list[Message] = []  # one for each candidate
     usage: dict[str, int] = {}  # ready-made `gen_ai.usage.*` attributes; input tokens include cached ones
     complete: bool = True  # false for a stream without its terminal event
+    outcome: Literal["submitted", "cancelled"] | None = None  # why it is not complete, if the provider says
     error: tuple[str, str] | None = None  # the type and message of an error that the payload reports
     tools: Offered | None = None  # replaces the request's list, where only the response shows it
     source: str | None = None  # the source of that list

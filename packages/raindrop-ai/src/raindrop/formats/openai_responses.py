@@ -152,8 +152,12 @@ class OpenAIResponses(Reader):
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.id, response.model = string(reply.get("id")), string(reply.get("model"))
-        if reply.get("status") in ("queued", "in_progress"):
+        if reply.get("status") == "cancelled":
+            response.complete, response.outcome = False, "cancelled"
+        elif reply.get("status") in ("queued", "in_progress"):
             response.complete = False
+            if reply.get("background") or "streamed" not in reply:  # Any other response stops when its stream does.
+                response.outcome = "submitted"
         if usage := reply.get("usage"):
             response.usage = parts.openai_usage(usage, "input_tokens", "output_tokens")
 

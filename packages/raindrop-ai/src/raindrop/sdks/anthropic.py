@@ -7,7 +7,7 @@ from raindrop.calls.httpx_taps import tap_response
 from raindrop.formats.model import Format
 from raindrop.guard import contained
 from raindrop.plugins import Integration, Private, Seam, hookimpl
-from raindrop.sdks import anthropic_span, stainless
+from raindrop.sdks import anthropic_span, batches, stainless
 from raindrop.sdks.stainless import EXCHANGE, Exchange
 
 
@@ -87,6 +87,7 @@ INTEGRATION = Integration(
     requires="0.49",
     seams=[
         *stainless.seams("anthropic"),
+        *batches.ANTHROPIC_SEAMS,
         Seam("anthropic._base_client", "SyncAPIClient._attempt_request", _on_attempt, since="2.25"),
         Seam("anthropic._base_client", "AsyncAPIClient._attempt_request", _on_async_attempt, since="2.25"),
         Seam(

@@ -5,7 +5,7 @@ from typing import Any
 from raindrop.calls.call import ModelCall, may_capture
 from raindrop.calls.taps import Tap
 from raindrop.plugins import Integration, Private, Seam, hookimpl
-from raindrop.sdks import posts
+from raindrop.sdks import batches, posts, sockets
 
 _NAME = "google-genai"
 _MODELS = "google.genai._api_client"
@@ -58,8 +58,10 @@ INTEGRATION = Integration(
         Seam(_MODELS, "HttpResponse._aiter_response_stream", _on_events),
         Seam(_INTERACTIONS, "BaseSDK.do_request", posts.wrapper(_begin_interaction), since="3"),
         Seam(_INTERACTIONS, "AsyncBaseSDK.do_request_async", posts.async_wrapper(_begin_interaction), since="3"),
+        *batches.GEMINI_SEAMS,
+        *sockets.GEMINI_SEAMS,
     ],
-    private=[Private("google.genai.client", "_api_client")],
+    private=[Private("google.genai.client", "_api_client"), *sockets.GEMINI_PRIVATE],
     senders=posts.senders("google.genai.client", "_api_client"),
 )
 raindrop_integration = hookimpl(lambda: INTEGRATION)

@@ -127,6 +127,8 @@ def _decision_lines(call: Call, uses: Sequence[ToolUse], width: int | None) -> I
     """Each tool call, and beneath it what came of it."""
     if call.error is not None:
         yield f"the call failed: {brief(call.error, width) or 'no cause was recorded'}", "red"
+    elif call.outcome == "submitted" and not uses:
+        yield "not recorded; the call was submitted, to be answered later", None
     elif not uses:
         yield ("no tool" if call.outcome in (None, "complete") else f"no tool; the call was {call.outcome}"), None
     for use in uses:

@@ -80,7 +80,7 @@ class Situation:
             return "not_called", ENDINGS[self.offer.ending]
         if self.offer.written in (tool.name, tool.qualified_name):
             return "not_called", AS_TEXT
-        return "not_called", "" if self.offer.answered else "the call failed or was cut short"
+        return "not_called", "" if self.offer.answered else "the call failed, was cut short or was only submitted"
 
     def lacks(self, name: str) -> bool:
         """Whether the model provably did not have a tool of this name."""

@@ -99,6 +99,9 @@ class Composer:
             body = self._rebuild()
         if self.is_chat:
             body = self._with_credentials(body)
+        if self.format == "openai-responses" and body.get("background"):
+            body = {key: value for key, value in body.items() if key != "background"}
+            self.warnings.append("This call ran in the background. Its replay does not, so that it has an answer.")
         extra = self.draft.extra_body
         return {key: value for key, value in (body | extra).items() if key not in extra or value is not None}
 
@@ -194,6 +197,10 @@ class Composer:
 
     def _rebuild(self) -> Json:
         source, system, messages = self.source, self.draft.system, self.draft.messages
+        if source and source.format in ("openai-realtime", "gemini-live"):
+            if self.model == source.model:
+                raise ReplayError(f"This call is a turn of a live session with {self.model}. Name a model for text.")
+            self.writer.lose("The session's earlier turns, and its audio, are left out.")
         if source and source.held:
             if earlier := source.earlier_turns(self.recordings):
                 system, messages = system or earlier[0], earlier[1] + messages
