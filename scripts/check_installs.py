@@ -45,6 +45,7 @@ TESTS = {
     "raindrop-claude-agent-sdk": ["tests/frameworks/test_claude_agent_sdk.py", "-k", "a_wrapped_query"],
     "raindrop-managed-agents": ["tests/frameworks/test_managed_agents.py"],
     "raindrop-mcp": ["tests/mcp_capture/test_recording.py"],
+    "raindrop-cursor-sdk": ["tests/frameworks/test_cursor_sdk.py", "-k", "one_trace"],
     "raindrop-playground": ["tests/tools/test_commands.py"],
 }
 

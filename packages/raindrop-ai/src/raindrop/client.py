@@ -11,6 +11,7 @@ from typing import Any
 
 from raindrop import patching, plugins, turns
 from raindrop.calls import taps
+from raindrop.capture import remote
 from raindrop.context import bindings, carrying, deferred, overrides, routing, scopes, worker_patches
 from raindrop.context.bindings import Binding
 from raindrop.context.blocks import Block
@@ -172,6 +173,7 @@ def set_debug_logs(value: bool) -> None:
 
 def end_everything() -> None:
     taps.end_open_taps()
+    remote.end_open_runs()
     turns.end_open()
     deferred.drain(1)
     provider.release_held_spans()

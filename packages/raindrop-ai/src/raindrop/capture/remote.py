@@ -1,12 +1,18 @@
 """For integrations: the run of an agent that works in another process, and tells of its steps in events."""
 
+import weakref
+
 from raindrop.calls.call import ModelCall
 from raindrop.capture.scopes import Scope
 from raindrop.context.routing import route_for
 from raindrop.formats.model import Format
+from raindrop.guard import at_fork, contained
 from raindrop.records.attributes import TOOL_CALL_ID
 
 __all__ = ["RemoteRun"]
+
+_runs: "weakref.WeakSet[RemoteRun]" = weakref.WeakSet()
+at_fork(after_in_child=_runs.clear)  # They are the parent's to end.
 
 
 class RemoteRun:
@@ -15,6 +21,7 @@ class RemoteRun:
     def __init__(self, integration: str, scope: Scope) -> None:
         self.integration, self.scope = integration, scope
         self._tools: dict[str, Scope] = {}
+        _runs.add(self)
 
     def start_tool(self, call_id: str, name: str, arguments: object, inside: str | None = None) -> None:
         """`inside` is the id of the tool call, such as a sub-agent's, that this one is part of."""
@@ -39,5 +46,14 @@ class RemoteRun:
             tool.end()
         self.scope.end(output, error)
 
+    def at_exit(self) -> None:
+        """The process is ending, perhaps before the run has. A subclass ends here what would otherwise be lost."""
+
     def _within(self, call_id: str | None) -> Scope:
         return self._tools.get(call_id or "", self.scope)
+
+
+def end_open_runs() -> None:
+    for run in _runs.copy():
+        with contained("ending a run"):
+            run.at_exit()
