@@ -104,7 +104,7 @@ def _begin_aiohttp(request: Any, connection: Any) -> ModelCall | None:
     """This is below the session's middleware, so the body is final."""
     if request.method != "POST":
         return None
-    return _begin("aiohttp", request._session, request, request.url.path, getattr(request.body, "_value", None))
+    return _begin("aiohttp", request.session, request, request.url.path, getattr(request.body, "_value", None))
 
 
 async def _send_aiohttp(call: ModelCall, wrapped: Any, args: Any, kwargs: Any) -> Any:
