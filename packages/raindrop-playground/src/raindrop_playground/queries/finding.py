@@ -53,7 +53,7 @@ def call(engine: Engine, id: str, *, replays: bool = False) -> CallRow:
         trace, _, prefix = id.lower().rpartition(":")
         fitting = [ids for ids in (engine.call_ids(prefix) if _is_hex(prefix) else ()) if ids[0].startswith(trace)]
         repeated = len({span for _, span in fitting}) < len(fitting)
-        trace, span = _only(engine, "call", id, {":".join(ids) if repeated else ids[1]: ids for ids in fitting})
+        trace, span = only(engine, "call", id, {":".join(ids) if repeated else ids[1]: ids for ids in fitting})
         selection = Selection(purposes=PURPOSES, traces=[trace], equal={"id": span})
     for row in engine.calls(selection, 1):
         return row
@@ -70,7 +70,7 @@ def trace_id(engine: Engine, id: str, *, replays: bool = False) -> str:
         found = engine.trace_ids(prefix) or [trace for trace, _ in engine.call_ids(prefix)]
     else:
         found = []
-    return _only(engine, "trace", id, {each: each for each in found})
+    return only(engine, "trace", id, {each: each for each in found})
 
 
 def previous(engine: Engine, row: CallRow) -> CallRow | None:
@@ -132,7 +132,7 @@ def _similar(name: str, known: set[str]) -> list[str]:
     return sorted((other for other in known if scores[other] >= 0.7), key=lambda other: (-scores[other], other))[:3]
 
 
-def _only[T](engine: Engine, noun: str, id: str, found: dict[str, T]) -> T:
+def only[T](engine: Engine, noun: str, id: str, found: dict[str, T]) -> T:
     """`found` is keyed by what a user could write to mean each."""
     if not found:
         raise NotFound(f"no {noun} {id!r} in {engine.location}")

@@ -213,6 +213,22 @@ class Store:
         (changed,) = finding.situate(self._engine, [finding.call(self._engine, f"{row.trace_id}:{row.id}")])
         return views.call(*changed)
 
+    def keep_trial(self, id: str, start: datetime, summary: str, calls: str) -> None:
+        """This and the next two deal in JSON text, which `raindrop_playground.trials` writes and reads."""
+        self._local().keep_trial(id, nanoseconds(start), summary, calls)
+
+    def trial_summaries(self, limit: int) -> list[str]:
+        """Newest first."""
+        return [summary for _, summary in self._trials("", limit)]
+
+    def trial(self, id: str) -> tuple[str, str]:
+        """Its summary and its calls."""
+        fitting = self._trials("", 1) if id == "last" else self._trials(encodable(id.lower()), 20) if id else []
+        whole = finding.only(self._engine, "trial", id, {each: each for each, _ in fitting})
+        if found := self._local().trial(whole):
+            return found
+        raise NotFound(f"trial {whole} has just been deleted")
+
     def marker(self) -> str:
         """Cheap to poll: it differs once anything has been written."""
         return self._engine.marker()
@@ -233,6 +249,9 @@ class Store:
         if not isinstance(self._engine, Sqlite):
             raise StoreError(f"{self.location} is read-only: the Collector writes it, and its TTL deletes from it")
         return self._engine
+
+    def _trials(self, prefix: str, limit: int) -> list[tuple[str, str]]:
+        return self._engine.trials(prefix, limit) if isinstance(self._engine, Sqlite) else []
 
     def _select(self, filter: Filter) -> Selection:
         return finding.select(self._engine, filter)

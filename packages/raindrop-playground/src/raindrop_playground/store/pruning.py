@@ -52,6 +52,11 @@ def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
     return tuple(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0] for source in sources)
 
 
+def delete_trials(db: sqlite3.Connection, before: int) -> int:
+    """They quote prompts and answers, so they go with the traces of their time."""
+    return db.execute("DELETE FROM trials WHERE start_ns < ?", [before]).rowcount
+
+
 def delete(db: sqlite3.Connection) -> None:
     """What `choose` marked, within the same transaction."""
     for statement in (*_DELETE.split(";"), *_FORGET_WORDS.split(";")):

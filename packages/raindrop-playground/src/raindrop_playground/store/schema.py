@@ -28,10 +28,10 @@ def connect(path: Path, *, create: bool = False, patience: float | None = None) 
     try:
         if create and not path.exists():
             create_file(path)
-        with closing(_open(_address(path, create), patience)) as db:
+        with closing(open_database(_address(path, create), patience)) as db:
             version = _version(db, path)
             if version == 1 and is_read_only(path):
-                with closing(_open(_upgraded_copy(db, path), patience)) as copy:
+                with closing(open_database(_upgraded_copy(db, path), patience)) as copy:
                     copy.execute("PRAGMA query_only = TRUE")
                     yield copy
                 return
@@ -75,7 +75,11 @@ def _address(path: Path, create: bool) -> str:
     return f"{path.as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
 
 
-def _open(address: str, patience: float | None) -> sqlite3.Connection:
+def memory_address() -> str:
+    return f"file:raindrop-{os.urandom(8).hex()}?mode=memory&cache=shared"
+
+
+def open_database(address: str, patience: float | None) -> sqlite3.Connection:
     timeout = 30 if patience is None else patience
     # A server may go on reading an iterator of rows on another thread than the one that began it.
     return sqlite3.connect(address, timeout=timeout, isolation_level=None, uri=True, check_same_thread=False)
@@ -148,8 +152,8 @@ def _upgraded_copy(db: sqlite3.Connection, path: Path) -> str:
     """The address of a copy in memory, made once, of an old store that cannot be written."""
     with _copying:
         if path not in _copies:
-            address = f"file:raindrop-{os.urandom(8).hex()}?mode=memory&cache=shared"
-            db.backup(copy := _open(address, None))
+            address = memory_address()
+            db.backup(copy := open_database(address, None))
             with copy:
                 copy.execute("BEGIN")
                 upgrade(copy, f"a copy in memory of {path}, which is read-only,")

@@ -3,9 +3,10 @@
 __lazy_modules__ = ["raindrop_playground.store.writing"]
 
 import sqlite3
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,11 @@ from raindrop_playground.store.engine import (
     read_call,
     read_cohort,
 )
-from raindrop_playground.store.schema import connect
+from raindrop_playground.store.schema import connect, create_tables, memory_address, open_database
 from raindrop_playground.store.tables import LATEST_LISTINGS, SPANS_BY_IDS, USE_SUMS
 from raindrop_playground.store.writing import Prepared, Written, insert, prepare
+
+type Connecting = AbstractContextManager[sqlite3.Connection]
 
 _SPELLED = {
     "trace_id": "(SELECT id FROM traces WHERE key = calls.trace)",
@@ -57,12 +60,12 @@ class Sqlite(Engine):
 
     def insert(self, spans: "list[Prepared]", patience: float | None = None) -> int:
         """All or nothing. Returns how many were new."""
-        with connect(self.path, create=True, patience=patience) as db, db:
+        with self._connect(create=True, patience=patience) as db, db:
             db.execute("BEGIN IMMEDIATE")
             return insert(db, spans)
 
     def expect(self, trace_id: str, span_id: str, tools: Sequence[str] | None) -> None:
-        with connect(self.path) as db, db:
+        with self._connect() as db, db:
             db.execute("BEGIN IMMEDIATE")
             db.execute(
                 "UPDATE calls SET expected = ? WHERE id = ? AND trace = (SELECT key FROM traces WHERE id = ?)",
@@ -70,13 +73,32 @@ class Sqlite(Engine):
             )
             db.execute(_MARK_CHANGE)
 
+    def keep_trial(self, id: str, start_ns: int, summary: str, calls: str) -> None:
+        with self._connect(create=True) as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute("REPLACE INTO trials VALUES (?, ?, ?, ?)", [id, start_ns, summary, calls])
+            db.execute(_MARK_CHANGE)
+
+    def trials(self, prefix: str, limit: int) -> list[tuple[str, str]]:
+        """The id and the summary of each trial whose id starts so, newest first."""
+        statement = "SELECT id, summary FROM trials WHERE instr(id, ?) = 1 ORDER BY start_ns DESC LIMIT ?"
+        with self._reading() as db:
+            return db.execute(statement, [prefix, min(limit, 2**62)]).fetchall()
+
+    def trial(self, id: str) -> tuple[str, str] | None:
+        with self._reading() as db:
+            found: tuple[str, str] | None = db.execute(
+                "SELECT summary, calls FROM trials WHERE id = ?", [id]
+            ).fetchone()
+            return found
+
     def prune(self, before: int, *, dry_run: bool) -> tuple[int, ...]:
         """Delete the traces that ended before a time, and count their calls, their spans and them."""
-        with connect(self.path) as db:
+        with self._connect() as db:
             with db:
                 db.execute("BEGIN" if dry_run else "BEGIN IMMEDIATE")
                 counts = pruning.choose(db, before)
-                if dry_run or not any(counts):
+                if dry_run or not (pruning.delete_trials(db, before) or any(counts)):
                     return counts
                 pruning.delete(db)
                 db.execute(_MARK_CHANGE)
@@ -227,12 +249,29 @@ class Sqlite(Engine):
         with self._reading() as db:
             return dumps(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'spans'").fetchone())
 
+    def _connect(self, *, create: bool = False, patience: float | None = None) -> Connecting:
+        return connect(self.path, create=create, patience=patience)
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         """All that is read in the block is of one moment."""
-        with connect(self.path) as db:
+        with self._connect() as db:
             db.execute("BEGIN")
             yield db
+
+
+class InMemory(Sqlite):
+    """A store that touches no disk, and lasts as long as this object. It is for one thread at a time."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(Path(name))
+        self._address = memory_address()
+        keeper = open_database(self._address, None)
+        weakref.finalize(self, keeper.close)
+        create_tables(keeper)
+
+    def _connect(self, *, create: bool = False, patience: float | None = None) -> Connecting:
+        return closing(open_database(self._address, patience))
 
 
 def _calls(db: sqlite3.Connection, selection: Selection, order: str, limit: int | None) -> Iterator[CallRow]:

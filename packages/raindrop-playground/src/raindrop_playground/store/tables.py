@@ -141,6 +141,8 @@ CREATE TABLE waiting (
 ) WITHOUT ROWID;
 CREATE INDEX waiting_by_span ON waiting (span);
 
+CREATE TABLE trials (id TEXT PRIMARY KEY, start_ns INTEGER NOT NULL, summary TEXT NOT NULL, calls TEXT NOT NULL);
+
 CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, columnsize = 0, tokenize = ascii)
 """
 
