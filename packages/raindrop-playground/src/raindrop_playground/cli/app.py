@@ -24,6 +24,8 @@ COMMANDS = {
     "convert": "toolfiles:convert",
     "check": "toolfiles:check",
     "replay": "replay:replay",
+    "trial": "trial:trial",
+    "trials": "trials:trials",
     "ui": "ui:ui",
     "mcp": "mcp_server:serve",
     "proxy": "proxy:proxy",

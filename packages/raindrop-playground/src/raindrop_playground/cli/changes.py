@@ -1,57 +1,69 @@
-"""The options that state a change to a recorded call."""
+"""The options that state a change to recorded calls, which `replay` and `trial` share."""
 
 __lazy_modules__ = ["raindrop_playground.replay"]
 
+import functools
 import sys
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from raindrop.tools.jsonio import Json, loads
-from raindrop_playground.cli.common import fail
-from raindrop_playground.cli.inputs import read_declarations
+from raindrop_playground.cli.common import Db, fail
+from raindrop_playground.cli.inputs import McpConfig, read_declarations
 from raindrop_playground.replay import Change, ReplayError
 
 
-def _option(help: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="The change")
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
 
 
-Edit = Annotated[list[str] | None, _option("Replace the tools that this file names. Repeatable.", metavar="FILE")]
-Add = Annotated[list[str] | None, _option("Append this file's tools. Repeatable.", metavar="FILE")]
-Without = Annotated[list[str] | None, _option("Leave a tool out. Repeatable.", metavar="TOOL")]
-Tools = Annotated[str | None, _option("Replace the list with a file's, a call's or mcp:NAME's.", metavar="FILE")]
-Rename = Annotated[list[str] | None, _option("Rename a tool, in the history too. Repeatable.", metavar="OLD=NEW")]
-OnlyCalled = Annotated[bool, _option("Leave out the tools that the agent never called.", "--only-called")]
-Repair = Annotated[bool, _option("Rewrite the tools that the provider would refuse.", "--repair")]
-Choice = Annotated[str | None, _option("auto, none, required, a tool's name or JSON.")]
-System = Annotated[str | None, _option("Use this file's text as the system prompt.", metavar="FILE")]
-Model = Annotated[str | None, _option("Ask this model instead.")]
-Provider = Annotated[str | None, _option("Send it here instead: openai, anthropic, gemini, ...")]
-Fields = Annotated[list[str] | None, _option("Set a field of the body; null removes it.", "--set", metavar="KEY=JSON")]
-BaseUrl = Annotated[str | None, typer.Option(help="Another address. It gets no key but --key-env's.")]
-KeyEnv = Annotated[str | None, typer.Option(metavar="NAME", help="The variable that holds the key.")]
-AllowSideEffects = Annotated[
-    bool, typer.Option("--allow-side-effects", help="Send even a call that may act on the world.")
-]
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
 
 
-def read_change(
-    db: str | None,
+def changing(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `change` with the options of `_read_change`. The command keeps its own `db`."""
+    options = [each for each in signature(_read_change).parameters.values() if each.name != "db"]
+
+    @functools.wraps(command)
+    def with_options(*arguments: Any, **given: Any) -> None:
+        change = _read_change(db=given["db"], **{each.name: given.pop(each.name) for each in options})
+        command(*arguments, change=change, **given)
+
+    parameters: list[Parameter] = []
+    for each in signature(command).parameters.values():
+        parameters += options if each.name == "change" else [each]
+    with_options.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
+
+
+def _read_change(
     *,
-    edit: list[str] | None,
-    add: list[str] | None,
-    without: list[str] | None,
-    tools: str | None,
-    rename: list[str] | None,
-    system: str | None,
-    mcp_config: str | None,
-    fields: list[str] | None = None,
-    **as_given: Any,
+    edit: Annotated[list[str] | None, _option("FILE", "Replace the tools that this file names. Repeatable.")] = None,
+    add: Annotated[list[str] | None, _option("FILE", "Append this file's tools. Repeatable.")] = None,
+    without: Annotated[list[str] | None, _option("TOOL", "Leave a tool out. Repeatable.")] = None,
+    tools: Annotated[str | None, _option("FILE", "Replace the list with a file's, a call's or mcp:NAME's.")] = None,
+    rename: Annotated[list[str] | None, _option("OLD=NEW", "Rename a tool, in the history too. Repeatable.")] = None,
+    only_called: Annotated[bool, _flag("--only-called", "Leave out the tools that the agent never called.")] = False,
+    repair: Annotated[bool, _flag("--repair", "Rewrite the tools that the provider would refuse.")] = False,
+    choice: Annotated[str | None, _option("CHOICE", "auto, none, required, a tool's name or JSON.", "--choice")] = None,
+    system: Annotated[str | None, _option("FILE", "Use this file's text as the system prompt.")] = None,
+    model: Annotated[str | None, _option("NAME", "Ask this model instead.")] = None,
+    provider: Annotated[str | None, _option("NAME", "Send it here instead: openai, anthropic, gemini, ...")] = None,
+    fields: Annotated[list[str] | None, _option("KEY=JSON", "Set a body field; null removes it.", "--set")] = None,
+    base_url: Annotated[str | None, _option("URL", "Another address. It gets no key but --key-env's.")] = None,
+    key_env: Annotated[str | None, _option("NAME", "The variable that holds the key.")] = None,
+    allow_side_effects: Annotated[
+        bool, _flag("--allow-side-effects", "Send even a call that may act on the world.")
+    ] = False,
+    mcp_config: McpConfig = None,
+    db: Db = None,
 ) -> "Change":
-    """Reads the files that the options name. The other options are fields of `Change` as they stand."""
-
     def declarations(files: list[str] | None) -> list[Json]:
         return [each for file in files or () for each in read_declarations(file, db, mcp_config=mcp_config)]
 
@@ -66,7 +78,14 @@ def read_change(
             rename=_renames(rename or []),
             system=None if system is None else _text(system),
             extra_body=dict(map(_field, fields or ())),
-            **as_given,
+            only_called=only_called,
+            repair=repair,
+            choice=choice,
+            model=model,
+            provider=provider,
+            base_url=base_url,
+            key_env=key_env,
+            allow_side_effects=allow_side_effects,
         )
     except ReplayError as error:
         fail(str(error))

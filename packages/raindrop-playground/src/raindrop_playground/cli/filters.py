@@ -38,21 +38,22 @@ _FLAGS = {
 }
 
 
-def filtered(command: Callable[..., None], model_option: str = "--model") -> Callable[..., None]:
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's first parameter, a `Filter`, with an option for each condition.
 
-    `model_option` is for a command whose `--model` already names the model to go to.
+    Where the command has an option of that name already, such as `--model`, the condition's is `--from-model`.
     """
+    _, *parameters = signature(command).parameters.values()
+    taken = {each.name for each in parameters}
+    spelled = {name: f"from_{name}" if name in taken else name for name in (*_FILTERS, *_FLAGS)}
 
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
-        command(Filter(**{name: options.pop(name) for name in (*_FILTERS, *_FLAGS)}), **options)
+        command(Filter(**{name: options.pop(option) for name, option in spelled.items()}), **options)
 
-    _, *parameters = signature(command).parameters.values()
     for name, (metavar, help) in _FILTERS.items():
-        spelled = model_option if name == "model" else f"--{name}"
-        option = Annotated[str | None, typer.Option(spelled, metavar=metavar, help=help)]
-        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
+        option = Annotated[str | None, typer.Option(f"--{spelled[name].replace('_', '-')}", metavar=metavar, help=help)]
+        parameters.append(Parameter(spelled[name], Parameter.KEYWORD_ONLY, default=None, annotation=option))
     for name, help in _FLAGS.items():
         flag = Annotated[bool, typer.Option(f"--{name}", help=help)]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=flag))

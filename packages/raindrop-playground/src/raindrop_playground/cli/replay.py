@@ -15,9 +15,8 @@ import typer
 from raindrop.tools.jsonio import Json, dumps
 from raindrop_playground.cli import changes
 from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, safe, say
-from raindrop_playground.cli.inputs import McpConfig
-from raindrop_playground.queries import Filter, Store
-from raindrop_playground.replay import InStore, Prepared, ReplayError, send
+from raindrop_playground.queries import Store
+from raindrop_playground.replay import Change, Prepared, Recordings, ReplayError, send
 from raindrop_playground.replay.losses import listed
 from raindrop_playground.replay.variants import tally
 
@@ -29,61 +28,27 @@ _MISSES = {
 }
 
 
+@changes.changing
 def replay(
     call: Annotated[str, typer.Argument(metavar="ID", help="A call's id, a prefix of it, or last (not a replay).")],
-    edit: changes.Edit = None,
-    add: changes.Add = None,
-    without: changes.Without = None,
-    tools: changes.Tools = None,
-    rename: changes.Rename = None,
-    only_called: changes.OnlyCalled = False,
-    repair: changes.Repair = False,
-    choice: changes.Choice = None,
-    system: changes.System = None,
-    model: changes.Model = None,
-    provider: changes.Provider = None,
-    fields: changes.Fields = None,
-    base_url: changes.BaseUrl = None,
-    key_env: changes.KeyEnv = None,
-    allow_side_effects: changes.AllowSideEffects = False,
+    *,
+    change: "Change",
     repeat: Annotated[int, typer.Option(min=1, help="Send it this many times, and count the tools called.")] = 1,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the request body and send nothing.")] = False,
     as_json: AsJson = False,
     db: Db = None,
-    mcp_config: McpConfig = None,
 ) -> None:
     """Send a recorded call again, to any provider. Your tools are never run."""
     store = open_db(db)
-    if call == "last":
-        call = next((f"{each.trace_id}:{each.id}" for each in store.calls(Filter(replays=False), 1).items), call)
     record = store.record(call)
-    change = changes.read_change(
-        db,
-        edit=edit,
-        add=add,
-        without=without,
-        tools=tools,
-        rename=rename,
-        only_called=only_called,
-        repair=repair,
-        choice=choice,
-        system=system,
-        mcp_config=mcp_config,
-        model=model,
-        provider=provider,
-        fields=fields,
-        base_url=base_url,
-        key_env=key_env,
-        allow_side_effects=allow_side_effects,
-    )
     try:
-        prepared = change.prepare(record, InStore(store))
+        prepared = change.prepare(record, Recordings(store))
         _report_misses(list(change.misses(record)), {"edit": len(change.edit), "add": len(change.add)})
     except ReplayError as error:
         fail(str(error))
     if not store.writable:
         prepared.warnings.append("This store is read-only, so the replay is not kept.")
-    if only_called:
+    if change.only_called:
         notice(f"The shorter list saves about {counted(prepared.tokens_saved, 'token')}.")
     for label, lines in (("loss", prepared.losses), ("warning", prepared.warnings)):
         for line in lines:

@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["raindrop_playground.queries", "raindrop_playground.queries.checks"]
 
-import functools
 import shlex
 from typing import Annotated, Literal
 
@@ -74,13 +73,13 @@ def convert(
         raise typer.Exit(1)
 
 
-@functools.partial(filtered, model_option="--from-model")
+@filtered
 def check(
     filter: "Filter",
     target: Annotated[str, typer.Option("--for", help=_TARGETS)],
     file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=_INPUT)] = None,
     calls: Annotated[bool, typer.Option("--calls", help="Check each distinct list that recorded calls had.")] = False,
-    target_model: Model = None,
+    model: Model = None,
     source: Source = None,
     as_json: AsJson = False,
     db: Db = None,
@@ -91,12 +90,12 @@ def check(
     if calls == (file is not None):
         fail("give either a FILE or --calls")
     if file is None:
-        findings = _check_calls(filter, target, target_model, db, as_json)
+        findings = _check_calls(filter, target, model, db, as_json)
     elif filter != Filter():
         fail("filters choose recorded calls, so they need --calls")
     else:
         found = read_tools(file, db, source, mcp_config=mcp_config)
-        findings = tools.check(found, target, model=target_model)
+        findings = tools.check(found, target, model=model)
         if as_json:
             print_json(findings)
         else:

@@ -6,7 +6,7 @@ A `Change` states edits once, and prepares any number of calls with them.
 from raindrop_playground.replay.changes import Arms, Change
 from raindrop_playground.replay.drafts import Draft, shaped
 from raindrop_playground.replay.preparing import Prepared, prepare
-from raindrop_playground.replay.recordings import InMemory, InStore, Recordings
+from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.runs import Run, send
 from raindrop_playground.replay.source import draft
 from raindrop_playground.replay.targets import ReplayError, providers
@@ -16,8 +16,6 @@ __all__ = [
     "Arms",
     "Change",
     "Draft",
-    "InMemory",
-    "InStore",
     "Prepared",
     "Recordings",
     "ReplayError",

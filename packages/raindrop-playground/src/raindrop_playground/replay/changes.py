@@ -1,5 +1,6 @@
 """A change: edits that are stated once, and applied to each recorded call's own request."""
 
+import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
+from raindrop_playground.replay.losses import listed
 from raindrop_playground.replay.preparing import Forced, Prepared, prepare_from
 from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.source import Source
@@ -78,6 +80,7 @@ class Change:
     system: str | None = None
     model: str | None = None
     provider: str | None = None
+    parameters: Json = field(default_factory=dict)  # in a draft's words, such as `max_tokens`; None removes one
     extra_body: Json = field(default_factory=dict)
     repair: bool = False
 
@@ -86,12 +89,44 @@ class Change:
     allow_side_effects: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("tools", "edit", "add", "without"):
+            if isinstance(getattr(self, name), str | Mapping):
+                raise ReplayError(f"`{name}` takes a list, even of one.")
         if self.provider:
             get_provider(self.provider)
         try:
             _ = self._tools, self._edits, self._additions
         except ToolError as error:
             raise ReplayError(f"The tools cannot be read: {error}") from None
+
+    def describe(self) -> list[str]:
+        """Each edit in a few words, which hold no credential. It is empty if there is no edit."""
+        edits = {
+            "tools": self._tools is not None and (listed(each.tool.name for each in self._tools) or "none"),
+            "edit": listed(self._edits),
+            "add": listed(each.tool.name for each in self._additions),
+            "without": listed(self.without),
+            "rename": listed(f"{old} to {new}" for old, new in self.rename.items()),
+            "choice": self.choice,
+            "provider": self.provider,
+            "model": self.model,
+            "set": listed([*self.parameters, *self.extra_body]),
+        }
+        flags = {"only called tools": self.only_called, "system prompt": self.system is not None, "repair": self.repair}
+        return [f"{name} {what}" for name, what in edits.items() if what] + [name for name in flags if flags[name]]
+
+    @property
+    def named_tools(self) -> set[str]:
+        """The tools that it edits, leaves out or renames."""
+        return {*self._edits, *self.without, *self.rename}
+
+    @property
+    def only_tools(self) -> set[str]:
+        """Some names, if the change can touch only the calls that had a tool of one of them."""
+        if dataclasses.replace(self, edit=(), without=(), rename={}).describe():
+            return set()
+        names = self.named_tools
+        return names | {name.rpartition(".")[2] for name in names}  # A name may start with its namespace.
 
     def touches(self, call: SpanRecord, recordings: Recordings) -> bool:
         """Whether the change makes any difference to this call. Raises `ReplayError` if it cannot be applied."""
@@ -163,6 +198,8 @@ class Change:
         draft.provider, draft.model = self.provider or draft.provider, self.model or draft.model
         draft.base_url, draft.key_env, draft.extra_body = self.base_url, self.key_env, self.extra_body
         draft.repair, draft.allow_side_effects = self.repair, self.allow_side_effects
+        parameters = draft.parameters | self.parameters
+        draft.parameters = {name: value for name, value in parameters.items() if value is not None}
         if self.system is not None:
             _set_system(draft, self.system)
         if self.choice:

@@ -1,7 +1,7 @@
 """Everything that is decided before a replay is sent: its body and address, and what the user should know first."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
@@ -16,7 +16,7 @@ from raindrop_playground.queries.usage import estimate_tokens
 from raindrop_playground.replay import losses, risks, rules
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
-from raindrop_playground.replay.recordings import InStore, Recordings
+from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.rules.openai import OPENAI_HOSTS
 from raindrop_playground.replay.source import Source
 from raindrop_playground.replay.targets import ReplayError, Target, get_provider, install_command, is_installed, resolve
@@ -38,11 +38,13 @@ class Prepared:
     provider: Api
     format: str
     source: str | None = None
+    model: str = ""
     target: Target | None = None
     path: str = ""
     headers: dict[str, str] = field(default_factory=dict)  # never a credential
     body: Json | None = field(default=None, repr=False)
     shown_body: Json | None = None  # less credentials
+    tools: Sequence[Tool] = field(default=(), repr=False)  # as the user knows them, before conversion and repair
     stream: bool = False
     edited: bool = True
     forced: Forced = _NOTHING
@@ -71,7 +73,7 @@ class Prepared:
 def prepare(store: Store, draft: Draft, *, stream: bool = True) -> Prepared:
     """Sends nothing. Without `stream`, a recorded body keeps its own stream flag and a new one has none."""
     source = Source(store.record(draft.source)) if draft.source else None
-    prepared = prepare_from(source, draft, InStore(store), stream=stream)
+    prepared = prepare_from(source, draft, Recordings(store), stream=stream)
     if not store.writable:
         prepared.warnings.append("This store is read-only, so the replay is not kept.")
     return prepared
@@ -86,7 +88,7 @@ def prepare_from(
     forced: Forced = _NOTHING,
     find_target: Callable[[Api, str | None, str | None], Target] = resolve,
 ) -> Prepared:
-    """`prepare`, for a call that need not be in a store."""
+    """`prepare`, for a call that is loaded already."""
     provider = get_provider(draft.provider)
     prepared = Prepared(provider=provider, format=provider.format, source=source.id if source else None)
     try:
@@ -131,6 +133,8 @@ def _compose(prepared: Prepared, composer: Composer, forced: Forced) -> Json:
     rules.apply(request, new_model=new_model, new_parameters=new_parameters, drop_thinking=forced.drop_thinking)
 
     prepared.format, prepared.headers, prepared.conversion = composer.format, request.headers, composer.conversion
+    prepared.model = composer.model
+    prepared.tools = (source.tools if source and not composer.tools_edited else composer.tools) or ()
     prepared.edited = composer.edited or not composer.patched
     prepared.forced = Forced(rebuild=not composer.patched, drop_thinking=request.dropped_thinking)
     prepared.losses = list(dict.fromkeys([*composer.writer.losses, *request.losses]))

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from raindrop.tools import ToolError
 from raindrop_playground.queries import BadQuery, NotFound, Store, StoreError
 from raindrop_playground.replay import ReplayError
-from raindrop_playground.server import declarations, ingest, playground, reading
+from raindrop_playground.server import declarations, ingest, playground, reading, trials
 from raindrop_playground.server.guard import refusal
 from raindrop_playground.server.http import answer, schemas
 
@@ -100,6 +100,7 @@ def create_app(
     app.add_middleware(Guard, names=names)
     app.include_router(reading.router, dependencies=[Depends(authorize)])
     app.include_router(playground.router, dependencies=[Depends(authorize)])
+    app.include_router(trials.router, dependencies=[Depends(authorize)])
     app.include_router(declarations.router, dependencies=[Depends(authorize)])
     app.include_router(ingest.router, dependencies=[] if open_ingest else [Depends(authorize)])
     for kind in (*STATUSES, RequestValidationError):

@@ -44,7 +44,7 @@ def variants(store: TheStore, call: str) -> Response:
 @router.post("/prepare", openapi_extra=_TAKES_DRAFT)
 def prepare(store: TheStore, request: Request, body: Body) -> Response:
     """What a draft would send, with its `losses`, `warnings` and `refusals`. Nothing is sent."""
-    return answer(replay.prepare(store, _draft(request, body)).to_json())
+    return answer(replay.prepare(store, read_draft(request, read_json(body))).to_json())
 
 
 @router.post("", openapi_extra=_TAKES_DRAFT, response_class=StreamingResponse)
@@ -52,21 +52,21 @@ def send(
     store: TheStore, request: Request, body: Body, repeat: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 1
 ) -> Response:
     """Sends a draft. Streams JSON lines: for each `run`, `partial` events with its answer so far, then `done`."""
-    prepared = replay.prepare(store, _draft(request, body))
+    prepared = replay.prepare(store, read_draft(request, read_json(body)))
     if prepared.refusals:
         raise HTTPException(400, " ".join(prepared.refusals))
     return StreamingResponse(_events(store, prepared, repeat), media_type="application/x-ndjson")
 
 
-def _draft(request: Request, body: bytes) -> replay.Draft:
+def read_draft(request: Request, fields: Any) -> replay.Draft:
     """Only whoever started the server decides which of its variables may go to which address."""
-    found = replay.Draft.read(_read(body))
+    found = replay.Draft.read(fields)
     if found.key_env and (found.key_env, (found.base_url or "").strip().rstrip("/")) not in request.app.state.keys:
         raise HTTPException(403, "To send this variable to this base URL, start with: raindrop ui --key-env NAME=URL")
     return found
 
 
-def _read(body: bytes) -> Any:
+def read_json(body: bytes) -> Any:
     try:
         return loads(body)
     except (ValueError, RecursionError) as error:

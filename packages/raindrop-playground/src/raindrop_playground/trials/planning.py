@@ -1,0 +1,189 @@
+"""Choosing a trial's calls, and saying what it would send."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from msgspec.structs import replace
+
+from raindrop.records import attributes as names
+from raindrop.records.record import SpanRecord
+from raindrop.tools.jsonio import dumps
+from raindrop_playground.otlp.files import import_traces
+from raindrop_playground.otlp.spans import BadExport
+from raindrop_playground.queries import BadQuery, Filter, Store
+from raindrop_playground.queries.results import Call
+from raindrop_playground.queries.usage import BYTES_PER_TOKEN
+from raindrop_playground.replay import Change, Prepared, Recordings, ReplayError
+from raindrop_playground.replay.losses import listed
+from raindrop_playground.store.sqlite import InMemory
+from raindrop_playground.trials import sampling
+from raindrop_playground.trials.cases import Case, recorded_answer
+from raindrop_playground.trials.evidence import Evidence
+from raindrop_playground.trials.method import MOST_SUSPECTS, RUNS
+from raindrop_playground.trials.results import Estimate
+from raindrop_playground.trials.spending import Ledger
+
+LIMIT = 100
+EVERYTHING = Filter()
+
+_MOST_NAMES = 20  # Beyond this, looking up each tool's calls costs more than it saves.
+_PATIENCE = 20  # for each call that is wanted, how many may be loaded and passed over; the least is 2,000
+_OF_THE_REQUEST = (
+    "gen_ai.request.",
+    names.PROVIDER,
+    names.URL_PATH,
+    names.SYSTEM,
+    names.INPUT_MESSAGES,
+    names.TOOL_CHOICE,
+)
+
+type Calls = Store | str | os.PathLike[str]
+"""A store, or a file from `raindrop export`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    cases: list[Case]
+    estimate: Estimate
+    store: Store | None  # where the trial is kept
+
+
+def plan(
+    change: Change,
+    calls: Calls,
+    filter: Filter = EVERYTHING,
+    limit: int = LIMIT,
+    *,
+    first: Sequence[Call] = (),
+    progress: Callable[[int], object] | None = None,
+) -> Plan:
+    """Sends nothing. `first` are tried whatever the filter says. `progress` is told how many calls are chosen."""
+    if limit < 1:
+        raise BadQuery(f"the limit must be at least 1, not {limit}")
+    store = calls if isinstance(calls, Store) else _load(calls)
+    matched, chooser = store.count(filter), _Chooser(change, store)
+    firsts = {(call.trace_id, call.id) for call in first}
+    others = sampling.candidates(store, _narrowed(filter, change) if matched > sampling.PAGE else [filter])
+    for call in chain(first, (call for call in others if (call.trace_id, call.id) not in firsts)):
+        chooser.consider(call)
+        if progress:
+            progress(len(chooser.cases))
+        if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) == _PATIENCE * max(limit, LIMIT):
+            break
+    keeper = store if store is calls and store.writable else None
+    return Plan(chooser.cases, _estimate(change, chooser, matched), keeper)
+
+
+def _load(file: str | os.PathLike[str]) -> Store:
+    """A case that went missing unnoticed would weaken the trial, so a file must be read whole."""
+    store = Store(InMemory(os.fspath(file)))
+    if problems := import_traces(store, file).problems:
+        raise BadExport(problems[0])
+    return store
+
+
+def _narrowed(filter: Filter, change: Change) -> list[Filter]:
+    """In a large store, the calls that had one rare tool are quicker to look up than to come across."""
+    tools = change.only_tools
+    if filter.tool or not tools or len(tools) > _MOST_NAMES:
+        return [filter]
+    return [replace(filter, tool=name) for name in sorted(tools)]
+
+
+class _Chooser:
+    def __init__(self, change: Change, store: Store) -> None:
+        self.cases: list[Case] = []
+        self.untouched = self.duplicates = 0
+        self.skipped = Counter[str]()
+        self.loaded = 0
+        self._change, self._store, self._recordings = change, store, Recordings(store)
+        self._untouched_kinds: set[object] = set()
+        self._requests: set[bytes] = set()
+
+    def consider(self, call: Call) -> None:
+        change, kind = self._change, (call.digest, dumps(call.choice), call.model, call.agent, call.service)
+        if kind in self._untouched_kinds:
+            self.untouched += 1
+            return
+        record = self._store.record(f"{call.trace_id}:{call.id}")
+        self.loaded += 1
+        try:
+            # Calls with an expectation come first, so of identical requests it is such a one that is kept.
+            if (request := _request_digest(record)) in self._requests:
+                self.duplicates += 1
+            elif change.touches(record, self._recordings):
+                self.cases.append(self._case(call, record))
+                self._requests.add(request)
+            else:
+                self.untouched += 1
+                if change.system is None and not (change.parameters or change.provider or change.repair):
+                    self._untouched_kinds.add(kind)  # Nothing else about a call bears on such a change.
+        except ReplayError as error:
+            self.skipped[str(error)] += 1
+
+    def _case(self, call: Call, record: SpanRecord) -> Case:
+        case = Case(call, self._change.arms(record, self._recordings), recorded_answer(record))
+        if case.arms.refusals:
+            raise ReplayError(case.arms.refusals[0])
+        if case.recorded.error is not None and call.expected is None:
+            raise ReplayError("The call failed as recorded, so it has no decision. Give it an expectation.")
+        case.arms.unchanged.shown_body = case.arms.changed.shown_body = None  # These copies would double the memory.
+        return case
+
+
+def _request_digest(record: SpanRecord) -> bytes:
+    """A call with no body is known by its attributes."""
+    asked = {name: value for name, value in record.attributes.items() if name.startswith(_OF_THE_REQUEST)}
+    described = dumps([sorted(asked.items()), record.tools and record.tools.digest])
+    return hashlib.sha256(described.encode() + (record.body or b"")).digest()
+
+
+def _estimate(change: Change, chooser: _Chooser, matched: int) -> Estimate:
+    cases, ledger = chooser.cases, Ledger()
+    steady = 0
+    for case in cases:
+        met = Evidence(case.recorded, case.expected).met_as_recorded
+        steady += met
+        unchanged, changed = RUNS["screen" if met else "retest"]
+        for request in [case.arms.unchanged] * unchanged + [case.arms.changed] * changed:
+            ledger.add(request, _likely_usage(case, request))
+    confirming = min(len(cases), MOST_SUSPECTS) * sum(RUNS["confirm"])
+    return Estimate(
+        change=change.describe(),
+        calls=len(cases),
+        expected=sum(case.expected is not None for case in cases),
+        requests=ledger.requests,
+        most_requests=steady + len(cases) * sum(RUNS["retest"]) + confirming,
+        usage=ledger.usage,
+        tokens_saved=round(sum(case.arms.changed.tokens_saved for case in cases) / (len(cases) or 1)),
+        matched=matched,
+        untouched=chooser.untouched,
+        duplicates=chooser.duplicates,
+        skipped=dict(chooser.skipped.most_common()),
+        notes=[*_untried(change, cases), *_notes(cases)],
+    )
+
+
+def _likely_usage(case: Case, request: Prepared) -> dict[str, int]:
+    """The recorded counts, give or take what the change adds to the body."""
+    size, recorded_size = (len(dumps(each.body)) / BYTES_PER_TOKEN for each in (request, case.arms.unchanged))
+    input_tokens = round((case.call.input_tokens or recorded_size) + size - recorded_size)
+    return {"input_tokens": max(input_tokens, 0), "output_tokens": case.call.output_tokens or 0}
+
+
+def _untried(change: Change, cases: Sequence[Case]) -> Iterator[str]:
+    """A misspelt name would otherwise pass for a harmless edit."""
+    tools = (tool for case in cases for tool in chain(case.arms.unchanged.tools, case.arms.changed.tools))
+    tried = {name for tool in tools for name in (tool.name, tool.qualified_name)} if change.named_tools else set()
+    if cases and (untried := sorted(change.named_tools - tried)):
+        yield f"No chosen call has these tools, so what the change does to them is not tried: {listed(untried)}."
+
+
+def _notes(cases: Iterable[Case]) -> list[str]:
+    """The commonest first."""
+    counts = Counter(note for case in cases for note in case.arms.changed.losses + case.arms.changed.warnings)
+    return [note for note, _ in counts.most_common()]
