@@ -64,6 +64,11 @@ def test_a_recorded_call_is_checked_as_it_was_sent(store, key, status):
     assert run("check", "--calls", "--for", "gemini").exit_code == status
 
 
+def test_a_list_that_was_not_captured_is_said_to_be_so(store):
+    store.write([call(["find"], attributes={names.TOOLS_CAPTURE: "override"})])
+    assert "may differ from what was sent" in run("check", "last", "--for", "openai").stderr
+
+
 def test_with_recorded_use_only_a_change_that_it_hits_fails(store, tmp_path):
     def write(path, *states, others=()):
         find = {"name": "find", "inputSchema": {"type": "object", "properties": {"state": {"enum": list(states)}}}}

@@ -13,6 +13,7 @@ import typer
 
 from raindrop import tools
 from raindrop.formats import get_format
+from raindrop.records.attributes import TOOLS_CAPTURE
 from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.envelopes import ChangedListError
@@ -69,7 +70,7 @@ def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) 
     if name.startswith("mcp:"):
         return _of_server(name.removeprefix("mcp:"), mcp_config), None
     if is_call_id(name):
-        return tools_of_call(open_db(db), name), None
+        return _of_call(name, db), None
     label = "stdin" if name == "-" else name
     try:
         data = _stdin() if name == "-" else files.read(name)
@@ -96,6 +97,14 @@ def _load(data: bytes, shape: str | None) -> Parsed:
         found.origins = dict.fromkeys(found.origins, error.dialect)
         found.choice, found.request = tools.parse_choice(error.body), error.body
         return found
+
+
+def _of_call(id: str, db: str | None) -> Parsed:
+    store = open_db(db)
+    found, capture = tools_of_call(store, id), store.record(id).attributes.get(TOOLS_CAPTURE)
+    if capture in ("override", "catalog"):
+        notice(f"the list of call {id} is from its {capture}, and may differ from what was sent")
+    return found
 
 
 def _of_server(name: str, mcp_config: str | None) -> Parsed:

@@ -16,7 +16,7 @@ from raindrop_playground.queries.store import Store
 def tools_of_call(store: Store, id: str) -> Parsed:
     """A recorded list, with what the call's body adds: its choice, its settings and Gemini's own schemas."""
     record = store.record(id)
-    found = tools.parse(store.tool_list(f"{record.trace_id:032x}:{record.span_id:016x}"))
+    found = tools.parse(record.tools.tools if record.tools else store.tool_list(id))  # This says why there is none.
     if (wire_format := record.attributes.get(names.FORMAT)) in FORMAT_NAMES:
         found.origins = dict.fromkeys(found.origins, getattr(get_format(wire_format), "dialect_name", "canonical"))
     with suppress(ValueError, RecursionError):  # There may be no body, or one that shows only part of the list.

@@ -47,10 +47,10 @@ def plain(name: str) -> str:
     return _ODD_CHARACTER.sub("_", name)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=1024)
 def match(offered: ToolList, listings: tuple[Listing, ...]) -> list[Match]:
     """One for each offered tool that may have come from a server."""
-    index = _Index(listings)
+    index = _index(listings)
     found = [(tool, index.sources(tool)) for tool in offered.tools if tool.type == "function"]
     evidence = Counter[tuple[Listing, str]]()
     for _, sources in found:
@@ -64,6 +64,8 @@ def match(offered: ToolList, listings: tuple[Listing, ...]) -> list[Match]:
 
 
 def _settled(tool: Tool, sources: list[Source], prefixes: dict[Listing, set[str]]) -> Match:
+    if len(sources) == 1 and sources[0].described:
+        return Match(tool, sources, certain=True)
     # The program's own `web_search` is not a server's `search`, if that server's tools all go by another prefix.
     sources = [it for it in sources if it.described or it.prefix in prefixes.get(it.listing, {it.prefix})]
     sources = [it for it in sources if it.prefix and it.prefix in prefixes.get(it.listing, ())] or sources
@@ -89,6 +91,7 @@ class _Index:
     def __init__(self, listings: Sequence[Listing]) -> None:
         self._by_name = defaultdict[str, list[tuple[Listing, Tool]]](list)
         self._by_description = defaultdict[str | None, list[tuple[Listing, Tool]]](list)
+        self._found: dict[tuple[str, str], list[Source]] = {}  # Many lists hold the same tool.
         for listing in listings:
             for tool in listing.tools.tools:
                 self._by_name[plain(tool.name)].append((listing, tool))
@@ -96,7 +99,13 @@ class _Index:
 
     def sources(self, offered: Tool) -> list[Source]:
         """The best that each listing has. Those with the description put the others out of the question."""
-        found = list(self._named(offered))
+        key = offered.name, _words(offered.description)
+        if key not in self._found:
+            self._found[key] = self._best(list(self._named(offered)))
+        return self._found[key]
+
+    @staticmethod
+    def _best(found: list[Source]) -> list[Source]:
         best: dict[Listing, Source] = {}
         for source in [each for each in found if each.described] or found:
             best.setdefault(source.listing, source)
@@ -115,6 +124,9 @@ class _Index:
                     yield Source(listing, tool, name[:start], bool(listed) and described)
         if unhashed != whole and description:
             yield from (Source(*each, unhashed, True) for each in self._by_description.get(offered.description, ()))
+
+
+_index = functools.lru_cache(maxsize=64)(_Index)
 
 
 def _words(description: object) -> str:
