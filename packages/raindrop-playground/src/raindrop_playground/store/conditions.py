@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from raindrop.tools.jsonio import dumps
-from raindrop_playground.store.engine import ORIGIN_COLUMNS, Selection
+from raindrop_playground.store.engine import ORIGIN_COLUMNS, Position, Selection
 from raindrop_playground.store.tables import DAY_NS
 
 _FEW = 5000  # Up to this many calls are quicker to fetch and sort than to come upon in the order of time.
@@ -48,6 +48,10 @@ class Query:
     def bind(self, value: str | int | None) -> str:
         self._values[name := f"p{len(self._values)}"] = value
         return f":{name}"
+
+    def position(self, position: Position) -> str:
+        start_ns, id = position
+        return f"({self.bind(start_ns)}, {self.bind(id)})"
 
     def among(self, choices: Iterable[str | int]) -> str:
         return f"IN (SELECT value FROM json_each({self.bind(dumps(list(choices)))}))"
@@ -91,7 +95,7 @@ class Query:
         bounds = ((">=", selection.since), ("<", selection.until))
         terms = [f"{table}.start_ns {sign} {self.bind(time)}" for sign, time in bounds if time is not None]
         if selection.before:
-            terms.append(f"(calls.start_ns, calls.id) < ({', '.join(map(self.bind, selection.before))})")
+            terms.append(f"(calls.start_ns, calls.id) < {self.position(selection.before)}")
         return terms
 
     def _call_terms(self, selection: Selection) -> tuple[list[str], list[str]]:

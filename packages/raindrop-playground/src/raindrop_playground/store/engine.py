@@ -216,7 +216,7 @@ def read_cohort(values: Sequence[Any]) -> tuple[Offer, Origin]:
 def read_call(values: Sequence[Any]) -> CallRow:
     """From the values of CALL_COLUMNS."""
     tokens, cohort = len(OWN_COLUMNS), -len(COHORT_COLUMNS)
-    fields = [*values[:tokens], Tokens(*values[tokens:cohort]), *read_cohort(values[cohort:])]
+    fields: list[Any] = [*values[:tokens], Tokens(*values[tokens:cohort]), *read_cohort(values[cohort:])]
     return CallRow(*fields)
 
 

@@ -4,18 +4,21 @@ import functools
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+
+import msgspec
 
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import loads
-from raindrop.tools.model import ToolList
+from raindrop.tools.model import Tool, ToolList
 from raindrop_playground.store import StoreError, pieces, tables, writing
 
 _OLD_TABLES = ("uses", "calls", "offers", "traces", "spans", "lists", "pieces")
 _READ = ("spans", "lists", "pieces")  # The other tables hold nothing that these do not.
 _BATCH_SPANS, _BATCH_BYTES = 500, 16 << 20
+_CACHED = 4096
 _SECONDS_BETWEEN_REPORTS = 2
 
 
@@ -48,24 +51,40 @@ def upgrade(db: sqlite3.Connection, location: object) -> None:
         db.execute(f"DROP TABLE old_{table}")
 
 
+class _OldLists:
+    """Version 1's lists of pieces. Many spans share a list and many lists a tool, so each is read and parsed once."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._piece = functools.lru_cache(_CACHED)(self._read_piece)
+        self._tool = functools.lru_cache(_CACHED)(_read_tool)
+        self.members = functools.lru_cache(_CACHED)(self._read_members)
+        self.tools = functools.lru_cache(_CACHED)(self._read_tools)
+
+    def _read_piece(self, key: int) -> bytes:
+        return bytes(self._db.execute("SELECT data FROM old_pieces WHERE key = ?", [key]).fetchone()[0])
+
+    def _read_members(self, key: int | None) -> list[bytes]:
+        row = self._db.execute("SELECT pieces FROM old_lists WHERE key = ?", [key]).fetchone()
+        return [self._piece(each) for each in loads(row[0])] if row else []
+
+    def _read_tools(self, key: int) -> ToolList:
+        parsed = [self._tool(member) for member in self.members(key)]
+        documents = [document for _, document in parsed]
+        return ToolList([tool for tool, _ in parsed], documents=documents)
+
+
+def _read_tool(data: bytes) -> tuple[Tool, str]:
+    return msgspec.convert(loads(data), Tool), data.decode()
+
+
 def _batches(db: sqlite3.Connection) -> Iterator[list[SpanRecord]]:
-    @functools.lru_cache(maxsize=64)
-    def members(key: int | None) -> list[bytes]:
-        query = (
-            "SELECT data FROM old_lists, json_each(old_lists.pieces) AS place "
-            "JOIN old_pieces ON old_pieces.key = place.value WHERE old_lists.key = ? ORDER BY place.key"
-        )
-        return [data for (data,) in db.execute(query, [key])]
-
-    @functools.lru_cache(maxsize=64)
-    def tool_list(key: int) -> ToolList:
-        return ToolList(documents=[document.decode() for document in members(key)])
-
+    lists = _OldLists(db)
     batch, size = [], 0
     rows = db.execute("SELECT * FROM old_spans ORDER BY key")
     rows.row_factory = sqlite3.Row
     for row in rows:
-        batch.append(record := _record(row, members, tool_list))
+        batch.append(record := _record(row, lists))
         size += len(row["attributes"]) + len(record.body or b"")
         if len(batch) == _BATCH_SPANS or size > _BATCH_BYTES:
             yield batch
@@ -73,14 +92,12 @@ def _batches(db: sqlite3.Connection) -> Iterator[list[SpanRecord]]:
     yield batch
 
 
-def _record(
-    row: sqlite3.Row, members: Callable[[int | None], list[bytes]], tool_list: Callable[[int], ToolList]
-) -> SpanRecord:
+def _record(row: sqlite3.Row, lists: _OldLists) -> SpanRecord:
     attributes, body = loads(row["attributes"]), None
-    attributes.update(map(loads, members(row["other_tools"])))
+    attributes.update(map(loads, lists.members(row["other_tools"])))
     if row["body"]:
         rest, gap = pieces.unpack(row["body"]), row["body_gap"]
-        body = b"".join([rest[:gap], *members(row["body_tools"]), rest[gap:]])
+        body = b"".join([rest[:gap], *lists.members(row["body_tools"]), rest[gap:]])
     elif _was_scrubbed(attributes):
         attributes[names.EDITED] = True
     return SpanRecord(
@@ -91,7 +108,7 @@ def _record(
         start_ns=row["start_ns"],
         end_ns=row["end_ns"],
         attributes=attributes,
-        tools=tool_list(row["tools"]) if row["tools"] else None,
+        tools=lists.tools(row["tools"]) if row["tools"] else None,
         body=body,
         client=bool(row["client"]),
         error=row["error"],

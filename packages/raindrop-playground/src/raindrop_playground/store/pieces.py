@@ -137,7 +137,7 @@ def save(db: sqlite3.Connection, pieces: Iterable[Piece]) -> dict[str, int]:
     free_keys = itertools.count(db.execute("SELECT ifnull(max(key), 0) + 1 FROM pieces").fetchone()[0])
     level = {piece.digest: piece for piece in pieces}
     while level:
-        keys.update(sql.fetch(db, "digest, key", f"pieces WHERE digest {sql.AMONG}", list(level)))
+        keys |= dict(sql.fetch(db, "digest, key", f"pieces WHERE digest {sql.AMONG}", list(level)))
         lacking = [(piece, *piece.cut()) for piece in level.values() if piece.digest not in keys]
         keys.update((piece.digest, next(free_keys)) for piece, _, _ in lacking)
         new += lacking

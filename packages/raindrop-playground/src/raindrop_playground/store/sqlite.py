@@ -213,7 +213,7 @@ class Sqlite(Engine):
             else:
                 terms = [f"+key IN (SELECT trace FROM {query.calls(selection)})"]
             if before:
-                terms.append(f"(start_ns, id) < ({', '.join(map(query.bind, before))})")
+                terms.append(f"(start_ns, id) < {query.position(before)}")
             inside = "FROM spans WHERE spans.trace = page.key"
             rows = query.rows(
                 f"SELECT id, (SELECT name {inside} ORDER BY parent_id IS NOT NULL, start_ns, id LIMIT 1), "
@@ -304,7 +304,7 @@ def _switches(
         query = Query(db)
         source = query.calls(replace(selection, cohorts=list(cohorts)))
         if row:
-            source += f" AND (calls.start_ns, calls.id) {term} ({', '.join(map(query.bind, row.position))})"
+            source += f" AND (calls.start_ns, calls.id) {term} {query.position(row.position)}"
         found = query.rows(f"SELECT calls.cohort, {_CALL} FROM {source} ORDER BY {order} LIMIT 1").fetchone()
         return found and (lane[found[0]], read_call(found[1:]))
 

@@ -24,7 +24,8 @@ def indexed(text: str) -> str:
 
 def text_of(value: Any) -> str:
     """The keys, texts and numbers in a JSON value, without its inline media."""
-    found, left = [], [value]
+    found: list[str] = []
+    left = [value]
     while left:
         match left.pop():
             case {"type": "blob"} | None:
