@@ -87,7 +87,7 @@ def test_a_rename_onto_another_tool_is_refused(store):
     ],
 )
 def test_whether_a_change_touches_a_call(store, fields, touched):
-    assert Change(**fields).touches(recorded(store, "openai"), Recordings(store)) == touched
+    assert bool(Change(**fields).arms(recorded(store, "openai"), Recordings(store))) == touched
 
 
 def test_thinking_that_an_edit_costs_is_dropped_from_both_arms(store):
@@ -130,7 +130,7 @@ def test_only_the_tools_that_the_agent_called_are_kept(store):
 def test_an_unknown_list_can_only_be_replaced(store):
     call = recorded(store, "gemini", {"contents": [{"parts": [{"text": "Hi"}]}], "cachedContent": "cachedContents/1"})
     with pytest.raises(replay.ReplayError, match="unknown"):
-        Change(add=[CANCEL]).touches(call, Recordings(store))
+        Change(add=[CANCEL]).arms(call, Recordings(store))
 
 
 @each_format

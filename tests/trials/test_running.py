@@ -171,7 +171,7 @@ def test_calls_are_left_out_for_a_reason_and_counted(store, provider):
     estimate = plan.estimate
     assert ([case.call.id for case in plan.cases], provider.requests) == ([marked], [])
     assert (estimate.matched, estimate.untouched, estimate.duplicates) == (6, 1, 2)
-    assert sorted(reason[:16] for reason in estimate.skipped) == ["The call failed ", "This call append"]
+    assert sorted(reason[:16] for reason in estimate.skipped) == ["The call has no ", "This call append"]
 
 
 def test_a_sample_spans_agents_and_decisions_and_is_repeatable(store):

@@ -54,7 +54,7 @@ def replay(
         for line in lines:
             notice(f"{label}: {line}")
     refusals = list(map(changes.with_options, prepared.refusals))
-    if prepared.body is None or (refusals and not dry_run):
+    if prepared.content is None or (refusals and not dry_run):
         fail(" ".join(refusals))
     if dry_run:
         for line in refusals:

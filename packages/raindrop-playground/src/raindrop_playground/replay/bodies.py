@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,19 +14,18 @@ from raindrop.formats.model import Message
 from raindrop.formats.writers.base import Prompt
 from raindrop.formats.writers.history import CALL, RESULT, edit_parts, link, results_first, unpaired
 from raindrop.providers import Api, owner
-from raindrop.tools import Finding, ToolError, check, convert, parse, parse_choice
+from raindrop.tools import Finding, ToolError, convert, parse, parse_choice
 from raindrop.tools.conversion import Conversion
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED, Tool, ToolList
 from raindrop.tools.parsing import Parsed
-from raindrop_playground.replay import losses
+from raindrop_playground.replay import lists, losses
 from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.patching import (
     freeze,
     merge_fields,
     patch_history,
-    patch_tools,
     same_in_order,
     spelling,
 )
@@ -69,7 +68,7 @@ class Composer:
 
     @functools.cached_property
     def tools(self) -> Parsed | None:
-        return None if self.draft.tools is None else parse(self.draft.tools)
+        return None if self.draft.tools is None else lists.parse(self.draft.tools)
 
     def _tools_differ(self, source: Source) -> bool:
         if self._needs_repair(_at(source.body or {}, self.writer.tools_path)):
@@ -82,12 +81,12 @@ class Composer:
 
     def declares_all(self, body: Json, tools: list[Tool]) -> bool:
         """Whether the body's own list has all these tools, with none declared in the history or held by the server."""
-        return len(self.dialect.read_tools(_at(body, self.writer.tools_path))) == len(tools)
+        return len(lists.read(_at(body, self.writer.tools_path), self.provider.dialect)) == len(tools)
 
     def _needs_repair(self, entries: Any) -> bool:
         if not (self.draft.repair and entries):
             return False
-        return any(each.severity == "error" for each in check(entries, self.provider.dialect, model=self.model))
+        return any(each.severity == "error" for each in lists.check(entries, self.provider.dialect, self.model))
 
     def compose(self, *, rebuild: bool = False) -> Json:
         """`rebuild` writes a new body even though the recorded one would do."""
@@ -135,19 +134,19 @@ class Composer:
     def _patch_tools(self, source: Source, body: Json) -> Json | None:
         path, was = self.writer.tools_path, source.choice
         entries, conversion = _at(body, path), self._convert()
-        declared, wanted = self.dialect.read_tools(entries), self.dialect.read_tools(conversion.tools)
+        declared, wanted = (lists.read(each, self.provider.dialect) for each in (entries, conversion.tools))
         chosen = (self.dialect.write_choice(was, declared), was.parallel) if was else (None, None)
         before = self.dialect.write_body([], *chosen)
         body = merge_fields(body, _put(before, path, []), _put(conversion.body, path, []) if wanted else {})
-        goal, recorded = _documents(wanted), _documents(source.tools or ())
-        outside = recorded - _documents(declared)  # declared in the history or other fields, or held by the server
+        goal, recorded = lists.documents(wanted), lists.documents(source.tools or ())
+        outside = recorded - lists.documents(declared)  # declared in the history or other fields, or held by the server
         if outside and goal == recorded and "functions" not in body:
             return body
         if source.held == "thread":
             return None
 
         def offering(body: Json, tools: list[Json]) -> Json:
-            patched = patch_tools(entries, tools, self.dialect)
+            patched = lists.patch(entries, tools, self.provider.dialect)
             if self._needs_repair(patched):  # the fault is in how a tool was spelled, which its draft does not show
                 patched = tools
             return _put(body, path, patched) if tools else merge_fields(body, _put({}, path, []), {})
@@ -155,18 +154,16 @@ class Composer:
         def attempts() -> Iterator[Json]:
             """Leave the tools from outside where they are, or else declare them afresh."""
             if "functions" not in body:
-                # A deferred tool that the history has loaded stays declared as it was.
-                loaded = {msgspec.structs.replace(tool, defer_loading=False).to_json(): tool for tool in declared}
-                kept = (loaded.get(tool.to_json()) if tool.to_json() in outside else tool for tool in wanted)
-                yield offering(body, self.dialect.write_tools(list(filter(None, kept))))
+                kept = _as_declared(wanted, declared, outside) if outside else wanted
+                yield offering(body, self.dialect.write_tools(kept))
             elsewhere = ("functions", "function_call", "web_search_options")
             cleared = {key: value for key, value in body.items() if key not in elsewhere}
             yield self.writer.settle(offering(conversion.body | cleared, conversion.tools))
 
         for attempt in attempts():  # one counts only if it reads back right
             offered = get_format(self.format).read_request(dumps(attempt).encode()).tools
-            held = outside if source.held else set()
-            if isinstance(offered, ToolList) and _documents(offered.tools) | held == goal:
+            held = outside if source.held else frozenset()
+            if isinstance(offered, ToolList) and lists.documents(offered.tools) | held == goal:
                 return attempt
         return None
 
@@ -238,17 +235,20 @@ class Composer:
         source, tools, choice = self.source, self.tools, self.choice
         if tools is None:
             raise ReplayError("The tools of this call are unknown. Give it a list, which may be empty.")
+        origins = dict(tools.origins)
         if source:
             # A canonical document does not say where it was read. MCP stands for a dialect with no habits of its own.
             origin = source.provider.dialect if source.format == source.provider.format else "mcp"
             names = (tool.qualified_name for tool in source.tools or ())
-            tools.origins |= {name: origin for name in names if tools.origins.get(name) == "canonical"}
+            origins |= {name: origin for name in names if origins.get(name) == "canonical"}
         if choice and choice.allowed and not self.choice_edited:
             left = {name for tool in tools for name in (tool.name, tool.namespace)}
             choice = msgspec.structs.replace(choice, allowed=tuple(name for name in choice.allowed if name in left))
         if choice and choice.name and not tools:
             raise ToolError(f"the tool choice names {choice.name!r}, which is not among the tools")
-        conversion = convert(tools, self.provider.dialect, choice, repair=self.draft.repair, model=self.model)
+        conversion = lists.convert(
+            self.draft.tools, origins, self.provider.dialect, choice, self.draft.repair, self.model
+        )
         self.conversion = conversion
         # A missing credential is refused later, unless the user has filled it in.
         lines = losses.grouped(loss for loss in conversion.losses if loss.rule not in ("credential", "name"))
@@ -306,8 +306,10 @@ def _model_name(name: str, provider: Api) -> str:
     return re.sub(r"^(claude-.+)[-@](\d{8})$", rf"\1{mark}\2", name) if mark else name
 
 
-def _documents(tools: Iterable[Tool]) -> set[str]:
-    return {tool.to_json() for tool in tools}
+def _as_declared(wanted: list[Tool], declared: list[Tool], outside: Collection[str]) -> list[Tool]:
+    """Less the tools from outside the list. A deferred one that the history has loaded stays declared as it was."""
+    loaded = {msgspec.structs.replace(tool, defer_loading=False).to_json(): tool for tool in declared}
+    return list(filter(None, (loaded.get(tool.to_json()) if tool.to_json() in outside else tool for tool in wanted)))
 
 
 def _filled(redacted: Any, given: Any) -> Any:

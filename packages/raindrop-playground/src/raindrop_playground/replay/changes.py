@@ -128,24 +128,24 @@ class Change:
         names = self.named_tools
         return names | {name.rpartition(".")[2] for name in names}  # A name may start with its namespace.
 
-    def touches(self, call: SpanRecord, recordings: Recordings) -> bool:
-        """Whether the change makes any difference to this call. Raises `ReplayError` if it cannot be applied."""
-        source = Source(call)
-        draft = self._apply(source, recordings)
-        try:
-            return Composer(draft, source, get_provider(draft.provider), recordings).edited
-        except ToolError as error:
-            raise ReplayError(f"The tools cannot be sent: {error}.") from None
-
     def prepare(self, call: SpanRecord, recordings: Recordings) -> Prepared:
         """The changed request. Raises `ReplayError` if the change cannot be applied."""
         source = Source(call)
         return self._prepare(source, self._apply(source, recordings), recordings, Forced())
 
-    def arms(self, call: SpanRecord, recordings: Recordings) -> Arms:
-        """Both requests. What an edit forces on the changed one, such as dropping signed thinking, is done to both."""
+    def arms(self, call: SpanRecord, recordings: Recordings) -> Arms | None:
+        """Both requests, or None if the change makes no difference. Raises `ReplayError` if it cannot be applied.
+
+        What an edit forces on the changed request, such as dropping signed thinking, is done to both.
+        """
         source = Source(call)
-        changed = self._prepare(source, self._apply(source, recordings), recordings, Forced())
+        draft = self._apply(source, recordings)
+        try:
+            if not Composer(draft, source, get_provider(draft.provider), recordings).edited:
+                return None
+        except ToolError as error:
+            raise ReplayError(f"The tools cannot be sent: {error}.") from None
+        changed = self._prepare(source, draft, recordings, Forced())
         draft = source.draft()
         draft.allow_side_effects = self.allow_side_effects
         if not self.provider:

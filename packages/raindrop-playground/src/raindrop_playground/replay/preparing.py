@@ -1,19 +1,19 @@
 """Everything that is decided before a replay is sent: its body and address, and what the user should know first."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from raindrop.formats import get_format
 from raindrop.providers import Api, owner, provider_for
 from raindrop.records import attributes as names
-from raindrop.tools import Conversion, Finding, Tool, ToolError, check
-from raindrop.tools.jsonio import Json, dumps, loads
+from raindrop.tools import Conversion, Tool, ToolError
+from raindrop.tools.jsonio import Json, encode, loads
 from raindrop.tools.model import REDACTED, ToolList
 from raindrop_playground.queries import Store
 from raindrop_playground.queries.usage import estimate_tokens
-from raindrop_playground.replay import losses, risks, rules
+from raindrop_playground.replay import lists, losses, risks, rules
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
 from raindrop_playground.replay.recordings import Recordings
@@ -42,8 +42,8 @@ class Prepared:
     target: Target | None = None
     path: str = ""
     headers: dict[str, str] = field(default_factory=dict)  # never a credential
-    body: Json | None = field(default=None, repr=False)
-    shown_body: Json | None = None  # less credentials
+    content: bytes | None = field(default=None, repr=False)  # the body, which parsed would take ten times the memory
+    shown_content: bytes | None = field(default=None, repr=False)  # less credentials
     tools: Sequence[Tool] = field(default=(), repr=False)  # as the user knows them, before conversion and repair
     stream: bool = False
     edited: bool = True
@@ -55,6 +55,15 @@ class Prepared:
     warnings: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)
+
+    @property
+    def body(self) -> Any:
+        """A copy; None if there is no body to send."""
+        return loads(self.content or b"null")
+
+    @property
+    def shown_body(self) -> Any:
+        return loads(self.shown_content or b"null")
 
     def to_json(self) -> Json:
         return {
@@ -109,7 +118,7 @@ def prepare_from(
         prepared.refusals.insert(0, str(error))
     except (AttributeError, LookupError, TypeError, RecursionError) as error:
         # A recorded body or an extra field may be any JSON at all.
-        prepared.body = prepared.shown_body = None
+        prepared.content = prepared.shown_content = None
         prepared.refusals.insert(0, f"The request does not have the shape of {provider.format}: {error}.")
     return prepared
 
@@ -152,7 +161,7 @@ def _route(prepared: Prepared, composer: Composer, body: Json, stream: bool) -> 
     names_its_model = composer.patched and prepared.format == "openai-responses"  # a stored prompt may
     if not (composer.model or names_its_model):
         prepared.refusals.append("Name a model.")
-    already = get_format(prepared.format).read_request(dumps(body).encode(), recorded).stream
+    already = get_format(prepared.format).read_request(encode(body), recorded).stream
     if recorded.endswith("/responses/compact"):
         stream = False
     elif prepared.format == "ollama" and not composer.patched:
@@ -190,9 +199,9 @@ def _on_a_cloud(prepared: Prepared, model: str, path: str) -> str:
 
 def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
     source, target, wire = composer.source, prepared.target, get_format(prepared.format)
-    sent = dumps(body).encode()
+    sent = encode(body)
     request = wire.read_request(sent, prepared.path)
-    prepared.body, prepared.shown_body = body, loads(wire.redact(request, sent) or b"null")
+    prepared.content, prepared.shown_content = sent, wire.redact(request, sent)
     tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
     if source and source.record.tools and composer.tools_edited and isinstance(request.tools, ToolList):
         before, after = (sum(map(estimate_tokens, each.tools)) for each in (source.record.tools, request.tools))
@@ -220,21 +229,16 @@ def _check_tools(prepared: Prepared, composer: Composer, body: Json, tools: list
     """Judges the tools as they are sent. An error stops only an edited request."""
     provider, writer = prepared.provider, composer.writer
     settings = {key: body[key] for key in body if key not in (writer.history_key, writer.system_key)}
+    declarations = settings if composer.declares_all(body, tools) else tools
     try:
-        findings = _findings(dumps(settings if composer.declares_all(body, tools) else tools), provider, composer.model)
+        findings = lists.check(declarations, provider.dialect, composer.model)
     except ToolError:  # Another field, such as `mcp_servers`, bears on the list.
-        findings = _findings(dumps(tools), provider, composer.model)
+        findings = lists.check(tools, provider.dialect, composer.model)
     errors = losses.grouped(each for each in findings if prepared.edited and each.severity == "error")
     prepared.warnings += losses.grouped(each for each in findings if not (prepared.edited and each.severity == "error"))
     if errors:
         advice = "" if composer.draft.repair else " Allow repairs to have them rewritten, where that is possible."
         prepared.refusals.append(f"{provider.label} would refuse these tools: {'; '.join(errors)}.{advice}")
-
-
-@functools.lru_cache(maxsize=16)
-def _findings(declarations: str, provider: Api, model: str) -> list[Finding]:
-    """Most calls of an agent have the same tools, and checking them takes longer than the rest of preparing."""
-    return check(declarations, provider.dialect, model=model)
 
 
 def _compare_addresses(prepared: Prepared, source: Source) -> None:

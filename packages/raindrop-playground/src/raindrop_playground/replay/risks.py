@@ -36,7 +36,7 @@ def side_effects(body: Json, tools: list[Tool], at_openai: bool) -> list[str]:
         found.append("This call approves a call to a remote tool.")
     if isinstance(body.get("container"), str) or (body.get("container") or {}).get("id"):
         found.append("This call may change a container that the server holds.")
-    for tool in tools:
+    for tool in (tool for tool in tools if tool.type != "function"):
         settings = tool.args if isinstance(tool.args, dict) else {}
         label = settings.get("server_label") or settings.get("mcp_server_name") or tool.name
         # OpenAI asks for approval unless told not to. Others may not, even in its format.

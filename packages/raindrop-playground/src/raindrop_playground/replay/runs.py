@@ -50,7 +50,7 @@ class _Collector:
 class Run:
     """Iterate it for `partial` events, each the whole answer so far, and a last `done` event."""
 
-    def __init__(self, store: Store | None, prepared: Prepared, target: Target, body: Json) -> None:
+    def __init__(self, store: Store | None, prepared: Prepared, target: Target, content: bytes) -> None:
         self._store, self._prepared, self._target = store, prepared, target
         self._format = get_format(prepared.format)
         self._chunks: list[bytes] = []
@@ -66,7 +66,7 @@ class Run:
         self._call = ModelCall(route, owner(prepared.provider).name, self._format)
         self._call.attributes[names.REPLAY_OF] = prepared.source or ""
         path = address.path.rstrip("/") + prepared.path
-        post = Post(target, prepared.path, dumps(body).encode(), prepared.headers)
+        post = Post(target, prepared.path, content, prepared.headers)
         self._call.sending(post.content, address._replace(path=path).geturl(), post.headers)
         threading.Thread(target=self._receive, args=(post,), name="raindrop-replay", daemon=True).start()
 
@@ -161,6 +161,6 @@ class Run:
 
 def send(store: Store | None, prepared: Prepared) -> Run:
     """Starts the request on a thread of its own. No tool of the user's is ever run. With no store, nothing is kept."""
-    if prepared.refusals or prepared.target is None or prepared.body is None:
+    if prepared.refusals or prepared.target is None or prepared.content is None:
         raise ReplayError(" ".join(prepared.refusals))
-    return Run(store, prepared, prepared.target, prepared.body)
+    return Run(store, prepared, prepared.target, prepared.content)

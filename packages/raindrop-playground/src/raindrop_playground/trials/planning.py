@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps
+from raindrop.tools.model import ToolList
 from raindrop_playground.otlp.files import import_traces
 from raindrop_playground.otlp.spans import BadExport
 from raindrop_playground.queries import BadQuery, Filter, Store
@@ -103,6 +104,7 @@ class _Chooser:
         self._change, self._store, self._recordings = change, store, Recordings(store)
         self._untouched_kinds: set[object] = set()
         self._requests: set[bytes] = set()
+        self._lists: dict[ToolList | None, ToolList | None] = {}
 
     def consider(self, call: Call) -> None:
         change, kind = self._change, (call.digest, dumps(call.choice), call.model, call.agent, call.service)
@@ -110,13 +112,14 @@ class _Chooser:
             self.untouched += 1
             return
         record = self._store.record(f"{call.trace_id}:{call.id}")
+        record.tools = self._lists.setdefault(record.tools, record.tools)  # The cases share one copy of each list.
         self.loaded += 1
         try:
             # Calls with an expectation come first, so of identical requests it is such a one that is kept.
             if (request := _request_digest(record)) in self._requests:
                 self.duplicates += 1
-            elif change.touches(record, self._recordings):
-                self.cases.append(self._case(call, record))
+            elif arms := change.arms(record, self._recordings):
+                self.cases.append(_usable(Case(call, arms, recorded_answer(record))))
                 self._requests.add(request)
             else:
                 self.untouched += 1
@@ -125,14 +128,13 @@ class _Chooser:
         except ReplayError as error:
             self.skipped[str(error)] += 1
 
-    def _case(self, call: Call, record: SpanRecord) -> Case:
-        case = Case(call, self._change.arms(record, self._recordings), recorded_answer(record))
-        if case.arms.refusals:
-            raise ReplayError(case.arms.refusals[0])
-        if case.recorded.error is not None and call.expected is None:
-            raise ReplayError("The call failed as recorded, so it has no decision. Give it an expectation.")
-        case.arms.unchanged.shown_body = case.arms.changed.shown_body = None  # These copies would double the memory.
-        return case
+
+def _usable(case: Case) -> Case:
+    if case.arms.refusals:
+        raise ReplayError(case.arms.refusals[0])
+    if case.recorded.error is not None and case.expected is None:
+        raise ReplayError("The call has no recorded answer, so no decision to compare with. Give it an expectation.")
+    return case
 
 
 def _request_digest(record: SpanRecord) -> bytes:
@@ -170,7 +172,7 @@ def _estimate(change: Change, chooser: _Chooser, matched: int) -> Estimate:
 
 def _likely_usage(case: Case, request: Prepared) -> dict[str, int]:
     """The recorded counts, give or take what the change adds to the body."""
-    size, recorded_size = (len(dumps(each.body)) / BYTES_PER_TOKEN for each in (request, case.arms.unchanged))
+    size, recorded_size = (len(each.content or b"") / BYTES_PER_TOKEN for each in (request, case.arms.unchanged))
     input_tokens = round((case.call.input_tokens or recorded_size) + size - recorded_size)
     return {"input_tokens": max(input_tokens, 0), "output_tokens": case.call.output_tokens or 0}
 

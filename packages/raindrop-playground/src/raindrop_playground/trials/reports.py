@@ -31,7 +31,6 @@ def markdown(result: Result) -> str:
     lines += [f"The change: {', '.join(map(_code, result.estimate.change))}. {result.totals}.", ""]
     for count, name, remark in result.tally():
         lines.append(f"- **{count:,} {name}**" + (f": {_code(remark)}" if remark else ""))
-    lines += (f"- {count:,} skipped: {_code(reason)}" for reason, count in [*result.estimate.skipped.items()][:5])
     shown = [call for call in result.calls if call.result not in ("same", "noisy")]
     for call in shown[:_MOST_CALLS]:
         lines += ["", f"### {call.result} {_code(call.id)}", ""]

@@ -126,6 +126,8 @@ class Result(Summary, kw_only=True):
                 yield count, name, _remark(name, [call for call in self.calls if call.result == name])
         if self.unfinished:
             yield self.unfinished, "unfinished", ""
+        if skipped := self.estimate.skipped:
+            yield sum(skipped.values()), "skipped", short(next(iter(skipped))) + (" And others." * (len(skipped) > 1))
 
     def __bool__(self) -> bool:
         """So that `assert result` cannot pass a trial that failed."""
