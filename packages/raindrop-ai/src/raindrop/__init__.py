@@ -15,13 +15,15 @@ __version__ = "1.0.0+oss"
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name on its first use."""
     if name in ("analytics", "testing", "tools"):
         return importlib.import_module(f"raindrop.{name}")
+    # `from raindrop import guard` asks here first, and must not load the whole client to get that one module.
     if name == "__all__" or not (name.startswith("_") or importlib.util.find_spec(f"raindrop.{name}")):
         analytics = importlib.import_module("raindrop.analytics")
         if name == "__all__" or name in analytics.__all__:
-            globals()[name] = value = getattr(analytics, name)
-            return value
+            globals()[name] = getattr(analytics, name)
+            return globals()[name]
     raise AttributeError(f"module 'raindrop' has no attribute {name!r}")
 
 

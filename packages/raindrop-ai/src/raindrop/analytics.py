@@ -46,7 +46,7 @@ __all__ = [
 ]
 
 
-_UNNAMED = Recorder()
+_FOLLOWS_INIT = Recorder()
 _default: Raindrop | None = None
 
 
@@ -75,6 +75,7 @@ def init(
 
 
 def set_default(new: Raindrop | None) -> None:
+    """Make this the client behind the module's functions, in place of the previous one. Other listeners stay."""
     global _default
     others = tuple(listener for listener in process.listeners if listener is not process.default)
     ambient = new.ambient if new else None
@@ -84,7 +85,10 @@ def set_default(new: Raindrop | None) -> None:
 
 
 def default_client() -> Raindrop:
-    """Before `init`, one that names no destination and captures only what it wraps."""
+    """The client that `init` made.
+
+    Before `init`, it is one that names no destination and captures only what it wraps.
+    """
     global _default
     if _default is None:
         _default = Raindrop(auto_instrument=False)
@@ -94,7 +98,7 @@ def default_client() -> Raindrop:
 def wrap[T](client: T, tools: Declarations | None = None) -> T:
     """Capture this provider client's calls, and those of its copies. Returns the same object."""
     # A recorder that names no destination follows `init`, whether that is called before or after.
-    recorder = _UNNAMED if process.default else Options().recorder()
+    recorder = _FOLLOWS_INIT if process.default else Options().recorder()
     return attach(client, Binding(recorder, overrides.at_setup(tools, Rank.WRAP)))
 
 
@@ -117,10 +121,14 @@ def set_redact_pii(value: bool) -> None:
 
 
 def _on_default[**P, T](method: Callable[Concatenate[Raindrop, P], T]) -> Callable[P, T]:
+    """Turn a method of `Raindrop` into a function that calls it on the default client."""
+
     def function(*args: P.args, **kwargs: P.kwargs) -> T:
         return method(default_client(), *args, **kwargs)
 
-    function.__name__, function.__qualname__, function.__doc__ = method.__name__, method.__name__, method.__doc__
+    function.__name__ = method.__name__
+    function.__qualname__ = method.__name__
+    function.__doc__ = method.__doc__
     return function
 
 

@@ -45,9 +45,11 @@ class Raindrop(Events):
 
     def __init__(self, api_key: str | None = None, *, debug_logs: bool = False, **options: Any) -> None:
         settings = Options.read({"api_key": api_key, **options})
-        self.recorder = settings.recorder()  # It hears what was wrapped by name.
-        self.ambient = copy.replace(self.recorder, hears=settings.hears())  # It hears any other call.
-        self.write_key, self.project_id = api_key, settings.project_id
+        self.recorder = settings.recorder()  # This recorder is for the clients that were given to `wrap`.
+        # This copy is for all other calls, so `auto_instrument` and `instruments` limit what it captures.
+        self.ambient = copy.replace(self.recorder, hears=settings.hears())
+        self.write_key = api_key
+        self.project_id = settings.project_id
         queue = queue_for(api_key, settings.endpoint, self.project_id) if api_key else None
         super().__init__(queue, self.recorder.privacy)
         if debug_logs:
@@ -122,7 +124,7 @@ class Raindrop(Events):
 
 
 def attach[T](client: T, binding: Binding) -> T:
-    """Bind the objects inside a provider client that its seam sees."""
+    """Do the work of `wrap`: tie the binding to the objects inside a client that its SDK's seam will see."""
     _start()
     senders = [sender for each in plugins.in_use() if each.senders for sender in each.senders(client)]
     if not senders:
@@ -135,7 +137,7 @@ def attach[T](client: T, binding: Binding) -> T:
 
 
 def listen(sink: Sink, privacy: Privacy | None = None, *, capture_http: bool = False) -> Callable[[], None]:
-    """Send every span of the process to one more sink, and take nothing away. Returns the undo."""
+    """Send every span of the process to one more sink as well. Returns a function that undoes this."""
     hears = routing.hears_all if capture_http else routing.hears_known_calls
     recorder = Recorder(sinks=(sink,), privacy=privacy or Privacy(), hears=hears)
     _start()
@@ -172,6 +174,7 @@ def set_debug_logs(value: bool) -> None:
 
 
 def end_everything() -> None:
+    """End the streams, remote runs and interactions that are still open, so that a flush can send their spans."""
     taps.end_open_taps()
     remote.end_open_runs()
     turns.end_open()
@@ -180,6 +183,7 @@ def end_everything() -> None:
 
 
 def _start() -> None:
+    """Install the patches and hooks that capture needs. Every set-up calls this, and repeating it is harmless."""
     plugins.install()
     deferred.watch_collections()
     scopes.on_open = carrying.follow_workers
@@ -198,5 +202,5 @@ def stop() -> None:
     worker_patches.follow.cache_clear()
 
 
-# The lambda keeps the import, and with it that of OpenTelemetry's SDK, waiting until a provider is shared.
+# Without the lambda, naming `Neighbours` here would import OpenTelemetry's SDK before any provider is shared.
 provider.make_neighbours = lambda shared: Neighbours(shared)

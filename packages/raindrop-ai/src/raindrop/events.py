@@ -49,7 +49,10 @@ Attachments = Iterable[Attachment | Mapping[str, Any]] | None
 
 
 class Events:
-    """Bad input is logged and dropped, never raised: these calls sit on an application's request path."""
+    """Sends events, signals and traits.
+
+    Bad input is logged and dropped, never raised, since these calls sit on an application's request path.
+    """
 
     def __init__(self, queue: Batcher[Message] | None, *policies: Privacy) -> None:
         self.event_queue = queue
@@ -143,7 +146,7 @@ class Events:
         attachments: Attachments = None,
         **ai: object,
     ) -> str | None:
-        """`ai` holds the fields of `ai_data`, if the event has that."""
+        """Check and queue one event. `ai` holds the fields of its `ai_data`, if it has any."""
         if not _name(user_id) or not _name(event):
             _drop("an event", "it needs a user_id and an event name")
             return None
@@ -156,7 +159,8 @@ class Events:
 
     def _read(self, fields: Mapping[str, Any]) -> Json:
         """An event's fields as they are sent, less those that are not set."""
-        privacy, given = self.privacy(), fields.get
+        privacy = self.privacy()
+        given = fields.get
         texts = {key: _text(privacy, given(key)) for key in ("input", "output")}
         return present(
             **{key: _name(given(key)) for key in ("event_id", "user_id", "event")},
@@ -167,7 +171,7 @@ class Events:
         )
 
     def privacy(self) -> Privacy:
-        """As for spans, the settings of `init` apply too."""
+        """The strictest of this client's privacy settings and those of `init`, just as for spans."""
         return Privacy.strictest((process.default.privacy, *self._policies) if process.default else self._policies)
 
     def _send(self, path: str, body: Json) -> bool:
@@ -194,7 +198,8 @@ def _scrubbed(privacy: Privacy, value: object) -> Any:
     """A scrubbed copy, since the caller may edit its own before we send; None if `scrub=` fails on it."""
     if value is None or isinstance(value, str):
         return privacy.scrub(value)
-    ungated = msgspec.structs.replace(privacy, messages=True)  # The gate covers only what we fill in.
+    # `capture_content=False` withholds only what we capture, and the program passed this value to be sent.
+    ungated = msgspec.structs.replace(privacy, messages=True)
     return loads(ungated.value_json(value) or "null")
 
 
@@ -204,8 +209,12 @@ def _text(privacy: Privacy, value: object) -> str | None:
 
 
 def _properties(privacy: Privacy, properties: Properties) -> Json:
-    given = _mapping(properties).items()
-    return {str(key): data for key, value in given if (data := _scrubbed(privacy, value)) is not None or value is None}
+    kept: Json = {}
+    for key, value in _mapping(properties).items():
+        data = _scrubbed(privacy, value)
+        if data is not None or value is None:  # A value on which `scrub=` failed is left out.
+            kept[str(key)] = data
+    return kept
 
 
 def _attachments(privacy: Privacy, attachments: Attachments) -> list[Json]:
@@ -226,7 +235,7 @@ def _fields(value: object) -> Mapping[str, Any]:
 
 
 def _name(value: object) -> str | None:
-    """An id is often a number or a UUID."""
+    """An id or a name as text, since programs often pass a number or a UUID; None if it is blank."""
     return None if value is None or not str(value).strip() else str(value)
 
 

@@ -42,7 +42,7 @@ _alive: "weakref.WeakValueDictionary[str, RaindropIntegration]" = weakref.WeakVa
 
 
 def by_position[F: Callable[..., None]](constructor: F) -> F:
-    """Name a constructor's positional arguments as its class's `positional` does."""
+    """Decorate a constructor, so that its positional arguments get the names in its class's `positional`."""
 
     @functools.wraps(constructor)
     def named(self: "RaindropIntegration", *args: object, **kwargs: object) -> None:
@@ -71,7 +71,10 @@ def common_order(*, without: tuple[str, ...] = ()) -> tuple[str, ...]:
 
 
 class _OwnBinding(Binding):
-    """A handler that holds its factory's binding is pickled through that factory."""
+    """A factory's own binding.
+
+    It is pickled as a reference to the factory, so that no key or destination is written.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.reporter, "binding")
@@ -127,13 +130,17 @@ class RaindropIntegration:
         self._created()
 
     def _created(self) -> None:
-        """A subclass's own set-up, so that it need not repeat the constructor's signature."""
+        """Called at the end of the constructor.
+
+        A subclass overrides this, so that it need not repeat that signature.
+        """
 
     def wrap[T](self, client: T, tools: Declarations | None = None) -> T:
         """Capture this provider client's calls. Returns the same object."""
         return attach(client, self.binding_with(tools))
 
     def binding_with(self, tools: Declarations | None) -> Binding:
+        """The binding for one `wrap`: the factory's own, or a copy that overrides the tools if any are given."""
         override = overrides.at_setup(tools, Rank.WRAP, self.integration)
         return Binding(self.binding.recorder, override, self) if override else self.binding
 
@@ -150,11 +157,13 @@ class RaindropIntegration:
         return self.client.shutdown()
 
     def identity(self) -> Json:
+        """The attributes that tie a new run to its user, its conversation and a new event."""
         given = self._event_id() if callable(self._event_id) else self._event_id
         self.last_event_id = str(given or uuid.uuid4())
         return {**self._identity, names.EVENT_ID: self.last_event_id}
 
     def report(self, identity: Json, summary: Summary, privacy: Privacy | None) -> None:
+        """Send the event of a run that has ended, if there is a write key."""
         events = self._events(privacy or Privacy().now())
         if events.event_queue:
             properties = {
@@ -192,7 +201,10 @@ class RaindropIntegration:
 
 
 def _unpickle(kind: type[RaindropIntegration], token: str, withholds: bool) -> RaindropIntegration:
-    """The original or, in another process, a stand-in that keeps any content that needed care from `init`."""
+    """The original factory if it lives in this process, or else a stand-in that follows `init`.
+
+    The original's privacy settings do not travel, so if it had any, the stand-in records no content at all.
+    """
     if original := _alive.get(token):
         return original
     warn_once("unpickled", "raindrop: a handler from another process has no destination; call raindrop.init() here")
@@ -202,7 +214,7 @@ def _unpickle(kind: type[RaindropIntegration], token: str, withholds: bool) -> R
 class FrameworkIntegration(RaindropIntegration):
     """For a framework whose seams look their targets up with `bindings.binding_for`."""
 
-    targets: ClassVar[tuple[str, ...]] = ("object",)  # The names of the classes that those seams are on.
+    targets: ClassVar[tuple[str, ...]] = ("object",)  # `wrap` takes only instances of the classes with these names.
 
     def wrap[T](self, target: T, tools: Declarations | None = None) -> T:
         """Capture this agent's runs. Returns the same object."""

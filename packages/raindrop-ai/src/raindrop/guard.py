@@ -11,7 +11,7 @@ __all__ = ["contained", "report", "warn_once"]
 log = logging.getLogger("raindrop")
 
 observers: list[Callable[[str, BaseException], None]] = []
-"""Told of every contained failure, repeats included; `raindrop.testing` listens here."""
+"""These are told of every contained failure, repeats included, so that a test can fail on one."""
 
 at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no forks.
 

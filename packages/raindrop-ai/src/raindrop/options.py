@@ -69,7 +69,7 @@ Instruments = enum.StrEnum("Instruments", _INSTRUMENTS)  # type: ignore[misc]
 
 @dataclass(kw_only=True)
 class Options:
-    """docs/python.md describes each."""
+    """The options as the user gave them. docs/python.md describes each."""
 
     api_key: str | None = None
     endpoint: str | None = None
@@ -101,6 +101,7 @@ class Options:
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> "Options":
+        """Check the options, and drop those that are None or that change nothing here."""
         if given.get("redact_pii"):
             raise ValueError(NO_PII_REDACTION)
         known = {field.name for field in fields(cls)}
@@ -132,7 +133,7 @@ class Options:
         )
 
     def hears(self) -> Callable[[str], bool]:
-        """Which integrations' calls are captured without a `wrap`."""
+        """A test of an integration's name that says whether its calls are captured without a `wrap`."""
         only = None if self.instruments is None else _integrations(self.instruments)
         blocked = _integrations(self.block_instruments or ())
 
@@ -148,28 +149,30 @@ class Options:
         return {**named, **(self.resource_attributes or {})}
 
     def _destinations(self) -> dict[str, Any]:
+        """The fields of a `Recorder` that say where spans go."""
         resource = self._resource()
         sampler = self.sampler or _sampler(os.getenv("OTEL_TRACES_SAMPLER"), os.getenv("OTEL_TRACES_SAMPLER_ARG"))
         queue = {"resource_attributes": resource or None, "sampler": sampler, "wait": self.disable_batch, **_limits()}
-        otlp = functools.partial(_shared, otlp_sink, headers=self.headers, **queue)
-        sinks, account = [], None
+        otlp = functools.partial(_reused, otlp_sink, headers=self.headers, **queue)
+        sinks = []
+        account = None
         if self.exporter:
-            sinks.append(_shared(exporter_sink, exporter=self.exporter, **queue))
+            sinks.append(_reused(exporter_sink, exporter=self.exporter, **queue))
         if self.api_key:
             account = otlp(endpoint=self.endpoint, project_id=self.project_id, api_key=self.api_key)
         elif self.endpoint:
             sinks.append(otlp(endpoint=self.endpoint, project_id=self.project_id))
         if path := self.store_path():
-            sinks.append(_shared(_open_store, path=path))
+            sinks.append(_reused(_open_store, path=path))
         providers = [self.tracer_provider] if self.tracer_provider else []
         if self.processor:
-            providers.append(_shared(_private_provider, processors=self.processor, sampler=sampler, resource=resource))
+            providers.append(_reused(_private_provider, processors=self.processor, sampler=sampler, resource=resource))
         ending.providers.update(providers)
 
         fallback = functools.partial(_from_environment, otlp)
         needs_fallback = not (sinks or account or providers or process.default or global_provider())
         if needs_fallback and self.otlp_variable():
-            fallback()  # So that a mistake in the variables is reported now, and not at the first call.
+            fallback()  # Trying it now reports a mistake in the variables at start-up, and not at the first call.
         return {"sinks": tuple(sinks), "account": account, "providers": tuple(providers), "fallback": fallback}
 
     @staticmethod
@@ -230,16 +233,20 @@ def _limits() -> dict[str, int | None]:
     return limits
 
 
-# What `_shared` has made: how, from which settings, and the result for as long as anything uses it.
+# Each entry has a function, the settings that it was called with, and a weak reference to its result.
 _made: dict[object, tuple[object, dict[str, Any], weakref.ref[Any]]] = {}
 
 
-def _shared[T](make: Callable[..., T], **settings: Any) -> T:
-    """Equal settings give the same object, so that a program may make a factory for each request."""
+def _reused[T](make: Callable[..., T], **settings: Any) -> T:
+    """Call `make`, unless its result for equal settings is still in use.
+
+    A program may make a factory for each request, and must not get a new queue and connection each time.
+    """
     for its_maker, its_settings, reference in _made.copy().values():
         if its_maker is make and its_settings == settings and (made := reference()) is not None:
             return cast(T, made)
-    made, key = make(**settings), object()
+    made = make(**settings)
+    key = object()
     _made[key] = (make, settings, weakref.ref(made, functools.partial(_made.pop, key)))
     return made
 
@@ -259,11 +266,15 @@ def _integrations(instruments: Iterable[str]) -> set[str]:
 
 @functools.lru_cache(maxsize=1)
 def _sampler(name: str | None, argument: str | None) -> Any:
-    """The SDK reads the two variables for itself. They are arguments so that the cache notices a change."""
+    """The sampler that the standard variables name.
+
+    The SDK reads those itself; they are passed for the cache's sake.
+    """
     return TracerProvider(shutdown_on_exit=False).sampler if name else None
 
 
 def _private_provider(processors: Any, sampler: Any, resource: Mapping[str, Any]) -> trace.TracerProvider:
+    """A tracer provider of our own, to hold the span processors that were given as `processor=`."""
     provider = TracerProvider(sampler or ALWAYS_ON, Resource.create(resource))
     listed = processors if isinstance(processors, list | tuple) else [processors]
     for processor in listed:

@@ -45,7 +45,10 @@ class _Switch:
     """Says whether a patch applies to a call. Another library may wrap ours, which can then only be switched off."""
 
     def __init__(self, name: str, wrapper: Wrapper, when: Callable[[], object] | None, inherited: bool) -> None:
-        self.name, self.wrapper, self.when, self.inherited = name, wrapper, when, inherited
+        self.name = name
+        self.wrapper = wrapper
+        self.when = when
+        self.inherited = inherited
         self.on = True
 
     def __call__(self) -> bool:
@@ -53,8 +56,9 @@ class _Switch:
 
 
 _lock = threading.RLock()
-_switches: weakref.WeakKeyDictionary[Any, list[_Switch]] = weakref.WeakKeyDictionary()  # By the patched object.
-_awaited: set[object] = set()  # A token for each function that waits for its module to be imported.
+# These are keyed by the patched object.
+_switches: weakref.WeakKeyDictionary[Any, list[_Switch]] = weakref.WeakKeyDictionary()
+_awaited: set[object] = set()  # It holds a token for each function that waits for its module to be imported.
 
 
 def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | None = None) -> None:
@@ -75,11 +79,11 @@ def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | 
 
 def patch_overrides(base: type, methods: Iterable[str], wrapper: Wrapper) -> None:
     """Wrap these methods wherever a subclass of `base` defines them. Programs add subclasses, so call it often."""
-    heirs: list[type] = base.__subclasses__()
-    for heir in heirs:
-        heirs += heir.__subclasses__()
-        for name in vars(heir).keys() & methods:
-            patch(heir, name, wrapper)
+    subclasses: list[type] = base.__subclasses__()
+    for subclass in subclasses:  # The list grows as the loop goes, and so comes to hold every descendant.
+        subclasses += subclass.__subclasses__()
+        for name in vars(subclass).keys() & methods:
+            patch(subclass, name, wrapper)
 
 
 def when_imported(module: str, function: Callable[[ModuleType], None]) -> None:
@@ -106,6 +110,7 @@ def unpatch_all() -> None:
 
 
 def _take_off(parent: Any, switch: _Switch) -> None:
+    """Remove one patch from a stack of wrappers. Under a wrapper that is not wrapt's it stays, switched off."""
     above = None
     for layer in _layers(vars(parent).get(switch.name)):
         if _switch_of(layer) is switch:

@@ -71,22 +71,24 @@ class Private:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Integration:
     name: str
-    distribution: str  # of the SDK or framework
-    module: str  # its import name
-    requires: str  # its oldest supported version
-    capture: str = "exact"  # or what else the list is: "catalog (agent.config)", "override only"
-    package: str = "raindrop-ai"  # our distribution
+    distribution: str  # This is the SDK's or framework's name on PyPI.
+    module: str  # This is its import name.
+    requires: str  # This is its oldest supported version.
+    capture: str = "exact"  # This says what the recorded list is, such as "catalog (agent.config)" or "override only".
+    package: str = "raindrop-ai"  # This is the distribution that holds the integration.
     seams: Sequence[Seam] = ()
     private: Sequence[Private] = ()
     senders: Callable[[Any], Iterable[Any]] | None = None
-    """For `wrap(x)`: the objects inside `x` that the seams see as `instance`; none if `x` is a stranger."""
+    """For `wrap(x)`: gives the objects inside `x` that the seams see as `instance`; none if `x` is not this SDK's."""
     declare: Callable[[Any], Iterable[Any] | None] | None = None
-    """The declarations for one of the framework's tool objects; None if it is a stranger."""
+    """Gives the declarations for one of the framework's tool objects; None if the object is not this framework's."""
 
 
 @dataclass
 class Health:
-    version: str | None  # None if the SDK is not installed
+    """What `raindrop doctor` reports of one integration."""
+
+    version: str | None  # It is None if the SDK is not installed.
     problems: list[str] = field(default_factory=list)
 
 
@@ -112,7 +114,10 @@ class Hooks:
 
 class _Manager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        """pluggy would look at every name in a plugin, and so load the SDK that it imports lazily."""
+        """Look only at names that could be hooks.
+
+        pluggy would touch all, and so load an SDK that is imported lazily.
+        """
         return super().parse_hookimpl_opts(plugin, name) if name.startswith("raindrop_") else None
 
 
@@ -157,13 +162,18 @@ def built_in(name: str) -> Integration:
 
 
 def in_use() -> list[Integration]:
-    """Those whose SDK the program has imported; asking them about an object imports nothing new."""
+    """The integrations whose SDK the program has imported. Asking those about an object imports nothing new."""
     return [integration for integration in integrations() if integration.module in sys.modules]
 
 
 def declare(tool: Any, first: str = "") -> Iterable[Any]:
-    """The declarations that a framework's tool object stands for; any other value stands for itself."""
-    for integration in () if isinstance(tool, Mapping) else sorted(in_use(), key=lambda each: each.name != first):
+    """The declarations that a framework's tool object stands for. Any other value stands for itself.
+
+    The integration named `first` is asked before the others, since several of them accept a plain function.
+    """
+    if isinstance(tool, Mapping):
+        return [tool]
+    for integration in sorted(in_use(), key=lambda each: each.name != first):
         if integration.declare and (declarations := integration.declare(tool)) is not None:
             return declarations
     return [tool]
@@ -182,11 +192,11 @@ def install() -> None:
         for seam in new:
             when_imported(seam.module, functools.partial(_patch, integration, seam))
         if new:
-            when_imported(integration.module, functools.partial(_find_modules, integration))
+            when_imported(integration.module, functools.partial(_warn_of_moved_modules, integration))
 
 
 def forget_installed() -> None:
-    """After the patches have been taken off, so that `install` puts them on again."""
+    """Call this once the patches have been taken off, so that `install` puts them on again."""
     _installed.clear()
 
 
@@ -219,17 +229,17 @@ def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
     try:
         owner, name, original = wrapt.resolve_path(module, seam.name)
         # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
-        heirs: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
-        heirs = [heir for heir in heirs if getattr(vars(heir).get(name), "__wrapped__", None) is original]
-        for each in (owner, *heirs):
+        subclasses: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
+        bypassing = [each for each in subclasses if getattr(vars(each).get(name), "__wrapped__", None) is original]
+        for each in (owner, *bypassing):
             patch(each, name, seam.wrapper, seam.when)
     except Exception:
         if _expected(integration, seam):
             _warn_missing(integration, f"{seam.module}.{seam.name}")
 
 
-def _find_modules(integration: Integration, package: ModuleType) -> None:
-    """A module that has moved is never imported, so its seam would be silently absent."""
+def _warn_of_moved_modules(integration: Integration, package: ModuleType) -> None:
+    """Warn if a seam's module is gone from the package. It would never be imported, so nothing else would notice."""
     for seam in integration.seams:
         inside = seam.module.startswith(package.__name__ + ".")
         if inside and seam.module not in sys.modules and hasattr(package, "__path__"):
@@ -240,7 +250,7 @@ def _find_modules(integration: Integration, package: ModuleType) -> None:
 
 
 def _expected(integration: Integration, seam: Seam | Private) -> bool:
-    """A seam may be in a companion package, which need not be installed."""
+    """Whether this name should exist. It need not if it is newer than the SDK, or in an optional package not in use."""
     package = seam.module.partition(".")[0]
     present = package in sys.modules or package == integration.module.partition(".")[0]
     return present and _release(_version(integration) or "") >= _release(seam.since)

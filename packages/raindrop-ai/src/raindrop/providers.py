@@ -274,7 +274,7 @@ APIS: dict[str, Api] = {}
 
 
 def add(provider: Provider) -> None:
-    """A record cannot take over another's name, since the other's key would then go to a new address."""
+    """Register a provider. It may not take another's name, since the other's key would then go to a new address."""
     taken = {provider.name} & PROVIDERS.keys() | {api.name for api in provider.apis} & APIS.keys()
     if taken:
         raise ValueError(f"there is already a provider named {min(taken)!r}")

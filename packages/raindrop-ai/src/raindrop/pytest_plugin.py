@@ -1,6 +1,7 @@
 """The fixtures `raindrop_calls` and `raindrop_snapshot`.
 
-pytest loads this in every project that has us installed, so the rest of the package is imported only by the fixtures.
+pytest loads this in every project that has us installed, so the rest of the package is imported inside the fixtures.
+`__lazy_modules__` would not do, since Python 3.13 ignores it and would load the package for every test run.
 """
 
 import hashlib

@@ -31,7 +31,8 @@ class _PromptTools(AbstractContextManager[None]):
 
     def __enter__(self) -> None:
         scope = Scope("block", override=self._override)
-        self._blocks[scope] = block = Block(scope)
+        block = Block(scope)
+        self._blocks[scope] = block
         block.__enter__()
 
     def __exit__(self, *exception: object) -> None:
@@ -43,6 +44,7 @@ class _PromptTools(AbstractContextManager[None]):
 def set_span_properties(properties: Mapping[str, Any]) -> None:
     """Add association properties to the current span of ours and to those that start inside it from now on."""
     added = association(**{str(key): value for key, value in properties.items()})
+    # The blocks between here and the nearest span get them too, since new spans inherit from those.
     for outer in scopes.enclosing():
         outer.identity = {**outer.identity, **added}
         if outer.own_span:
@@ -135,7 +137,8 @@ def _decorator(
         def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             def call() -> Any:
                 shown = [REDACTED if at in secrets else each for at, each in enumerate(args)] if secrets else args
-                given, attributes = {"args": shown, "kwargs": kwargs}, {names.ENTITY_VERSION: version}
+                given = {"args": shown, "kwargs": kwargs}
+                attributes = {names.ENTITY_VERSION: version}
                 scope = Scope(kind, label, override=override, input=given, attributes=attributes)
                 return scope.run(wrapped, args, kwargs)
 
@@ -150,4 +153,5 @@ def _decorator(
 
 
 async def _when_awaited(call: Callable[[], Any]) -> Any:
+    """Put off a coroutine function's span until it is awaited, which is when its work starts."""
     return await call()

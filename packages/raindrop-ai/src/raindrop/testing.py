@@ -116,7 +116,8 @@ class Calls(Sequence[Call]):
         return True
 
     def _calls(self) -> list[Call]:
-        ended = sorted(self.spans, key=lambda span: span.end_ns)  # a stream that is left to the collector comes late
+        # The order of arrival would not do, since a stream that is left to the garbage collector arrives late.
+        ended = sorted(self.spans, key=lambda span: span.end_ns)
         return [Call(record) for record in ended if record.client]
 
     @overload
@@ -132,7 +133,8 @@ class Calls(Sequence[Call]):
     def __len__(self) -> int:
         return len(self._calls())
 
-    __hash__ = object.__hash__  # as a destination, each is its own
+    # A route keeps its destinations in a set, and `__eq__` below would otherwise remove the hash.
+    __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and self._calls() == list(other)
@@ -167,7 +169,7 @@ def assert_tools_snapshot(call: Call, path: str | os.PathLike[str], *, update: b
 def reset() -> None:
     """Undo `init()` and every `setup()`, and end what a test left open. Wrapped objects stay wrapped."""
     client.end_everything()
-    queues.discard_all()  # or a later flush would wait for a collector that is gone
+    queues.discard_all()  # Otherwise a later flush would wait for a collector that is gone.
     analytics.set_default(None)
     bindings.everywhere.clear()
     listings.process.listings = ()

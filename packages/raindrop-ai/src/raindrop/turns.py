@@ -25,7 +25,7 @@ MAX_OPEN = 10_000
 """Past this many unfinished interactions, the oldest one's span is ended."""
 
 _open: dict[str, "Interaction"] = {}
-at_fork(after_in_child=_open.clear)  # They are the parent's to end.
+at_fork(after_in_child=_open.clear)  # The parent process ends these, and the child must not.
 
 
 class Interaction:
@@ -34,7 +34,8 @@ class Interaction:
     def __init__(self, client: Events, recorder: Recorder, event_id: str | None = None) -> None:
         self.id = event_id or str(uuid.uuid4())
         self.finished = False
-        self._client, self._recorder = client, recorder
+        self._client = client
+        self._recorder = recorder
         self._scope = Scope("workflow", recorder=recorder, identity=association(event_id=self.id))
         self._blocks: list[Block] = []
         self._previous: weakref.ref[Scope] | None = None
@@ -130,7 +131,8 @@ class Interaction:
 
     def __enter__(self) -> Self:
         self._scope.awaits_finish = False
-        self._blocks.append(block := Block(self._scope))
+        block = Block(self._scope)
+        self._blocks.append(block)
         block.__enter__()
         return self
 
@@ -139,7 +141,7 @@ class Interaction:
         if not self.finished and not self._blocks:
             failed = isinstance(error, Exception)
             self._finish({"properties": {names.ERROR_TYPE: type(error).__name__}} if failed else {}, error)
-        self._hand_back()
+        self._restore_previous_turn()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -151,19 +153,20 @@ class Interaction:
         self.finished = True
         self.update(**fields)
         self._close(fields.get("output"), error)
-        self._hand_back()
+        self._restore_previous_turn()
 
     def _close(self, output: object = None, error: BaseException | None = None) -> None:
         if _open.get(self.id) is self:
             _open.pop(self.id, None)
         self._scope.close(output, error)
 
-    def _hand_back(self) -> None:
+    def _restore_previous_turn(self) -> None:
         """The turn that was current when this one began is current again, if it is still open."""
         if self.finished and CURRENT.get() is self._scope and self._previous and (previous := self._previous()):
             CURRENT.set(previous)
 
     def _innermost(self) -> Scope:
+        """The current scope if that is inside this turn, or else the turn's own."""
         scope = scopes.current()
         return scope if scope and self._scope in scope.chain() else self._scope
 
@@ -175,7 +178,7 @@ def find(event_id: str | None = None) -> Interaction | None:
 
 
 def end_open(client: Events | None = None) -> None:
-    """Their events stay pending: another process may finish them."""
+    """End the spans of the open interactions. Their events stay pending, since another process may finish them."""
     for turn in _open.copy().values():
         if client in (None, turn._client):
             turn._close()

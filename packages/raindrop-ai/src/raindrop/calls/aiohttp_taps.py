@@ -16,6 +16,8 @@ def tap_aiohttp(call: ModelCall, response: Any) -> None:
 
 
 def _reading(name: str) -> Any:
+    """Make a method that passes on to the reader's method of this name, and shows the tap what it returns."""
+
     async def read(self: "_TappedReader", *args: Any, **kwargs: Any) -> Any:
         try:
             result = await getattr(self.__wrapped__, name)(*args, **kwargs)
@@ -28,7 +30,7 @@ def _reading(name: str) -> Any:
 
 
 def _iterating(name: str) -> Any:
-    """The reader's own iterator, made to read through the proxy."""
+    """Make a method that runs the reader's own iterator on the proxy, so that its reads are tapped."""
     return lambda self, *args, **kwargs: getattr(self.__wrapped__.__class__, name)(self, *args, **kwargs)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry import context
 
-from raindrop.calls import endpoints, exchange
+from raindrop.calls import describing, endpoints
 from raindrop.context import deferred, listings, scopes
 from raindrop.context.bindings import Binding, Summary, bound
 from raindrop.context.routing import Recorder, Route, process, route_for, with_owner
@@ -38,7 +38,8 @@ def may_capture(client: object) -> bool:
 
 def begin_call(integration: str, client: object, wire_format: Format, provider: str) -> "ModelCall | None":
     """A call that `client` is making now; None if nobody captures it."""
-    scope, binding = scopes.current(), bound.get(id(client))
+    scope = scopes.current()
+    binding = bound.get(id(client))
     if (route := route_for(integration, _owners(scope, binding))) is None:
         return None
     if scope:
@@ -47,6 +48,7 @@ def begin_call(integration: str, client: object, wire_format: Format, provider: 
 
 
 def _owners(scope: Scope | None, binding: Binding | None) -> tuple[Recorder, ...]:
+    """The recorders of the scopes around a call, and then that of the wrapped client that makes it."""
     return with_owner(scope.owners if scope else (), binding.recorder if binding else None)
 
 
@@ -58,10 +60,13 @@ class ModelCall:
 
     body: bytes | None = None
     request = _NOT_SEEN
-    first_chunk_ns: int | None = None  # When a streamed response began to arrive.
-    http_answer: tuple[int, Mapping[str, str]] | None = None  # The status and the headers of an httpx response.
-    more_attributes: "Callable[[ModelCall, Response], Json] | None" = None  # A seam's own, asked for at the end.
-    hold: "Callable[[ModelCall, Response], bool] | None" = None  # If this returns true, `finish` leaves the call open.
+    first_chunk_ns: int | None = None  # This is when a streamed response began to arrive.
+    # These are the status and the headers of an httpx response.
+    http_answer: tuple[int, Mapping[str, str]] | None = None
+    # A seam may set this to add attributes of its own when the call ends.
+    more_attributes: "Callable[[ModelCall, Response], Json] | None" = None
+    # A seam sets this if the answer may come later. When it returns true, `finish` leaves the call open.
+    hold: "Callable[[ModelCall, Response], bool] | None" = None
     keeps_body = True  # False if the body was put together from a session's frames, and so was never sent as it is.
     _keys: tuple[str, ...] = ()
 
@@ -74,16 +79,23 @@ class ModelCall:
         binding: Binding | None = None,
         start_ns: int | None = None,
     ) -> None:
-        self.route, self.format, self.start_ns = route, wire_format, start_ns or time_ns()
-        self.privacy, self.override = route.privacy.now(), scopes.override_for(scope, binding)
-        self._scope, self._within, self._ending = scope, context.get_current(), Once()
-        self._binding, self._listings = binding, listings.process.listings
+        self.route = route
+        self.format = wire_format
+        self.start_ns = start_ns or time_ns()
+        self.privacy = route.privacy.now()
+        self.override = scopes.override_for(scope, binding)
+        self._scope = scope
+        self._within = context.get_current()
+        self._ending = Once()
+        self._binding = binding
+        self._listings = listings.process.listings
         self._summary = scope.summary if scope else None
         self._identity = scope.identity if scope else {}
         # A wrapped client's call that is part of no run sends an event of its own.
         self._reporter = binding.reporter if binding and names.EVENT_ID not in self._identity else None
         if self._reporter:
-            self._summary, self._identity = Summary(), self._reporter.identity() | self._identity
+            self._summary = Summary()
+            self._identity = self._reporter.identity() | self._identity
         operation = wire_format.operation if wire_format else "chat"
         self.attributes: Json = {**self._identity, names.OPERATION: operation, names.PROVIDER: provider}
         if scope and scope.agent:
@@ -91,7 +103,10 @@ class ModelCall:
 
     @functools.cached_property
     def span(self) -> Span:
-        """It starts once the request is known, so that a sampler sees the model and the server."""
+        """The call's span.
+
+        It starts on first use, once the request is known, so that a sampler sees model and server.
+        """
         self._name_model(self.request.model)
         parent = self._scope.span if self._scope else None
         name = self._span_name()
@@ -105,20 +120,23 @@ class ModelCall:
         return "span" in vars(self)
 
     def again(self) -> "ModelCall":
-        """The same request under the same settings, for an answer that comes after this call's span has gone."""
+        """A copy of this call without a span, for an answer that comes after this call's span has been sent."""
         twin = copy.copy(self)
         vars(twin).pop("span", None)
-        twin.attributes, twin._ending = dict(self.attributes), Once()
+        twin.attributes = dict(self.attributes)
+        twin._ending = Once()
         return twin
 
     def sending(self, body: bytes, url: str = "", headers: Mapping[str, Any] | None = None) -> None:
         """An attempt is about to be sent. A retry calls this again, and the last one counts."""
         with contained("reading a request"):
             path = self.addressed(url, headers)
-            self.body, self.request = body, _NOT_SEEN
+            self.body = body
+            self.request = _NOT_SEEN
             if self.format:
                 self.request = self.format.read_request(body, path, self.start_ns)
         with contained("starting a span"):
+            # Reading the property starts the span.
             _ = self.span
 
     def addressed(self, url: str, headers: Mapping[str, Any] | None) -> str:
@@ -179,7 +197,8 @@ class ModelCall:
         self._record(response, error, end_ns)
 
     def _record(self, response: Response, error: BaseException | None, end_ns: int) -> None:
-        span, attributes = self.span, self.attributes
+        span = self.span
+        attributes = self.attributes
         tools = body = failure = None
         try:
             failure = self._record_outcome(response, error)
@@ -218,10 +237,16 @@ class ModelCall:
 
     def _describe_tools(self, response: Response) -> tuple[Json, ToolList | None]:
         request = self.request
-        offered, source = (response.tools, response.source) if response.tools else (request.tools, request.source)
+        offered = response.tools or request.tools  # Only the response shows a stored prompt's tools.
+        source = response.source if response.tools else request.source
         if in_prompt := self._tools_in_prompt(offered):
             offered, source = in_prompt
-        capture = "catalog" if source else "carried" if request.carried else "exact"
+        if source:
+            capture = "catalog"
+        elif request.carried:
+            capture = "carried"
+        else:
+            capture = "exact"
         attributes, tools = describe_tools(offered, capture, source, request.choice, self.override, self.privacy)
         if self._listings:
             with contained("referring to MCP listings"):
@@ -231,11 +256,13 @@ class ModelCall:
         return attributes, tools
 
     def _tools_in_prompt(self, sent: Offered) -> tuple[Offered, str | None] | None:
+        """The tools that a framework wrote into the prompt's text, with their source, if they replace the sent list."""
         scope = self._scope
         return scope.in_prompt() if scope and scope.in_prompt and (sent == NO_TOOLS or scope.sends_some_tools) else None
 
     def _record_exchange(self, response: Response) -> None:
-        request, privacy = self.request, self.privacy
+        request = self.request
+        privacy = self.privacy
         self._name_model(request.model or response.model)
         if self.format:
             self.attributes[names.FORMAT] = self.format.name
@@ -243,16 +270,18 @@ class ModelCall:
             self.attributes |= self.more_attributes(self, response)
         if (self.override or not privacy.tools) and self._tools_in_prompt(request.tools):
             # The prompt quotes the tools that are to be withheld, and prose has no part that could be cut out.
-            request.system, request.messages = [], []
+            request.system = []
+            request.messages = []
             self.attributes[names.WITHHELD] = "messages"
-        self.attributes |= exchange.describe(request, response, privacy)
+        self.attributes |= describing.describe(request, response, privacy)
 
     def _name_model(self, model: str | None) -> None:
         if model:
             self.attributes[names.REQUEST_MODEL] = encodable(model)
 
     def _span_name(self) -> str:
-        operation, model = self.attributes[names.OPERATION], self.attributes.get(names.REQUEST_MODEL)
+        operation = self.attributes[names.OPERATION]
+        model = self.attributes.get(names.REQUEST_MODEL)
         return f"{operation} {model}" if model else operation
 
     def _body_to_keep(self) -> bytes | None:
@@ -265,7 +294,7 @@ class ModelCall:
         return self.format.redact(self.request, self.body) if self.format and self.body else self.body
 
     def _report(self, summary: Summary, response: Response) -> None:
-        exchange.summarise(summary, self.request, response, self.privacy)
+        describing.summarise(summary, self.request, response, self.privacy)
         if self._reporter:
             summary.error_type = self.attributes.get(names.ERROR_TYPE)
             summary.remove(self._keys)

@@ -34,7 +34,7 @@ def content_of(message: Any) -> bytes | None:
 
 
 def _decoded(library: Any, encoding: str, chunks: list[bytes]) -> bytes:
-    """The tap sits below the client's decompression."""
+    """Decompress the chunks, since the tap sees them before the client does that."""
     response = library.Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
     parts: list[bytes] = []
     with suppress(library.DecodingError):  # If it was cut off, keep what could be read.
@@ -44,12 +44,17 @@ def _decoded(library: Any, encoding: str, chunks: list[bytes]) -> bytes:
 
 @functools.lru_cache(maxsize=64)
 def _tapped(response_type: type, stream_type: type) -> tuple[Any, Any]:
-    """The library and a stream type for it: each accepts only subclasses of its own. A stream may be sync and async."""
-    module: Any = next(sys.modules[k.__module__] for k in response_type.__mro__ if k.__module__ in ("httpx", "httpx2"))
+    """The library of a response, httpx or httpx2, and a tapped stream class for it.
+
+    Each library accepts only subclasses of its own stream classes, and one stream may be both sync and async.
+    """
+    library = next(each.__module__ for each in response_type.__mro__ if each.__module__ in ("httpx", "httpx2"))
+    module: Any = sys.modules[library]
 
     class Tapped:
         def __init__(self, stream: Any, tap: Tap) -> None:
-            self._inner, self._tap = stream, tap
+            self._inner = stream
+            self._tap = tap
             # anthropic looks for this at every event, and a miss through `__getattr__` is slow.
             self.stream_observer = getattr(stream, "stream_observer", None)
 
@@ -68,10 +73,14 @@ def _tapped(response_type: type, stream_type: type) -> tuple[Any, Any]:
         _begun = False
 
         def __aiter__(self) -> AsyncIterator[bytes]:
-            # openai comes back to drain a finished stream, and ignores what goes wrong there. So do we.
-            begun, self._begun, chunks = self._begun, True, aiter(self._inner)
+            # openai iterates a finished stream again to drain it, and ignores errors there. So only the first pass is
+            # tapped.
+            chunks = aiter(self._inner)
+            if self._begun:
+                return chunks
+            self._begun = True
             # httpx2 closes the generator that it is given, so ours must pass that on.
-            return chunks if begun else self._tap.afollow(chunks, chunks.aclose if isasyncgen(chunks) else None)
+            return self._tap.afollow(chunks, chunks.aclose if isasyncgen(chunks) else None)
 
         async def aclose(self) -> None:
             self._tap.close()

@@ -13,7 +13,7 @@ type Join = Callable[[list[Any]], Any]
 """Turns a response's chunks into what `Format.read_response` takes."""
 
 _open: dict["_Recording", bool] = {}
-at_fork(after_in_child=_open.clear)  # They are the parent's to end.
+at_fork(after_in_child=_open.clear)  # The parent process ends these, and the child must not.
 
 
 class _Recording:
@@ -22,7 +22,9 @@ class _Recording:
     __slots__ = ("call", "chunks", "join", "last_ns", "status")
 
     def __init__(self, call: ModelCall, join: Join, status: int | None) -> None:
-        self.call, self.join, self.status = call, join, status
+        self.call = call
+        self.join = join
+        self.status = status
         self.chunks: list[Any] = []
         self.last_ns = time_ns()
 
@@ -53,7 +55,8 @@ class Tap:
 
     def __init__(self, call: ModelCall, join: Join = b"".join, status: int | None = None) -> None:
         recording = _Recording(call, join, status)
-        self.add, self.end = recording.add, recording.end
+        self.add = recording.add
+        self.end = recording.end
         _open[recording] = True
 
     def __enter__(self) -> None:
@@ -94,9 +97,10 @@ class Tap:
 
 
 def end_finished_taps() -> None:
-    """Some callers stop at a stream's last event and leave it for the collector. A flush does not wait for that.
+    """Before a flush, end the calls whose answer has arrived in full but whose stream was never closed.
 
-    Nor does it wait for the answer to a background request.
+    Some callers stop at a stream's last event and leave it to the garbage collector. Background requests that still
+    wait for their answer are sent too.
     """
     for recording in list(_open):
         with contained("reading a response"):

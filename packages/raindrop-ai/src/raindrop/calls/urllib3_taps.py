@@ -10,7 +10,10 @@ from raindrop.calls.taps import Tap
 
 
 def tap_urllib3(call: ModelCall, raw: Any, status: int | None = None) -> None:
-    """botocore and requests both hand the raw response out, so the tap is in that object and not around it."""
+    """Tap a response in place, by changing its class.
+
+    A proxy would not do, as botocore and requests both hand it out.
+    """
     raw._raindrop_tap = Tap(call, status=status)
     raw.__class__ = _tapped(raw.__class__)
 
@@ -18,7 +21,7 @@ def tap_urllib3(call: ModelCall, raw: Any, status: int | None = None) -> None:
 @functools.cache
 def _tapped(response_type: Any) -> Any:
     class Tapped(response_type):  # type: ignore[misc]
-        """Its other ways to read all go through these."""
+        """Every other way to read a urllib3 response goes through one of these methods."""
 
         _raindrop_tap: Tap
         _raindrop_chunks: Any = None

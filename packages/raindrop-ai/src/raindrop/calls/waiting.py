@@ -22,13 +22,17 @@ _SWEEP_SECONDS = 1.0
 
 @dataclass(slots=True)
 class _Open:
+    """A call whose span waits for the answer."""
+
     call: ModelCall
     response: Response
     asked_ns: int
 
 
 _open: dict[str, _Open] = {}
-_unanswered: Memory[list[ModelCall]] = Memory(64 << 20)  # Each list holds one call, until that is taken.
+# These calls have had their span sent without an answer. Each list holds one call, which `take` pops, so that only one
+# thread gets it.
+_unanswered: Memory[list[ModelCall]] = Memory(64 << 20)
 _sweeping = _thread.allocate_lock()  # It is held for as long as a thread sweeps, and nobody ever waits for it.
 
 
@@ -51,7 +55,7 @@ def take(response_id: str) -> ModelCall | None:
 
 
 def release(older_than_seconds: float = 0) -> None:
-    """Send the spans of the calls that still wait."""
+    """Send the spans of the calls that still wait, or only of those not asked about for so many seconds."""
     latest_ns = time.time_ns() - older_than_seconds * 1e9
     for response_id, waiting in list(_open.items()):
         is_due = not older_than_seconds or waiting.asked_ns <= latest_ns

@@ -1,4 +1,4 @@
-"""For integrations: which set-up records an agent. It is the one that wrapped it, or else its framework's."""
+"""For integrations: the *binding* that says which set-up records an agent, from a `wrap` or else a `setup`."""
 
 from raindrop.context.bindings import Binding, bind, binding_for, bound_to, carry, everywhere
 

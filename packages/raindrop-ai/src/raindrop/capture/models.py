@@ -45,8 +45,9 @@ class ModelScope(Scope):
 
     def __init__(self, integration: str, parent: Scope | None = None) -> None:
         super().__init__("model", parent=parent or current())
-        self._integration, self._start_ns = integration, time_ns()
-        self.items: list[Any] = []  # Those of a stream that no seam saw.
+        self._integration = integration
+        self._start_ns = time_ns()
+        self.items: list[Any] = []  # These are the items of a stream that no seam saw.
         self._end_ns: int | None = None
 
     def yielded(self, item: object) -> None:
@@ -83,7 +84,8 @@ class ModelScope(Scope):
             with contained(f"reading a {self._integration} model call"):
                 call.request, response = describe()
             if cache_hit:
-                call.attributes[names.CACHE_HIT], response.usage = True, {}
+                call.attributes[names.CACHE_HIT] = True
+                response.usage = {}
             call.end(response, error=None if isinstance(error, GeneratorExit) else error, end_ns=self._end_ns)
 
 

@@ -12,19 +12,23 @@ from raindrop.records.attributes import TOOL_CALL_ID
 __all__ = ["RemoteRun"]
 
 _runs: "weakref.WeakSet[RemoteRun]" = weakref.WeakSet()
-at_fork(after_in_child=_runs.clear)  # They are the parent's to end.
+at_fork(after_in_child=_runs.clear)  # The parent process ends these, and the child must not.
 
 
 class RemoteRun:
-    """Its scopes are never current, and stay open: a step may be told of after its parent has ended."""
+    """One such run.
+
+    Its scopes are never current, and stay open, since an event may report a step after its parent ended.
+    """
 
     def __init__(self, integration: str, scope: Scope) -> None:
-        self.integration, self.scope = integration, scope
+        self.integration = integration
+        self.scope = scope
         self._tools: dict[str, Scope] = {}
         _runs.add(self)
 
     def start_tool(self, call_id: str, name: str, arguments: object, inside: str | None = None) -> None:
-        """`inside` is the id of the tool call, such as a sub-agent's, that this one is part of."""
+        """Start a tool's span. `inside` is the id of the tool call, such as a sub-agent's, that this one is part of."""
         if call_id not in self._tools:
             tool = Scope("tool", name, integration=self.integration, parent=self._within(inside), input=arguments)
             tool.attributes[TOOL_CALL_ID] = call_id

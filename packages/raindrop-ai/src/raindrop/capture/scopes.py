@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 end_safely = deferred.run
-"""`end_safely(function, *args)`, for code that ends spans and may be reached from a finaliser."""
+"""`end_safely(function, *args)` calls a function that ends spans, after any garbage collection that is under way."""
 
 _NO_MESSAGES = Recorder(enabled=False, privacy=Privacy(messages=False))
 
@@ -101,7 +101,8 @@ def open_run(
         attributes={names.OPERATION: "invoke_agent", names.AGENT_NAME: encodable(name or "")},
     )
     if reporter:
-        run.reporter, run.summary = reporter, Summary(input=input if isinstance(input, str) else None)
+        run.reporter = reporter
+        run.summary = Summary(input=input if isinstance(input, str) else None)
     return run
 
 

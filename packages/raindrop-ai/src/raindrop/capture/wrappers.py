@@ -38,7 +38,10 @@ class Invocation:
     """One call of a framework's method: `call.instance`, and `call["name"]` for an argument or None."""
 
     def __init__(self, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
-        self.instance, self.args, self.kwargs, self._wrapped = instance, args, kwargs, wrapped
+        self.instance = instance
+        self.args = args
+        self.kwargs = kwargs
+        self._wrapped = wrapped
 
     def __getitem__(self, name: str) -> Any:
         if name in self.kwargs or not self.args:
@@ -56,7 +59,7 @@ def seams(wrapper: Wrapper, module: str, *names: str) -> list[Seam]:
 
 
 def after(hook: Callable[[Invocation, Any], None]) -> Wrapper:
-    """Shows `hook` each call that returns, with its result."""
+    """A wrapper that calls `hook` with each call that returns, and with its result."""
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         result = wrapped(*args, **kwargs)
@@ -84,7 +87,12 @@ def scoped(opener: Callable[[Invocation], Scope | None], outcome: Callable[[Any]
 
     `outcome` reads the output and any failure from the result, or from a generator's last item.
     """
-    return followed(lambda call: scope.work(outcome) if (scope := opener(call)) else None)
+
+    def begin(call: Invocation) -> Work | None:
+        scope = opener(call)
+        return scope.work(outcome) if scope else None
+
+    return followed(begin)
 
 
 def run_scope(integration: str, name: str, *targets: object, **details: Any) -> Scope | None:

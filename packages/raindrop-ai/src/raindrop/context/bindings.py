@@ -22,9 +22,10 @@ class Summary:
     finish_reason: str | None = None
     error_type: str | None = None
     usage: dict[str, int] = field(default_factory=dict)
-    stated: Json = field(default_factory=dict)  # input, output or model, as the user set them
+    # It has the input, output or model that the user set, which win over what was captured.
+    stated: Json = field(default_factory=dict)
     attachments: list[Any] = field(default_factory=list)
-    properties: Json = field(default_factory=dict)  # a framework's own, such as `agno.run_id`
+    properties: Json = field(default_factory=dict)  # These are a framework's own, such as `agno.run_id`.
 
     def remove(self, keys: Collection[str]) -> None:
         """Take credentials out of the text."""
@@ -33,6 +34,8 @@ class Summary:
 
 
 class Reporter(Protocol):
+    """Whoever sends one Raindrop event for each run. An integration's factory is one."""
+
     def identity(self) -> Json:
         """The association attributes of a new run: user, conversation, event."""
 
@@ -42,6 +45,8 @@ class Reporter(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Binding:
+    """What `wrap` ties to an object: who records its calls, with which override, and who sends its events."""
+
     recorder: Recorder
     override: Override | None = None
     reporter: Reporter | None = None
@@ -51,11 +56,11 @@ class Binding:
 
 
 bound: dict[int, Binding] = {}
-"""By the `id` of the wrapped object, for as long as it lives."""
+"""The binding of each wrapped object, by its `id`, for as long as it lives."""
 
 
 everywhere: dict[str, Binding] = {}
-"""By integration: the binding of every target that has none of its own."""
+"""For each integration that `setup()` was called on, the binding of all its agents that were not wrapped."""
 
 
 def bound_to(target: object) -> Binding | None:
@@ -64,7 +69,7 @@ def bound_to(target: object) -> Binding | None:
 
 
 def binding_for(integration: str, *targets: object) -> Binding | None:
-    """That of the first target that was wrapped, or else the one that the integration was set up with."""
+    """The binding of the first target that was wrapped, or else the one that the integration was set up with."""
     return next((bound[id(target)] for target in targets if id(target) in bound), everywhere.get(integration))
 
 

@@ -8,11 +8,13 @@ class Block(Activation):
     """A `with` block of the program's. Those in generators may end in any order."""
 
     def __exit__(self, *exception: object) -> None:
-        scope, inner = self.scope, scopes.current()
+        scope = self.scope
+        inner = scopes.current()
         super().__exit__()
         if scope.kind == "block":
             scope.end()
-        # An unfinished interaction stops being current with the span that it began in, but outlives a mere block.
+        # An interaction that was begun inside this block and is not finished stays current after the block, unless the
+        # block is a span. So does any other inner scope, since blocks in generators may end out of order.
         ends_here = inner and inner.awaits_finish and scope.kind != "block" and scope in inner.chain()
         if scope.open and inner is not scope and not ends_here:
             scope.open = False
@@ -20,7 +22,10 @@ class Block(Activation):
 
 
 class _MovedBlock(Scope):
-    """A block's settings under another parent, for as long as the block is open."""
+    """A copy of an open block under another parent, so that a new interaction keeps the block's settings.
+
+    It is open for exactly as long as the original is.
+    """
 
     def __init__(self, block: Scope, parent: Scope | None) -> None:
         self._block = block
@@ -31,7 +36,7 @@ class _MovedBlock(Scope):
 
 
 def outside_unfinished_turn(scope: Scope | None) -> Scope | None:
-    """Where a new interaction goes: in the blocks around it, and never in an earlier one that was left unfinished."""
+    """The parent for a new interaction: the blocks around it, but never an earlier interaction left unfinished."""
     if scope is None or not (scope.awaits_finish or scope.kind == "block"):
         return scope
     parent = next(scope.parent.chain(), None) if scope.parent else None

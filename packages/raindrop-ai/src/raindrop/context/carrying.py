@@ -13,11 +13,12 @@ from raindrop.records.privacy import CLOSED, Privacy
 
 
 def follow_workers() -> None:
+    """Patch threads, pools and processes, so that work handed to them stays in the scopes that it came from."""
     worker_patches.follow(_to_thread, in_this_scope, _to_process)
 
 
 def in_this_scope(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that will be called in a thread that has none of our context, or that of some other work."""
+    """Wrap a function so that it runs in the scope that is current now, whichever thread later calls it."""
     scope = scopes.current()
 
     def inside(*args: Any, **kwargs: Any) -> Any:
@@ -48,6 +49,7 @@ class _ThreadStart(Scope):
 
 
 def _to_thread(run: Callable[[], Any]) -> Callable[[], Any]:
+    """Wrap a thread's `run`, so that it starts in the scopes that are open now."""
     if scopes.current() is None:
         return run
     start = _ThreadStart(scopes.enclosing())
@@ -61,21 +63,22 @@ def _to_thread(run: Callable[[], Any]) -> Callable[[], Any]:
 
 
 def _to_process(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Only what the scopes withhold goes along, since the other process has destinations of its own."""
+    """Wrap a job for another process. It keeps our overrides and privacy, and uses the destinations there."""
     scope = scopes.current()
     if scope is None:
         return function
     override = scopes.override_for(scope)
-    owners = [owner for owner in scope.owners if owner is not process.default]  # That one is set up there too.
+    # The other process gets `init`'s settings by itself.
+    owners = [owner for owner in scope.owners if owner is not process.default]
     privacy = Privacy.strictest(owner.privacy for owner in owners)
     if privacy.scrubs or any(owner.edit for owner in owners):
         privacy = CLOSED  # The user's functions may not survive pickling.
     if override is None and privacy == Privacy():
         return function
-    return functools.partial(_withholding, override, privacy, function)
+    return functools.partial(_run_with_privacy, override, privacy, function)
 
 
-def _withholding(
+def _run_with_privacy(
     override: Override | None, privacy: Privacy, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     outer = scopes.keeping_catch_all(scopes.current())

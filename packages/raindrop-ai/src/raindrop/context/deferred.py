@@ -1,9 +1,9 @@
-"""Ends that the garbage collector triggers.
+"""Ending spans safely when it is the garbage collector that triggers the end.
 
 A dropped stream is closed wherever a collection happens to start, perhaps under an exporter's lock. Taking that lock
 again would hang the program, so such ends wait for the collection to finish, and then run on a short-lived thread.
 
-Nothing here blocks on a lock or a queue. One made before gevent's `patch_all()` would stop every greenlet.
+Nothing here blocks on a lock or a queue, since one made before gevent's `patch_all()` would stop every greenlet.
 """
 
 import _thread
@@ -24,7 +24,7 @@ class _State:
 
 _state = _State()
 _waiting: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
-_workers: set[int] = set()  # The threads that are running what waited.
+_workers: set[int] = set()  # These are the ids of the threads that are running the waiting jobs.
 
 
 def run(job: Callable[..., object], *args: Any) -> None:
@@ -39,7 +39,10 @@ def run(job: Callable[..., object], *args: Any) -> None:
 
 
 def drain(timeout: float) -> None:
-    """Finish what waits. A flush that a finaliser or one of those jobs makes cannot wait for them."""
+    """Run the jobs that wait.
+
+    This does nothing inside a collection or inside such a job, which would wait for itself.
+    """
     if _state.collecting_thread == get_ident() or get_ident() in _workers:
         return
     _work()

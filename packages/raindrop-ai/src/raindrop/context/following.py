@@ -12,11 +12,11 @@ UNSET: Any = object()
 """Stands for an argument that was not given, or a result that never came, where None is a value like any other."""
 
 type End = Callable[[Any, BaseException | None], None]
-"""Told of the result of some work, or `UNSET`, and of its error."""
+"""Is called with the result of some work, or `UNSET`, and with its error."""
 
 
 class Activation(Protocol):
-    """Entered around each step of the work. `scopes.Activation` is one."""
+    """A context manager that is entered around each step of the work. `scopes.Activation` is one."""
 
     def __enter__(self) -> None: ...
 
@@ -81,9 +81,11 @@ def _iterate(activation: Activation, end: End, steps: Generator[Any, Any, Any]) 
             raise
         activation.yielded(item)
         try:
-            sent, resume = (yield item), steps.send
-        except BaseException as error:
-            sent, resume = error, steps.throw
+            sent = yield item
+            resume = steps.send
+        except BaseException as error:  # The consumer has thrown or closed, which the inner generator must see.
+            sent = error
+            resume = steps.throw
 
 
 async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
@@ -102,13 +104,18 @@ async def _aiterate(activation: Activation, end: End, steps: AsyncGenerator[Any,
             raise
         activation.yielded(item)
         try:
-            sent, resume = (yield item), steps.asend
+            sent = yield item
+            resume = steps.asend
         except BaseException as error:
-            sent, resume = error, steps.athrow
+            sent = error
+            resume = steps.athrow
 
 
 def _first_step(steps: AsyncGenerator[Any, Any], sent: None) -> Any:
-    """Start a generator out of the event loop's sight. The loop closes ours, which closes it; both at once fails."""
+    """Start an async generator without the event loop's hooks, so that the loop does not close it at shutdown.
+
+    The loop closes our outer generator, which closes this one. If the loop closed both at once, one would raise.
+    """
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, lambda steps: None)
     try:

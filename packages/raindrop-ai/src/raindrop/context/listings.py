@@ -34,10 +34,11 @@ class Listing:
     tools: ToolList
     id: str
     time_ns: int
-    destinations: frozenset[object]  # Those that recorded the code which asked for it; none if nobody did.
-    privacy: Privacy  # Of that code.
+    destinations: frozenset[object]  # These recorded the code that asked for the list. It is empty if nobody did.
+    privacy: Privacy  # This is the privacy of that code.
     connected: bool = True  # The integration clears this when the session ends.
-    settled: set[object] = field(default_factory=set)  # The destinations that have it, or must not get it.
+    # These destinations have the listing already, or must not get it.
+    settled: set[object] = field(default_factory=set)
 
 
 class _Process:
@@ -49,7 +50,7 @@ _lock = threading.RLock()
 
 
 def add(server: str, version: str | None, tools: ToolList, replacing: Listing | None) -> Listing:
-    """`replacing` is the same session's previous listing."""
+    """Keep a new listing. `replacing` is the same session's previous one."""
     scope = scopes.current()
     route = route_for(_INTEGRATION, scope.owners if scope else ())
     privacy = route.privacy.now() if route else Privacy().now()
@@ -70,10 +71,15 @@ def add(server: str, version: str | None, tools: ToolList, replacing: Listing | 
 
 
 def _supersedes(new: Listing, old: Listing) -> bool:
-    """A listing outlives its session, since some frameworks open one for each request. Servers may share a name."""
+    """Whether a new listing takes the place of one whose session has ended.
+
+    A listing outlives its session, since some frameworks open one for each request. Different servers may share a name,
+    so the two lists must also have a tool in common, unless one is empty.
+    """
     if old.server != new.server or old.destinations != new.destinations:
         return False
-    ours, theirs = set(new.tools.names), set(old.tools.names)
+    ours = set(new.tools.names)
+    theirs = set(old.tools.names)
     return not old.connected and bool(ours & theirs or not ours or not theirs)
 
 
@@ -105,7 +111,7 @@ def _may_be_withheld(listing: Listing, offered: ToolList) -> bool:
 
 
 def _export(listing: Listing, route: Route) -> None:
-    """As a trace of its own, so that it can be kept when the trace of its first call is deleted."""
+    """Export a listing as a trace of its own, so that it can be kept when the trace of its first call is deleted."""
     with _lock:
         lacking = _destinations(route) - listing.settled
         listing.settled |= lacking
@@ -119,9 +125,10 @@ def _export(listing: Listing, route: Route) -> None:
         names.MCP_LISTING: listing.id,
         names.MCP_TOOLS: f"[{','.join(tools.documents)}]",
     }
-    name, route = f"tools/list {listing.server}", route.only(lacking)
+    name = f"tools/list {listing.server}"
+    route = route.only(lacking)
     span = Span(route, name, None, present(**attributes), start_ns=listing.time_ns, within=context.Context())
-    sampled = itertools.chain(span.sinks, (each for each, live in span.live.items() if live.is_recording()))
+    sampled = itertools.chain(span.sinks, (each for each, started in span.otel_spans.items() if started.is_recording()))
     listing.settled -= lacking.difference(sampled)  # Where a sampler dropped it, the next call tries again.
     span.end(listing.time_ns, None)
 

@@ -28,14 +28,17 @@ def read_tools(declarations: Declarations, integration: str = "") -> ToolList:
 
 
 def at_setup(declarations: Declarations | None, rank: Rank, integration: str = "") -> Override | None:
-    """Raises `ToolError` for a bad declaration."""
+    """Read an override that is given at set-up, where a bad declaration raises `ToolError`."""
     return None if declarations is None else Override(read_tools(declarations, integration), rank)
 
 
 def on_request(
     declarations: Declarations | None, rank: Rank, integration: str = "", source: str | None = None
 ) -> Override | None:
-    """A bad declaration is logged, and the list is unknown: the captured one may be what the user meant to withhold."""
+    """Read an override that is given on the request path, where nothing may raise.
+
+    A bad declaration is logged and makes the list unknown, since the captured one may be what the user meant to hide.
+    """
     if declarations is None:
         return None
     try:

@@ -14,7 +14,7 @@ from raindrop.records.privacy import Privacy
 from raindrop.records.record import Edit, Sink
 
 BY_HAND = "by-hand:"
-"""Goes before an HTTP library's name, for a POST that only looks like a model call. Set-ups opt in to hearing those."""
+"""This goes before an HTTP library's name when a POST only looks like a model call. `capture_http` turns those on."""
 
 
 def hears_known_calls(integration: str) -> bool:
@@ -31,7 +31,7 @@ class Recorder:
 
     sinks: tuple[Sink, ...] = ()
     providers: tuple[trace.TracerProvider, ...] = ()
-    account: Sink | None = None  # A Raindrop project. A span goes to the nearest one alone.
+    account: Sink | None = None  # This is a Raindrop project. A span goes only to that of the nearest recorder.
     fallback: Callable[[], Sink | None] = lambda: None  # Used if nothing is named and there is no global provider.
     enabled: bool = True
     privacy: Privacy = field(default_factory=Privacy)
@@ -39,7 +39,8 @@ class Recorder:
     capture_body: bool = False
     conventions: frozenset[str] = frozenset()
     resource: Mapping[str, Any] = field(default_factory=dict)
-    hears: Callable[[str], bool] = hears_known_calls  # Spans that belong to no integration ask with "".
+    # It says whether an integration's calls are captured. A span that belongs to no integration asks with "".
+    hears: Callable[[str], bool] = hears_known_calls
 
     @property
     def names_destination(self) -> bool:
@@ -51,17 +52,17 @@ class Route:
     """Each destination once, under the strictest privacy that any recorder asked for."""
 
     sinks: tuple[Sink, ...]
-    samplers: tuple[tuple[Sink, Any], ...]  # Those of the sinks that have a sampler, each with it.
+    samplers: tuple[tuple[Sink, Any], ...]  # It pairs each sink that has a sampler with that sampler.
     providers: tuple[SharedProvider, ...]
     privacy: Privacy
     edits: tuple[Edit, ...]
     conventions: frozenset[str]
     resource: dict[str, Any]
-    body_everywhere: bool
-    wants_body: bool
+    body_everywhere: bool  # `capture_body` puts the request's body in an attribute, which every destination gets.
+    wants_body: bool  # This is also true if just one sink keeps bodies, as the local store does.
 
     def only(self, destinations: Container[object]) -> "Route":
-        """For a span that the rest of the destinations have already got."""
+        """This route with just these destinations, for a span that the others have already got."""
         return copy.replace(
             self,
             sinks=tuple(sink for sink in self.sinks if sink in destinations),
@@ -69,13 +70,16 @@ class Route:
         )
 
     def without(self, other: "Route") -> "Route":
-        """For a span that the other route's destinations have already got."""
+        """This route less the other one's destinations, which have already got the span."""
         return self.only({*self.sinks, *self.providers} - {*other.sinks, *other.providers})
 
 
 class _Process:
+    """The recorders that apply to the whole process, as against the *owners* that a scope or a `wrap` brings."""
+
     listeners: tuple[Recorder, ...] = ()  # These hear every call.
-    default: Recorder | None = None  # That of `init`, which lends its destinations to recorders that name none.
+    # This is the recorder of `init`, which lends its destinations to recorders that name none.
+    default: Recorder | None = None
     catch_all: Recorder | None = None  # Without `init`, this hears the calls that no recorder owns.
     listening = False  # True if any of them hears a call that nobody wrapped.
 
@@ -84,7 +88,9 @@ process = _Process()
 
 
 def configure(*, listeners: tuple[Recorder, ...], default: Recorder | None, catch_all: Recorder | None) -> None:
-    process.listeners, process.default, process.catch_all = listeners, default, catch_all
+    process.listeners = listeners
+    process.default = default
+    process.catch_all = catch_all
     process.listening = bool(listeners or catch_all)
     _route.cache_clear()
     for recorder in (*listeners, catch_all):
@@ -93,7 +99,7 @@ def configure(*, listeners: tuple[Recorder, ...], default: Recorder | None, catc
 
 
 def join_providers(recorder: Recorder) -> None:
-    """Do it now, and not at the first call, since other instrumentations' spans may come before any of ours."""
+    """Attach to a recorder's tracer providers now, since other instrumentations' spans may come before ours."""
     with contained("the application's tracer provider"):
         for provider in recorder.providers:
             share(provider)
@@ -102,7 +108,7 @@ def join_providers(recorder: Recorder) -> None:
 
 
 def with_owner(owners: tuple[Recorder, ...], recorder: Recorder | None) -> tuple[Recorder, ...]:
-    """The owners of a span, with this one as the nearest."""
+    """A span's owners are the recorders of the scopes and bindings around it. This adds one, as the nearest."""
     return owners if recorder is None else (*(owner for owner in owners if owner is not recorder), recorder)
 
 

@@ -39,7 +39,10 @@ type Work = tuple[Activation, End]
 CURRENT: ContextVar["Scope | None"] = ContextVar("raindrop.scope", default=None)
 
 on_open: Callable[[], None] | None = None
-"""Called as each scope opens. `carrying.py`, which needs this module, is handed in here."""
+"""This is called as each scope opens.
+
+`client.py` sets it, since `carrying.py` imports this module and not the reverse.
+"""
 
 # A scope of these kinds is part of the model call around it, where any other kind begins work of its own.
 _PART_OF_A_CALL = ("model", "block", "plain")
@@ -56,20 +59,23 @@ class Scope:
     ended = False  # An ended scope still applies to the tasks that were started inside it, but to no thread.
     awaits_finish = False  # True for an interaction that has no `with` block, and so is current until `finish()`.
     may_quote_errors = True  # False once a call inside has failed with a message that may not be recorded.
-    failure: BaseException | str | None = None  # Seen from inside. It counts if the scope ends with no error itself.
-    claimed_by: Route | None = None  # The route of a request that a seam saw inside this model call.
+    # This is a failure noticed inside the scope. It is recorded if the scope ends with no error of its own.
+    failure: BaseException | str | None = None
+    # This is set, to its route, once a seam has seen a request inside this model scope.
+    claimed_by: Route | None = None
 
     # These are inherited from the scope around this one.
     owners: tuple[Recorder, ...] = ()
-    span: Span | None = None  # The parent of the spans that start inside.
+    span: Span | None = None  # This is the parent of the spans that start inside.
     summary: Summary | None = None
-    agent: str | None = None  # The name of the agent whose own work this is.
+    agent: str | None = None  # This names the agent whose own work this is.
     in_prompt: InPrompt | None = None
     sends_some_tools = False  # True if `in_prompt` is the whole list even where the request has a part of it.
 
+    # The rest belong to this scope alone.
     own_span: Span | None = None
     privacy = CLOSED
-    reporter: Reporter | None = None  # Set on the outermost run of an integration, which sends an event.
+    reporter: Reporter | None = None  # This is set on the outermost run of an integration, which sends an event.
     _credentials: tuple[str, ...] = ()
 
     def __init__(
@@ -90,13 +96,18 @@ class Scope:
             on_open()
         if parent is UNSET:
             parent = current()
-        self.kind, self.parent, self.recorder, self.override = kind, parent, recorder, override
-        self.previous = parent  # What is current again once this scope is closed.
+        self.kind = kind
+        self.parent = parent
+        self.recorder = recorder
+        self.override = override
+        self.previous = parent  # This becomes current again once this scope is closed.
         self.identity: Json = parent.identity if parent else {}  # It is shared, so replace it and never edit it.
         if identity:
             self.identity = self.identity | identity
         if parent:
-            self.owners, self.span, self.summary = parent.owners, parent.span, parent.summary
+            self.owners = parent.owners
+            self.span = parent.span
+            self.summary = parent.summary
             self.in_prompt = parent.in_prompt if kind in _PART_OF_A_CALL else None
             self.sends_some_tools = parent.sends_some_tools and kind in _PART_OF_A_CALL
             self.agent = None if kind == "tool" else parent.agent
@@ -143,7 +154,7 @@ class Scope:
         return follow(*self.work(outcome), function, args, kwargs)
 
     def work(self, outcome: Callable[[Any], Outcome] | None = None) -> Work:
-        """The two halves of `run`, for a wrapper that leaves the call itself to `wrappers.followed`."""
+        """What `run` hands to `follow`, for a wrapper that leaves the call itself to `wrappers.followed`."""
 
         def end(result: Any, error: BaseException | None) -> None:
             output = failure = None
@@ -155,10 +166,10 @@ class Scope:
         return self.active(), end
 
     def yielded(self, item: object) -> None:
-        """Told of each item that a generator produces in this scope."""
+        """Called with each item that a generator produces in this scope, for a subclass that wants them."""
 
     def record(self, attribute: str, value: object, *, text_as_is: bool = False) -> None:
-        """Put content on the span, as JSON, if the gate allows."""
+        """Put content on the span, as JSON, if the privacy settings allow."""
         if value is not None and not self.ended and (text := self.privacy.value_json(value)) is not None:
             self.attributes[attribute] = encodable(loads(text)) if text_as_is and isinstance(value, str) else text
 
@@ -204,14 +215,20 @@ class Scope:
         return (scope for scope in self._lineage() if scope.open)
 
     def _lineage(self) -> Iterator["Scope"]:
-        """Closed scopes too: one exception may end each of them, and may have closed some already."""
+        """This scope and all those around it.
+
+        Closed ones count too, since an exception may have closed some already.
+        """
         scope: Scope | None = self
         while scope is not None:
             yield scope
             scope = scope.parent
 
     def claim(self, route: Route) -> None:
-        """A seam has seen the request, so the framework's model call needs no span. A model may wrap another."""
+        """Note that a seam has seen a request, so that the framework's model scope makes no second span for it.
+
+        Every model scope up to the nearest run, task or tool is marked, since one model may wrap another.
+        """
         for scope in self._lineage():
             if scope.open and scope.kind not in _PART_OF_A_CALL:
                 return
@@ -224,11 +241,17 @@ class Scope:
 
     def keep_out(self, keys: tuple[str, ...]) -> None:
         """Record these credentials nowhere in this scope, nor in any around it."""
-        for scope in self._lineage() if keys else ():
-            scope._credentials = tuple(dict.fromkeys((*keys, *scope._credentials)))[: len(keys) + _MAX_CREDENTIALS]
+        if not keys:
+            return
+        for scope in self._lineage():
+            newest_first = tuple(dict.fromkeys((*keys, *scope._credentials)))
+            scope._credentials = newest_first[: len(keys) + _MAX_CREDENTIALS]
 
     def credentials(self) -> set[str]:
-        """Those of the calls inside this scope, and of the calls beside it: a tool may return the model's key."""
+        """The keys of the calls inside this scope and beside it.
+
+        The latter count since a tool may return the model's key.
+        """
         return {key for scope in self._lineage() for key in scope._credentials}
 
 
@@ -278,8 +301,10 @@ def enclosing() -> Iterator[Scope]:
 
 def override_for(scope: Scope | None, binding: Binding | None = None) -> Override | None:
     """The override nearest to a call that is made in `scope`, by a client with `binding`."""
-    nearest, in_tool = None, False
+    nearest = None
+    in_tool = False
     for outer in scope.chain() if scope else ():
+        # An agent's own override describes that agent's calls, and not those that its tools make.
         if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
             nearest = outer.override
             break
@@ -289,5 +314,9 @@ def override_for(scope: Scope | None, binding: Binding | None = None) -> Overrid
 
 
 def keeping_catch_all(outer: Scope | None) -> Scope | None:
-    """The parent for a scope whose recorder only withholds. The catch-all hears no call that has another owner."""
+    """The parent for a scope whose recorder sends nothing and only withholds content.
+
+    The catch-all recorder skips calls that have an owner, so adding such a scope would silence it. If there is no other
+    owner, the catch-all is therefore made one.
+    """
     return outer if outer and outer.owners else Scope(parent=outer, recorder=process.catch_all)

@@ -1,4 +1,4 @@
-"""An open span of ours. It costs an SDK span only where the application's provider is a destination."""
+"""An open span of ours. An OpenTelemetry span is started only where a tracer provider is a destination."""
 
 from collections.abc import Collection
 from time import time_ns
@@ -22,7 +22,8 @@ _PROVIDER = "the application's tracer provider"
 
 class Span:
     span_id = 0
-    adoptions: tuple[Adoption, ...] = ()  # Where another instrumentation has this call's span.
+    # There is one for each provider on which another instrumentation has made this call's span.
+    adoptions: tuple[Adoption, ...] = ()
 
     def __init__(
         self,
@@ -36,9 +37,12 @@ class Span:
         within: context.Context | None = None,
     ) -> None:
         """Samplers see `attributes` as they are now. `within` is the OpenTelemetry context, if not the current one."""
-        self.route, self.name, self.attributes, self.client = route, name, attributes, client
+        self.route = route
+        self.name = name
+        self.attributes = attributes
+        self.client = client
         self.start_ns = start_ns or time_ns()
-        self.live: dict[SharedProvider, trace.Span] = {}
+        self.otel_spans: dict[SharedProvider, trace.Span] = {}
         self._opening = _before_edits(attributes) if route.edits else dict(attributes)
         within = context.get_current() if within is None else within
         around = trace.get_current_span(within)
@@ -63,19 +67,22 @@ class Span:
     def _start_on(
         self, provider: SharedProvider, parent: "Span | None", around: trace.Span, within: context.Context
     ) -> None:
+        """Start the OpenTelemetry span on one provider, unless another instrumentation has one there for this call."""
         if self.client and provider.neighbours and (adoption := provider.neighbours.adopt(around)):
             self.adoptions += (adoption,)
             return
         if parent:
-            within = context_under(parent.live.get(provider), around, within)
-        self.live[provider] = live = provider.start(self.name, within, self.client, self._opening, self.start_ns)
+            within = context_under(parent.otel_spans.get(provider), around, within)
+        otel_span = provider.start(self.name, within, self.client, self._opening, self.start_ns)
+        self.otel_spans[provider] = otel_span
         # Every destination gets the ids of the first provider. One that is switched off makes no ids.
-        made = live.get_span_context()
+        made = otel_span.get_span_context()
         if not self.span_id and made.span_id != (self.parent_id or 0):
             self.span_id = made.span_id
             self.trace_id = self.trace_id if parent else made.trace_id
 
     def _is_sampled(self, sink: Sink, sampler: Any, parent: "Span | None", within: context.Context) -> bool:
+        """Ask a sink's sampler, showing it what it decided for the parent, as a parent-based sampler expects."""
         if parent and sink in parent.route.sinks:
             flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sink in parent.sinks else trace.TraceFlags.DEFAULT)
             decided = trace.SpanContext(parent.trace_id, parent.span_id, is_remote=False, trace_flags=flags)
@@ -85,9 +92,9 @@ class Span:
 
     def as_context(self) -> context.Context | None:
         """The current OpenTelemetry context with this span in it; None if the span is on no provider."""
-        for live in self.live.values():
-            if live.get_span_context().is_valid:
-                return trace.set_span_in_context(live)
+        for otel_span in self.otel_spans.values():
+            if otel_span.get_span_context().is_valid:
+                return trace.set_span_in_context(otel_span)
         return None
 
     def end(
@@ -125,9 +132,9 @@ class Span:
                 sink.emit(record)
             except Exception as failure:
                 report("a destination", failure)
-        for provider, live in self.live.items():
+        for provider, otel_span in self.otel_spans.items():
             try:
-                provider.end(live, record, self._opening)
+                provider.end(otel_span, record, self._opening)
             except Exception as failure:
                 report(_PROVIDER, failure)
         for adoption in self.adoptions:
@@ -136,7 +143,7 @@ class Span:
 
 
 def _before_edits(attributes: Json) -> Json:
-    """Properties are the user's text, which nobody may see before `scrub=` has."""
+    """The attributes without the user's properties, which no sampler or processor may see before `scrub=` has."""
     return {name: value for name, value in attributes.items() if not name.startswith(names.ASSOCIATION)}
 
 

@@ -16,13 +16,15 @@ type Carry = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
-_submitting = ContextVar("raindrop.submitting", default=False)  # An executor starts its workers as it is given jobs.
+# This is true while an executor takes a job, which is also when it starts its worker processes.
+_submitting = ContextVar("raindrop.submitting", default=False)
 
 
 @functools.cache
 def follow(to_thread: Carry, to_job: Carry, to_process: Carry) -> None:
-    """Called as each scope opens, so a program that opens none has nothing patched."""
-    on_thread_job, on_process_job = functools.partial(_on_submit, to_job), functools.partial(_on_submit, to_process)
+    """Install the patches, once. This is called as a scope opens, so a program that opens none has nothing patched."""
+    on_thread_job = functools.partial(_on_submit, to_job)
+    on_process_job = functools.partial(_on_submit, to_process)
 
     def patch_thread_executor(module: Any) -> None:
         patching.patch(module.ThreadPoolExecutor, "submit", on_thread_job)
@@ -100,7 +102,7 @@ def _on_process_start(carry: Carry, wrapped: Any, process: Any, args: Any, kwarg
 
 
 def _replace_run(worker: Any, run: Callable[[], Any]) -> Callable[[], None]:
-    """Returns the undo."""
+    """Give a thread or a process another `run`. Returns a function that undoes this."""
     own_run = vars(worker).get("run")
     worker.run = run
 

@@ -54,7 +54,7 @@ class Batcher[T]:
         self._changed = threading.Condition(threading.RLock())
         self._pending: Pending[T] = Pending()
         self._outage = Outage()
-        self._due = 0.0  # When the oldest item has waited long enough for company.
+        self._due = 0.0  # This is when the oldest item has waited long enough for others to join its batch.
         self._awaited = 0  # Somebody is waiting until this many items have left.
         self._has_thread = False
         self._waited_in_vain = False
@@ -96,7 +96,7 @@ class Batcher[T]:
         self._unreported_drops = 0
 
     def stop_waiting(self) -> None:
-        """The process is ending: say what is still queued."""
+        """Warn of what is still queued as the process ends, and make later calls of `emit` return at once."""
         if left := len(self._pending):
             self._waited_in_vain = True
             reason = self._outage.reason or "no answer yet"
@@ -107,12 +107,14 @@ class Batcher[T]:
         return (item,)
 
     def _admit(self, item: T) -> bool:
+        """Add an item to the queue. False if there is no room for it."""
         weight = self._weigh(item)
         # The last quarter is kept for small items, so that a few images cannot crowd out thousands of spans.
         room = self._max_bytes * 3 // 4 if weight[0] > _LARGE_ITEM_BYTES else self._max_bytes
         with self._changed:
             pending = self._pending
-            was_empty, was_full = not pending, self._batch_is_full()
+            was_empty = not pending
+            was_full = self._batch_is_full()
             if not was_empty and pending.memory_bytes + pending.cost(weight) > room:
                 return False
             pending.add(item, weight)
@@ -141,7 +143,8 @@ class Batcher[T]:
         """True if all that is queued now has left in time, whether delivered or lost."""
         deadline = monotonic() + timeout
         with self._changed:
-            count, times_blocked = self.hurry(), self._times_blocked
+            count = self.hurry()
+            times_blocked = self._times_blocked
             while self._pending.removed < count and self._times_blocked == times_blocked:
                 if (left := deadline - monotonic()) <= 0:
                     break
@@ -181,8 +184,10 @@ class Batcher[T]:
                 self._attempt()
 
     def _attempt(self) -> None:
+        """Send the oldest batch once. Then remove it, or keep it and adjust the size of the next try."""
         with self._changed:
-            pending, start = self._pending, self._pending.removed
+            pending = self._pending
+            start = self._pending.removed
             batch, size = pending.oldest(self._batch_size.bytes)
         # No lock is held while we deliver or log, as either may run the program's code.
         failure = self._send(batch) if batch else None
@@ -218,7 +223,7 @@ class Batcher[T]:
         return None
 
     def _plan_retry(self, retry: Retry) -> bool:
-        """False if it is time to give up."""
+        """Schedule the next attempt. False if it is time to give up."""
         with self._changed:
             outage = self._outage
             keep_trying = outage.note(retry, longest_pause=1 if self._is_awaited() else 5)
@@ -249,7 +254,8 @@ class Batcher[T]:
 
     def _report_drops(self) -> None:
         with self._changed:
-            count, self._unreported_drops = self._unreported_drops, 0
+            count = self._unreported_drops
+            self._unreported_drops = 0
         if count:
             message = "raindrop: dropped %d %s, as the queue for %s was full (%g MiB)"
             log.warning(message, count, self._noun, self._name, self._max_bytes / 2**20)

@@ -66,7 +66,10 @@ def _deliver(connection: Connection, batch: list[Message]) -> None:
 
 
 def _requests(messages: Iterable[Message]) -> list[list[Message]]:
-    """Up to ten messages of a kind, or the revisions of one event, in order. Signals follow their events."""
+    """Group the messages into requests, each with up to ten of one kind or with the revisions of one event.
+
+    Signals go last, so that the events that they refer to have arrived.
+    """
     groups: list[list[Message]] = []
     filling: dict[tuple[str, str], tuple[list[Message], int]] = {}
     for message in messages:
@@ -74,7 +77,8 @@ def _requests(messages: Iterable[Message]) -> list[list[Message]]:
         key = (message.path, message.body["event_id"] if revision else "")
         group, size = filling.get(key, ([], 0))
         if not group or size + message.size > MAX_EVENT_BYTES or (not revision and len(group) == _MESSAGES_PER_REQUEST):
-            group, size = [], 0
+            group = []
+            size = 0
             groups.append(group)
         group.append(message)
         filling[key] = (group, size + message.size)

@@ -21,7 +21,7 @@ from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.jsonio import loads
 from raindrop.tools.model import Tool, ToolList
 
-_PATIENCE = 300  # An exporter does not say whether its failure will pass.
+_PATIENCE = 300  # These are seconds of retries. An exporter does not say whether its failure will pass.
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _SCOPE = InstrumentationScope(SCOPE, __version__)
 
@@ -48,7 +48,7 @@ def exporter_sink(exporter: SpanExporter, resource_attributes: Mapping[str, Any]
 
 
 def readable(record: SpanRecord, origin: Resource | None = None) -> ReadableSpan:
-    """A copy, which its receiver may edit."""
+    """A record as a span of the SDK. It is a copy, so its receiver may edit it."""
     attributes = {name: tuple(value) if type(value) is list else value for name, value in record.attributes.items()}
     if record.tools is not None:
         attributes[names.TOOLS] = record.tools.documents
@@ -67,13 +67,16 @@ def readable(record: SpanRecord, origin: Resource | None = None) -> ReadableSpan
 
 
 def postprocessor(callback: Callable[[Any], object]) -> Callable[[SpanRecord], SpanRecord]:
+    """Turn the user's `span_postprocess_callback` into an edit of each record."""
+
     def edit(record: SpanRecord) -> SpanRecord:
-        """The callback protects data, so the body is never kept beside it, nor any attribute if it fails."""
+        """The callback may be there to hide data, so the raw body is dropped, and so is every attribute if it fails."""
         with contained("span_postprocess_callback"):
             span = readable(record)
             callback(span)
             attributes = dict(span.attributes or {})
-            documents, tools = attributes.pop(names.TOOLS, None), record.tools
+            documents = attributes.pop(names.TOOLS, None)
+            tools = record.tools
             if documents is None or tools is None or tuple(documents) != tools.documents:  # type: ignore[arg-type]
                 tools = None
                 attributes.pop(names.TOOLS_DIGEST, None)

@@ -47,7 +47,10 @@ def base_address(endpoint: str | None) -> SplitResult:
 
 
 def account_headers(api_key: str | None, project_id: str | None) -> dict[str, str]:
-    """A misspelt project is refused: without its header, data would land in the account's default project."""
+    """The headers that name an account and a project.
+
+    A misspelt project is refused, since without its header the data would land in the account's default project.
+    """
     if project_id and not _SLUG.fullmatch(project_id):
         raise ValueError(f"project_id {project_id!r} is not a slug: 1 to 63 lower-case letters, digits or inner dashes")
     headers = {"authorization": f"Bearer {api_key.strip()}"} if api_key else {}
@@ -74,7 +77,8 @@ class Connection:
     def post(self, body: bytes, path: str = "") -> bytes:
         """The body of a successful answer. For any other outcome, it raises what a queue should do."""
         answer = self._exchange(body, path)
-        status, reason = answer.status, f"HTTP {answer.status}"
+        status = answer.status
+        reason = f"HTTP {answer.status}"
         if status < 300:
             return answer.body
         if status in _TEMPORARY_STATUSES:
@@ -91,9 +95,12 @@ class Connection:
 
     def _exchange(self, body: bytes, path: str) -> "Answer":
         target = (self._url.path + path or "/") + (f"?{self._url.query}" if self._url.query else "")
-        transport, self._transport = self._transport, None
+        transport = self._transport
+        self._transport = None
         try:
             if transport is None or self._opened_by != _socket_owner():
+                # urllib3 is slow to import, and Python 3.13 ignores `__lazy_modules__`. The import must also happen
+                # under this lock, which a fork waits for.
                 with loading:
                     from raindrop.export.transport import Transport
 
@@ -113,12 +120,15 @@ class Connection:
 
 
 def _socket_owner() -> tuple[int, int]:
-    """A forked child must not use its parent's socket, and one of gevent's works only on the thread that made it."""
+    """Who may use a socket opened now. A forked child may not, and under gevent neither may another thread."""
     return os.getpid(), threading.get_native_id() if "gevent" in sys.modules else 0
 
 
 def _describe(error: BaseException) -> str:
-    """The system's own words, if there are any. Those of urllib3 may quote an address with a secret in it."""
+    """Why a request failed, in the operating system's words if it has any.
+
+    urllib3's may quote a secret in the address.
+    """
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, OSError) and cause.strerror:

@@ -58,21 +58,25 @@ def otlp_sink(
     sent |= account_headers(api_key, project_id)
 
     connection = Connection(url, sent, timeout=_seconds(settings["timeout"]), **_tls_files(settings))
-    stamp = {"raindrop.project_id": project_id} if project_id else {}
-    uploader = _Uploader(connection, compression, resource(resource_attributes).attributes, stamp)
+    on_every_span = {"raindrop.project_id": project_id} if project_id else {}
+    uploader = _Uploader(connection, compression, resource(resource_attributes).attributes, on_every_span)
     return SpanQueue(uploader.deliver, (url, frozenset(sent.items())), name=connection.name, **_schedule(), **queue)
 
 
 class _Uploader:
     def __init__(
-        self, connection: Connection, compression: str, origin: Mapping[str, Any], stamp: Mapping[str, Any]
+        self, connection: Connection, compression: str, origin: Mapping[str, Any], on_every_span: Mapping[str, Any]
     ) -> None:
         self._connection = connection
         self._window_bits = _ZLIB_WINDOW_BITS.get(compression)
         self._origin = origin
-        self._stamp = stamp
+        self._on_every_span = on_every_span
 
     def deliver(self, batch: list[SpanRecord]) -> None:
+        """Post a batch.
+
+        The queue halves one that is too large, and a single span is tried again with less and less content.
+        """
         if len(batch) > 1:
             return self._post(batch)
         for record in lighter(batch[0]):
@@ -82,10 +86,12 @@ class _Uploader:
 
     @functools.cached_property
     def _encoder(self) -> "Encoder":
-        with loading:  # protobuf is slow to import, so that is left to the queue's thread.
+        # protobuf is slow to import, so that is left to the queue's thread, on Python 3.13 too, which ignores
+        # `__lazy_modules__`. The import must also happen under this lock, which a fork waits for.
+        with loading:
             from raindrop.export.protobuf import Encoder
 
-            return Encoder(self._origin, self._stamp)
+            return Encoder(self._origin, self._on_every_span)
 
     def _post(self, records: list[SpanRecord], limit: float = MAX_REQUEST_BYTES) -> None:
         body = self._encoder.request(records)

@@ -14,7 +14,7 @@ class BatchSize:
     def __init__(self, most: int) -> None:
         self.bytes = most
         self._most = most
-        self._ceiling = most  # What the destination seems to accept.
+        self._ceiling = most  # This is the most that the destination seems to accept.
 
     def halve(self, failed: int) -> None:
         self.bytes = failed // 2
@@ -38,8 +38,8 @@ class Outage:
     def __init__(self) -> None:
         self.failures = 0
         self.reason = ""
-        self.next_attempt = 0.0  # Our own plan, which a flush may bring forward.
-        self.not_before = 0.0  # The destination's wish, which holds for a flush too.
+        self.next_attempt = 0.0  # This is our own plan, which a flush may bring forward.
+        self.not_before = 0.0  # This is the destination's `Retry-After`, which holds for a flush too.
         self._began = 0.0
 
     def note(self, retry: Retry, longest_pause: float) -> bool:

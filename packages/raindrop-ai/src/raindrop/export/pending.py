@@ -20,7 +20,7 @@ class Pending[T]:
         self.memory_bytes = 0  # A shared list counts once here.
         self.wire_bytes = 0  # Here it counts for each item, since each is sent with it.
         self._entries: deque[tuple[T, Weight]] = deque()
-        self._list_users: Counter[int] = Counter()  # By the identity of the list.
+        self._list_users: Counter[int] = Counter()  # It counts the items that hold each list, by the list's `id`.
 
     def __len__(self) -> int:
         return len(self._entries)

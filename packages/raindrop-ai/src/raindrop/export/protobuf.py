@@ -29,18 +29,19 @@ _SAMPLED_WITH_LOCAL_PARENT = 0x101
 
 
 class Encoder:
-    def __init__(self, resource: Mapping[str, Any], stamp: Mapping[str, Any]) -> None:
-        """`stamp` holds attributes for every span."""
+    def __init__(self, resource: Mapping[str, Any], on_every_span: Mapping[str, Any]) -> None:
+        """`on_every_span` holds attributes that are added to each span."""
         holder = ResourceSpans()
         _fill(holder.resource, resource)
         self._resource = holder.SerializeToString()
         self._scope = ScopeSpans(scope=InstrumentationScope(name=SCOPE, version=__version__)).SerializeToString()
-        self._stamp = stamp
+        self._on_every_span = on_every_span
 
     def request(self, records: Iterable[SpanRecord]) -> bytes:
         parts = [self._scope]
         for record in records:
-            span, tools = self._span(record), _tools(record)
+            span = self._span(record)
+            tools = _tools(record)
             parts += (_SPANS, _varint(len(span) + len(tools)), span, tools)
         size = sum(map(len, parts))
         head = self._resource + _SCOPE_SPANS + _varint(size)
@@ -68,13 +69,17 @@ class Encoder:
             end_time_unix_nano=record.end_ns,
         )
         if record.error is not None:
-            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, encodable(record.error)
-        _fill(span, {**record.attributes, **self._stamp})
+            span.status.code = Status.STATUS_CODE_ERROR
+            span.status.message = encodable(record.error)
+        _fill(span, {**record.attributes, **self._on_every_span})
         return span.SerializeToString()
 
 
 def _tools(record: SpanRecord) -> bytes:
-    """A span that holds only `ai.prompt.tools`. It is kept on the list, and so lives no longer than that."""
+    """The encoding of a span that holds only `ai.prompt.tools`.
+
+    It is cached on the list, and so lives no longer than that.
+    """
     if (tools := record.tools) is None:
         return b""
     if tools.encoded is None:

@@ -56,7 +56,10 @@ def flush_all(timeout: float) -> bool:
 
 
 def flush_for_exit(timeout: float) -> None:
-    """Flush, and say what is left. No flush follows this one, so later items are waited for one by one."""
+    """Flush, and warn of what is left.
+
+    No flush follows this one, so each later item is delivered before `emit` returns.
+    """
     urgency.wait_for_delivery = True
     flush_all(timeout)
     for queue in _all():

@@ -26,7 +26,7 @@ _TOOL_COPY_PREFIXES = ("gen_ai.tool.definitions", "llm.tools.")
 
 
 def lighter(record: SpanRecord) -> Iterator[SpanRecord]:
-    """The span, and then less and less of it. Each says what it lacks, and all keep `ai.prompt.tools`."""
+    """Yield the span, and then versions with less and less content. Each says what it lacks, and all keep the tools."""
     yield record
     for what, remove in _STEPS.items():
         if (less := remove(record)) != record:
@@ -49,7 +49,7 @@ def _without_media(record: SpanRecord) -> SpanRecord:
 
 
 def _without_blobs(messages: str) -> str:
-    """The same text if it holds no media."""
+    """These messages without their inline media; the same text if they hold none."""
     found = False
 
     def strip(part: Json) -> Json:

@@ -31,7 +31,7 @@ class Transport:
     """One kept-alive connection to the host of `url`. After any error, close it and make another."""
 
     def __init__(self, url: SplitResult, timeout: float, tls_files: Mapping[str, str]) -> None:
-        _keep_out_of(socket.socket)
+        _raise_if_faked(socket.socket)
         self._login = _login(url, "basic_auth")
         self._origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         tls = _tls(tls_files) if url.scheme == "https" else None
@@ -49,7 +49,7 @@ class Transport:
         self._pool.ConnectionCls = vars(urllib3.connection)[name]
 
     def post(self, target: str, body: bytes, headers: Mapping[str, str]) -> Answer:
-        _keep_out_of(socket.socket, self._pool.ConnectionCls, self._pool.urlopen)
+        _raise_if_faked(socket.socket, self._pool.ConnectionCls, self._pool.urlopen)
         response = self._pools.urlopen(
             "POST",
             self._origin + target,
@@ -69,8 +69,8 @@ class Transport:
         self._pool.close()
 
 
-def _keep_out_of(*parts: object) -> None:
-    """Some libraries replace a part that we cannot do without. The upload then waits until they have put it back."""
+def _raise_if_faked(*parts: object) -> None:
+    """Raise `Blocked` if a mocking library has replaced one of these parts, so that the upload waits."""
     for part in parts:
         if (library := str(getattr(part, "__module__", "")).partition(".")[0]) in _MOCKING_LIBRARIES:
             raise Blocked(f"{library} is faking the network")

@@ -58,13 +58,13 @@ _FORMATS = {
 }
 # OpenRouter only saves these bodies as a preset, and Perplexity's is a job that holds a request.
 _NO_MODEL = r"/presets/[^/]+/(?:chat/completions|responses)|/async/chat/completions"
-FORMAT_NAMES = _FORMATS.keys()  # a view, so it shows the formats that plugins add
+FORMAT_NAMES = _FORMATS.keys()  # This is a view, so it shows the formats that plugins add.
 
 
 def add(wire_format: WireFormat) -> None:
     if wire_format.name in _FORMATS:
         raise ValueError(f"there is already a wire format named {wire_format.name!r}")
-    re.compile(f"(?:{wire_format.route})$")  # a bad pattern must fail here, and not on every later request
+    re.compile(f"(?:{wire_format.route})$")  # A bad pattern must fail here, and not on every later request.
     _FORMATS[wire_format.name] = wire_format
     _routes.cache_clear()
     format_for.cache_clear()

@@ -25,6 +25,8 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cr
 
 
 class _Turn(msgspec.Struct):
+    """What one request of a thread says about its tools."""
+
     previous: str | None
     tools: Offered
     changes: list[Change]
@@ -39,10 +41,12 @@ class Anthropic(Reader):
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         super().read_route(request, fields, path)
         if request.model is None and (match := _CLOUD_PATH(unquote(path))):
-            request.model, request.stream = match[1], request.stream or "stream" in match[2]
+            request.model = match[1]
+            request.stream = request.stream or "stream" in match[2]
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
-        thread, changes = fields.get("thread"), list(self._read_changes(fields.get("messages")))
+        thread = fields.get("thread")
+        changes = list(self._read_changes(fields.get("messages")))
         remote = fields.get("mcp_servers")
         servers = self.read_tools([{**server, "type": "mcp_server"} for server in remote]) if remote else []
         if not (changes or servers or thread):
@@ -55,7 +59,10 @@ class Anthropic(Reader):
         request.turn = turn if thread else None
 
     def _offer(self, request: Request, turn: _Turn) -> ServerState:
-        """A thread's later turns send no tools: the server still has those of its first."""
+        """Set the request's list, and return what the server knew before.
+
+        A thread's later turns inherit its first one's tools.
+        """
         before = self.history.before(turn.previous)
         tools = before.tools if turn.tools is NO_TOOLS else turn.tools
         if not before.whole:
@@ -65,7 +72,8 @@ class Anthropic(Reader):
             # A server with a toolset is already in the list; one without offers all its tools.
             listed = set(map(key_of, [*tools.tools, *(tool for change in changes for tool in change.tools)]))
             tools = apply(tools, [Change("define", [tool for tool in turn.servers if key_of(tool) not in listed])])
-        request.tools, request.carried = apply(tools, changes), turn.previous is not None
+        request.tools = apply(tools, changes)
+        request.carried = turn.previous is not None
         return before
 
     def _read_changes(self, messages: Any) -> Iterator[Change]:
@@ -123,7 +131,8 @@ class Anthropic(Reader):
             reply["content"] = list(blocks.values())
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        response.id = string(reply.get("id"))
+        response.model = string(reply.get("model"))
         if usage := reply.get("usage"):
             response.usage = read_usage(usage)
 
@@ -135,15 +144,17 @@ class Anthropic(Reader):
         if (turn := request.turn) is not None:
             before = self._offer(request, turn)  # Again, as the previous turn may have ended only now.
             if response.id and isinstance(request.tools, ToolList):
-                changes = [*turn.changes, *self._read_changes([reply])]  # the server's own search loads tools too
+                # The server's own tool search, in the reply, loads tools too.
+                changes = [*turn.changes, *self._read_changes([reply])]
                 self.history.keep(response.id, before, changes, None if turn.tools is NO_TOOLS else turn.tools)
 
 
 def read_usage(usage: Json) -> dict[str, int]:
     for step in usage.get("iterations") or ():
-        if step["type"] == "compaction":  # billed, and left out of the totals
+        if step["type"] == "compaction":  # These tokens are billed, but left out of the totals.
             usage = usage | {key: parts.total(usage.get(key), step.get(key)) for key in _COUNTS}
-    cache_read, cache_write = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    cache_read = usage.get("cache_read_input_tokens")
+    cache_write = usage.get("cache_creation_input_tokens")
     input_tokens = parts.total(usage.get("input_tokens"), cache_read, cache_write)
     reasoning = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
     return parts.usage(input_tokens, usage.get("output_tokens"), cache_read, cache_write, reasoning)
@@ -201,7 +212,7 @@ def _read_content(content: Any) -> list[Json]:
 
 
 def _toolset(block: Json) -> Json:
-    """A toolset's member, such as the browser's `screenshot`, is in no list under its own name."""
+    """The extra fields for a toolset's member, such as the browser's `screenshot`, which no list names by itself."""
     if not (name := string(block.get("toolset_name"))):
         return {}
     return {"namespace": name, "state": {NAME: {"toolset_name": name}}}

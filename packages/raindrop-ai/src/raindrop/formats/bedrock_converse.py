@@ -16,7 +16,7 @@ from raindrop.tools.model import Unknown
 NAME = "bedrock-converse"
 
 _PATH = re.compile(r"/model/(.+)/((?:converse|invoke)[\w-]*)$").search
-_NATIVE = "additionalModelRequestFields"  # passed on to the model, so in its maker's format
+_NATIVE = "additionalModelRequestFields"  # Bedrock passes these on to the model, so they are in its maker's format.
 _MEDIA = ("image", "document", "video", "audio")
 
 
@@ -25,7 +25,8 @@ class BedrockReader(Reader):
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         if match := _PATH(path):
-            request.model, request.stream = unquote(match[1]), match[2].endswith("stream")
+            request.model = unquote(match[1])
+            request.stream = match[2].endswith("stream")
 
 
 class BedrockConverse(BedrockReader):
@@ -40,10 +41,12 @@ class BedrockConverse(BedrockReader):
             reader = _native_reader(native)
             own.tools = apply(own.tools, [Change("define", reader.read_tools(native.get("tools") or []))])
             reader.read_other_tools(own, native)
-            request.tools, request.clean = own.tools, False
+            request.tools = own.tools
+            request.clean = False
         for block in parts.blocks(fields.get("messages")):
             if (change := block.get("toolAddition", block.get("toolRemoval"))) is not None:
-                name, server = change["tool"].get("name"), change["tool"].get("serverName")
+                name = change["tool"].get("name")
+                server = change["tool"].get("serverName")
                 changes.append(anthropic.read_reference(name, server, adding="toolAddition" in block))
         if changes:
             request.tools = apply(request.tools, list(filter(None, changes)))

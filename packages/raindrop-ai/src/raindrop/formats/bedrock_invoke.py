@@ -53,7 +53,7 @@ class BedrockInvoke(BedrockReader):
         if request.family is None:
             return super().read_response(request, payload)
         response = get_format(request.family).read_response(request, payload)
-        if not response.usage:  # Bedrock adds its own count to a stream's last event
+        if not response.usage:  # Bedrock adds its own count to a stream's last event.
             response.usage = super().read_response(request, payload).usage
         return response
 

@@ -32,10 +32,11 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
 class ServerState(msgspec.Struct, frozen=True):
     """What the server knows after a turn."""
 
-    tools: ToolList = NO_TOOLS  # where later turns do not send the list again
+    tools: ToolList = NO_TOOLS  # This is set only for an API whose later turns do not send the list again.
     changes: tuple[Change, ...] = ()
-    whole: bool = True  # false if the conversation began out of our sight
-    sent_ns: tuple[int, ...] = ()  # when each change was sent, in a conversation whose turns all share one id
+    whole: bool = True  # This is false if the conversation began out of our sight.
+    # In a conversation whose turns all share one id, this says when each change was sent.
+    sent_ns: tuple[int, ...] = ()
 
 
 _NEW_CONVERSATION = ServerState()
@@ -117,10 +118,9 @@ class History:
         """Add a turn to a conversation that has one id, in the order of sending."""
         held = self.before(key)
         at = bisect(held.sent_ns, sent_ns)
-        times = (*held.sent_ns[:at], *[sent_ns] * len(changes), *held.sent_ns[at:])
-        self.keep(
-            key, ServerState(held.tools, (*held.changes[:at], *changes, *held.changes[at:]), held.whole, times), ()
-        )
+        times = held.sent_ns[:at] + (sent_ns,) * len(changes) + held.sent_ns[at:]
+        all_changes = held.changes[:at] + tuple(changes) + held.changes[at:]
+        self.keep(key, ServerState(held.tools, all_changes, held.whole, times), ())
 
     def keep(self, key: str, before: ServerState, changes: Sequence[Change], tools: ToolList | None = None) -> None:
         """Note what the server knows after the turn `key`: what it knew before, with that turn's changes."""
@@ -140,8 +140,8 @@ class Turn(msgspec.Struct):
     previous: str | None
     tools: Offered
     changes: list[Change]
-    source_if_unseen: str  # the source to name if the earlier turns were not seen
-    hidden: bool = False  # the request itself points at history that we cannot see
+    source_if_unseen: str  # The list gets this source if the earlier turns were not seen.
+    hidden: bool = False  # This is true if the request itself points at history that we cannot see.
 
     def offer(self, request: Request) -> ServerState:
         """Set the request's list. This is done again with the response, as the previous turn may only now be over."""

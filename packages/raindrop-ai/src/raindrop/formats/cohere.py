@@ -19,7 +19,9 @@ class Cohere(Reader):
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         message, content, calls = reply.setdefault("streamed", ({}, {}, {}))
         for event in events:
-            kind, index, delta = event.get("type"), event.get("index"), event.get("delta") or {}
+            kind = event.get("type")
+            index = event.get("index")
+            delta = event.get("delta") or {}
             if kind in ("content-start", "content-delta"):
                 piece = delta["message"]["content"]
                 key = "thinking" if piece.get("thinking") is not None else "text"
@@ -42,7 +44,8 @@ class Cohere(Reader):
             reply["message"] = {**message, "content": list(content.values()), "tool_calls": list(calls.values())}
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.usage = string(reply.get("id")), read_usage(reply.get("usage") or {})
+        response.usage = read_usage(reply.get("usage") or {})
+        response.id = string(reply.get("id"))
         read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
@@ -51,7 +54,7 @@ class Cohere(Reader):
 
 
 def read_failure(response: Response, reply: Json) -> None:
-    """A generation that fails is still answered with status 200."""
+    """Set the error from the finish reason, since a generation that fails is still answered with status 200."""
     if not response.error and (reason := reply.get("finish_reason")) in ("ERROR", "TIMEOUT"):
         response.error = reason, ""
 

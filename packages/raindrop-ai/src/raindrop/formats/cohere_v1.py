@@ -47,7 +47,8 @@ class CohereV1(Reader):
                 reply.update(event.get("response") or {}, finish_reason=event.get("finish_reason"))
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.usage = string(reply.get("response_id")), read_usage(reply.get("meta") or {})
+        response.usage = read_usage(reply.get("meta") or {})
+        response.id = string(reply.get("response_id"))
         read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:

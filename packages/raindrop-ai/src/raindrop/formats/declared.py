@@ -10,7 +10,8 @@ import msgspec
 from raindrop.tools.jsonio import Json, dumps, loads
 from raindrop.tools.model import NO_TOOLS, Offered
 
-_MAX_LISTS, _MAX_BYTES = 64, 8 << 20
+_MAX_LISTS = 64
+_MAX_BYTES = 8 << 20
 _KEY = b'"tools":'
 _SPACE = re.compile(rb"\s*").match
 _STAND_IN = os.urandom(8).hex()  # It takes a known list's place while the rest is parsed. No body holds it by chance.
@@ -21,7 +22,7 @@ class Declared(msgspec.Struct, frozen=True):
     """What a body's `tools` held."""
 
     tools: Offered
-    clean: bool  # it holds no credential
+    clean: bool  # This is true if the list holds no credential.
 
 
 _NONE = Declared(NO_TOOLS, clean=True)
@@ -31,8 +32,10 @@ class BodyParser:
     """Remembers the bytes of recent lists. `within` names the field that holds `tools`, if the top level does not."""
 
     def __init__(self, read: Callable[[bytes], Declared], within: str | None) -> None:
-        self._read, self._within = read, within
-        self._recent: tuple[tuple[bytes, Declared], ...] = ()  # replaced whole, so threads need no lock
+        self._read = read
+        self._within = within
+        # It is replaced and never edited, so threads need no lock.
+        self._recent: tuple[tuple[bytes, Declared], ...] = ()
         holder = msgspec.defstruct("Holder", [("tools", msgspec.Raw)])
         self._locate = msgspec.json.Decoder(msgspec.defstruct("Body", [(within, holder)]) if within else holder).decode
 
@@ -56,17 +59,20 @@ class BodyParser:
             if body.startswith(known[0], start):
                 return known
         raw = self._raw(body)
-        return (raw, self._declared(raw)) if raw.startswith(b"[") and body.startswith(raw, start) else (b"", _NONE)
+        if raw.startswith(b"[") and body.startswith(raw, start):
+            return raw, self._declared(raw)
+        return b"", _NONE
 
     def _raw(self, body: bytes) -> bytes:
         """The bytes of `tools`, unparsed."""
         try:
             found: Any = self._locate(body)
-        except ValueError:  # no tools, or JSON that only `loads` takes, such as NaN
+        except ValueError:  # There are no tools, or the JSON is of a kind that only `loads` takes, such as NaN.
             return b""
         return bytes((getattr(found, self._within) if self._within else found).tools)
 
     def _declared(self, raw: bytes) -> Declared:
+        """What these bytes declare. They are read only if no recent request sent the same."""
         for known, declared in self._recent:
             if known == raw:
                 return declared

@@ -17,7 +17,7 @@ NAME = "gemini"
 
 _PATH = re.compile(r"([^/]+):(streamGenerateContent|generateContent)$").search
 _PATH_STEPS = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[['\"](.*?)['\"]\]").findall
-# With `enum-encoding=int`, which the older Vertex client asks for.
+# Finish reasons come as numbers under `enum-encoding=int`, which the older Vertex client asks for.
 _FINISH_REASONS = dict(enumerate(("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER"), 1))
 # Hosted tools leave no part, only metadata on the candidate.
 _TOOL_BY_SOURCE = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
@@ -32,7 +32,8 @@ class Gemini(Reader):
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         if match := _PATH(unquote(path)):
-            request.model, request.stream = match[1], match[2].startswith("stream")
+            request.model = match[1]
+            request.stream = match[2].startswith("stream")
 
     def read_settings(self, fields: Json) -> Json:
         return read_parameters(fields.get("generationConfig") or fields.get("generation_config"))
@@ -57,8 +58,10 @@ class Gemini(Reader):
                 event = {**event, "usageMetadata": reply.get("usageMetadata")}
             reply.update(event, streamed=candidates)
             for piece in event.get("candidates") or ():
-                if (candidate := candidates.get(index := piece.get("index", 0))) is None:
-                    candidate = candidates[index] = {"content": {"parts": []}}
+                index = piece.get("index", 0)
+                if index not in candidates:
+                    candidates[index] = {"content": {"parts": []}}
+                candidate = candidates[index]
                 for key, value in piece.items():
                     if value and key == "content":
                         for part in value.get("parts") or ():
@@ -70,7 +73,8 @@ class Gemini(Reader):
         response.complete = finished or bool(_block_reason(reply))
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("responseId")), string(reply.get("modelVersion"))
+        response.id = string(reply.get("responseId"))
+        response.model = string(reply.get("modelVersion"))
         if usage := reply.get("usageMetadata"):
             reasoning = usage.get("thoughtsTokenCount")
             response.usage = parts.usage(
@@ -82,7 +86,8 @@ class Gemini(Reader):
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         for candidate in reply.get("candidates") or ():
-            found, reason = _read_parts(candidate.get("content") or {}), candidate.get("finishReason")
+            found = _read_parts(candidate.get("content") or {})
+            reason = candidate.get("finishReason")
             if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
                 called = {part["name"] for part in found if part["type"] == "server_tool_call"}
                 found[:0] = [call for call in _hosted_calls(candidate) if call["name"] not in called]
@@ -103,7 +108,10 @@ def _block_reason(reply: Json) -> Any:
 
 
 def _add_part(held: list[Json], part: Json) -> None:
-    """Events may be the SDK's own objects, so whatever will grow is copied first."""
+    """Add a streamed part to those held.
+
+    Whatever will grow is copied first, since events may be the SDK's own objects.
+    """
     last = held[-1] if held else {}
     if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
         if "thoughtSignature" not in last:
@@ -111,9 +119,10 @@ def _add_part(held: list[Json], part: Json) -> None:
             if len(part) > 1:
                 last.update(part, text=last["text"])
             return
-    elif (piece := part.get("functionCall")) is not None:  # Vertex can stream a call's arguments, value by value
+    elif (piece := part.get("functionCall")) is not None:  # Vertex can stream a call's arguments, value by value.
         if not last.get("functionCall", {}).get("willContinue"):
-            held.append(last := {**part, "functionCall": {**piece, "partialArgs": []}})
+            last = {**part, "functionCall": {**piece, "partialArgs": []}}
+            held.append(last)
         last["functionCall"]["willContinue"] = piece.get("willContinue")
         last["functionCall"]["partialArgs"].extend(piece.get("partialArgs") or ())
         return
@@ -147,7 +156,7 @@ def _hosted_calls(candidate: Json) -> Iterator[Json]:
     names = {_TOOL_BY_SOURCE.get(kind): None for chunk in objects(grounding.get("groundingChunks")) for kind in chunk}
     if candidate.get("urlContextMetadata"):
         yield parts.server_call(None, "url_context", {"type": "url_context", **candidate["urlContextMetadata"]})
-        names.pop("google_search", None)  # fetched pages are cited as web results too
+        names.pop("google_search", None)  # Fetched pages are cited as web results too, so those alone prove no search.
     if queries := grounding.get("webSearchQueries"):
         names["google_search"] = None
     for name in filter(None, names):
@@ -163,7 +172,7 @@ def _read_parts(content: Json) -> list[Json]:
         part = camel_fields(given)
         state = parts.state(NAME, part, "thoughtSignature")
         read = _read_part(part)
-        if state:  # a signature may come on an empty text, and must still go back
+        if state:  # A signature may come on an empty text, and a replay must still send it back.
             read = [{**(read[0] if read else {"type": "text", "content": ""}), "state": state}]
         found += read
     return found

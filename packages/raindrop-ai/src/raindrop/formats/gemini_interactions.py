@@ -37,7 +37,7 @@ class GeminiInteractions(Reader):
             changes += [Change("disable", key=key_of(tool)) for tool in removed]
             changes += [Change("define", added)] if added else []
         tools = request.tools
-        if fields.get("agent"):  # it brings tools of its own
+        if fields.get("agent"):  # An agent brings tools of its own.
             tools = Unknown("gemini.agent")
         elif fields.get("cached_content"):
             tools = Unknown("gemini.cached_content")
@@ -73,7 +73,8 @@ class GeminiInteractions(Reader):
         reply["steps"] = list(steps.values()) or reply.get("steps")
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        response.id = string(reply.get("id"))
+        response.model = string(reply.get("model"))
         if reply.get("status") in ("queued", "in_progress"):
             response.complete = False
         elif reply.get("status") == "failed" and not response.error:

@@ -13,14 +13,15 @@ class GeminiLive(Gemini):
     name = "gemini-live"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        request.model, request.stream = (string(fields.get("model")) or "").rpartition("/")[2] or None, True
+        request.model = (string(fields.get("model")) or "").rpartition("/")[2] or None
+        request.stream = True
 
 
 def as_event(parts: list[Json], content: Json | None = None, usage: Json | None = None) -> Json:
     """A generateContent event, from the parts, `serverContent` and `usageMetadata` of one message of the server's."""
     hosted = {key: (content or {}).get(key) for key in ("groundingMetadata", "urlContextMetadata")}
     candidate = present(content={"parts": parts}, **hosted)
-    if usage and "responseTokenCount" in usage:  # Vertex has the usual name.
+    if usage and "responseTokenCount" in usage:  # Vertex already calls it `candidatesTokenCount`.
         usage = {**usage, "candidatesTokenCount": usage["responseTokenCount"]}
     return present(candidates=[candidate], usageMetadata=usage)
 

@@ -32,7 +32,7 @@ def weight(tools: ToolList) -> int:
 
 
 @dataclass(slots=True)
-class _Bulk:
+class _Content:
     """A large object, which several entries may hold."""
 
     content: object  # Holding it keeps its id from being reused.
@@ -41,12 +41,13 @@ class _Bulk:
 
 
 class Memory[V]:
-    """Any thread may use it."""
+    """A cache that holds at most `max_bytes`. Any thread may use it."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._max_bytes, self._bytes = max_bytes, 0
-        self._entries: OrderedDict[Hashable, tuple[V, _Bulk]] = OrderedDict()
-        self._bulks: dict[int, _Bulk] = {}  # by the id of their content
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._entries: OrderedDict[Hashable, tuple[V, _Content]] = OrderedDict()
+        self._contents: dict[int, _Content] = {}  # These are keyed by the `id` of their content.
 
     def get(self, key: Hashable) -> V | None:
         with _lock:
@@ -65,20 +66,20 @@ class Memory[V]:
             if ENTRY_BYTES + size > self._max_bytes:
                 return
             content = object() if shared is None else shared
-            bulk = self._bulks.setdefault(id(content), _Bulk(content, size))
-            self._bytes += ENTRY_BYTES + (0 if bulk.holders else bulk.size)
-            bulk.holders += 1
-            self._entries[key] = value, bulk
+            held = self._contents.setdefault(id(content), _Content(content, size))
+            self._bytes += ENTRY_BYTES + (0 if held.holders else held.size)
+            held.holders += 1
+            self._entries[key] = value, held
             while self._entries and self._bytes > self._max_bytes:
                 self._forget(next(iter(self._entries)))
 
     def _forget(self, key: Hashable) -> None:
         if entry := self._entries.pop(key, None):
-            bulk = entry[1]
-            bulk.holders -= 1
+            held = entry[1]
+            held.holders -= 1
             self._bytes -= ENTRY_BYTES
-            if not bulk.holders:
-                self._bytes -= self._bulks.pop(id(bulk.content)).size
+            if not held.holders:
+                self._bytes -= self._contents.pop(id(held.content)).size
 
 
 def remembered[*Arguments, V](

@@ -29,36 +29,36 @@ A part of another kind keeps its wire `type`.
 """
 
 UNREADABLE = Unknown("request.unreadable")
-LATEST = 2**63  # as the time at which a request was sent: after all others
-UNTYPED_ERROR = "_OTHER"  # OpenTelemetry's `error.type` for an error that names none
+LATEST = 2**63  # As the time at which a request was sent, this means after all others.
+UNTYPED_ERROR = "_OTHER"  # This is OpenTelemetry's `error.type` for an error that names none.
 
 
 class Request(msgspec.Struct, kw_only=True):
     tools: Offered
     sent_ns: int = LATEST
     model: str | None = None
-    source: str | None = None  # set when the list may differ from what the model had
-    carried: bool = False  # the list depends on an earlier call, whose history the server holds
+    source: str | None = None  # This is set when the list may differ from what the model had.
+    carried: bool = False  # The list depends on an earlier call, whose history the server holds.
     choice: ToolChoice | None = None
-    system: list[Json] = []  # parts
+    system: list[Json] = []  # These are parts, as in a message.
     messages: list[Message] = []
-    parameters: Json = {}  # ready-made `gen_ai.request.*` attributes, from an allow-list
+    parameters: Json = {}  # These are ready-made `gen_ai.request.*` attributes, from an allow-list.
     stream: bool = False
-    clean: bool = False  # the body is known to hold no credential
-    family: str | None = None  # for `bedrock-invoke`, the format that the body is written in
-    turn: Any = None  # in a conversation that the server holds: what `remember` needs once the response has come
+    clean: bool = False  # The body is known to hold no credential.
+    family: str | None = None  # For `bedrock-invoke`, this is the format that the body is written in.
+    turn: Any = None  # In a conversation that the server holds, `remember` needs this once the response has come.
 
 
 class Response(msgspec.Struct, kw_only=True):
     id: str | None = None
     model: str | None = None
-    messages: list[Message] = []  # one for each candidate
-    usage: dict[str, int] = {}  # ready-made `gen_ai.usage.*` attributes; input tokens include cached ones
-    complete: bool = True  # false for a stream without its terminal event
-    outcome: Literal["submitted", "cancelled"] | None = None  # why it is not complete, if the provider says
-    error: tuple[str, str] | None = None  # the type and message of an error that the payload reports
-    tools: Offered | None = None  # replaces the request's list, where only the response shows it
-    source: str | None = None  # the source of that list
+    messages: list[Message] = []  # There is one for each candidate.
+    usage: dict[str, int] = {}  # These are ready-made `gen_ai.usage.*` attributes. Input tokens include cached ones.
+    complete: bool = True  # This is false for a stream without its terminal event.
+    outcome: Literal["submitted", "cancelled"] | None = None  # The provider may say why it is not complete.
+    error: tuple[str, str] | None = None  # These are the type and message of an error that the payload reports.
+    tools: Offered | None = None  # This replaces the request's list, where only the response shows it.
+    source: str | None = None  # This is the source of that list.
 
     @property
     def answered(self) -> bool:

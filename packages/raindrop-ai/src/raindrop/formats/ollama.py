@@ -16,7 +16,8 @@ class Ollama(Reader):
     settings_within = "options"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        request.model, request.stream = string(fields.get("model")), fields.get("stream") is not False
+        request.model = string(fields.get("model"))
+        request.stream = fields.get("stream") is not False
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
         messages: list[Message] = []

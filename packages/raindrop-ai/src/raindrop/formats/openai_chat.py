@@ -35,7 +35,7 @@ class OpenAIChat(Reader):
             request.clean = False
 
     def redact_others(self, fields: Json) -> None:
-        for source in fields.get("data_sources") or ():  # Azure's "on your data"
+        for source in fields.get("data_sources") or ():  # These are the search indexes of Azure's "on your data".
             settings = source.get("parameters") or {}
             for holder in (settings, settings.get("embedding_dependency") or {}):
                 holder.update(
@@ -48,16 +48,19 @@ class OpenAIChat(Reader):
     def fold(self, response: Response, reply: Json, events: Iterator[Json]) -> None:
         choices: dict[int, Json] = reply.setdefault("streamed", {})
         for event in events:
-            if not reply.get("model"):  # Azure opens with a chunk in which both are empty
-                reply["id"], reply["model"] = event.get("id") or reply.get("id"), event.get("model")
+            if not reply.get("model"):  # Azure opens with a chunk in which the id and the model are empty.
+                reply["id"] = event.get("id") or reply.get("id")
+                reply["model"] = event.get("model")
             for piece in event.get("choices") or ():
-                choice = choices.get(index := piece.get("index") or 0)
+                index = piece.get("index") or 0
+                choice = choices.get(index)
                 if choice is None:
                     choice = choices[index] = {"message": {}, "calls": {}}
                 if delta := piece.get("delta"):
                     _add_delta(choice, delta)
                 if piece.get("finish_reason"):
-                    choice["finish_reason"], choice["error"] = piece["finish_reason"], piece.get("error")
+                    choice["finish_reason"] = piece["finish_reason"]
+                    choice["error"] = piece.get("error")
             if event.get("usage"):
                 reply["usage"] = event["usage"]
             elif "x_groq" in event:
@@ -66,10 +69,11 @@ class OpenAIChat(Reader):
                 response.complete = True
         reply["choices"] = list(choices.values())
         if choices and all("finish_reason" in choice for choice in choices.values()):
-            response.complete = True  # not every service sends `[DONE]`
+            response.complete = True  # Not every service sends `[DONE]`.
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        response.id = string(reply.get("id"))
+        response.model = string(reply.get("model"))
         if usage := reply.get("usage"):
             response.usage = parts.openai_usage(usage, "prompt_tokens", "completion_tokens")
 
@@ -95,7 +99,7 @@ def _add_delta(choice: Json, delta: Json) -> None:
             message.setdefault(key, []).extend(value)
         elif key == "audio":
             grow(message, "content", value.get("transcript"))
-        elif key == "content" and type(value) is list:  # Mistral streams typed blocks
+        elif key == "content" and type(value) is list:  # Mistral streams typed blocks.
             for block in read_content(value):
                 grow(message, "reasoning" if block["type"] == "reasoning" else key, block.get("content"))
                 if "state" in block:
@@ -105,9 +109,13 @@ def _add_delta(choice: Json, delta: Json) -> None:
 
 
 def _add_call(choice: Json, fragment: Json) -> None:
-    """Services omit `index`, repeat it for different calls, or repeat the id and name in every fragment."""
-    known = choice["calls"]  # by index and id, with None for "the latest"
-    index, call_id = fragment.get("index"), fragment.get("id")
+    """Add a fragment of a streamed tool call to the call that it belongs to.
+
+    Services omit `index`, repeat it for different calls, or repeat the id and name in every fragment.
+    """
+    known = choice["calls"]  # The calls are keyed by index and id, where None means the latest one.
+    index = fragment.get("index")
+    call_id = fragment.get("id")
     kind = "custom" if any((fragment.get("custom") or {}).values()) else "function"
     given = fragment.get(kind) or {}
     call = known.get((index, call_id or None))
@@ -148,11 +156,12 @@ def read_message(message: Json) -> list[Json]:
     if audio := get("audio"):
         found += parts.text(audio.get("transcript"))
     for call in get("tool_calls") or ():
-        if (custom := call.get("custom")) and custom.get("name"):  # some services fill unused fields with ""
+        if (custom := call.get("custom")) and custom.get("name"):  # Some services fill unused fields with "".
             free_text = parts.tool_call(call.get("id"), custom.get("name"), None, state={NAME: {"type": "custom"}})
             found.append({**free_text, "arguments": string(custom.get("input")) or ""})
         else:
-            function, state = call.get("function") or {}, parts.state(NAME, call, "extra_content")
+            function = call.get("function") or {}
+            state = parts.state(NAME, call, "extra_content")
             found.append(parts.tool_call(call.get("id"), function.get("name"), function.get("arguments"), state=state))
     if (function := get("function_call")) and function.get("name"):
         found.append(parts.tool_call(None, function.get("name"), function.get("arguments")))

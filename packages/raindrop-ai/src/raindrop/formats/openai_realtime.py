@@ -15,7 +15,8 @@ class OpenAIRealtime(OpenAIResponses):
     name = "openai-realtime"
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        request.model, request.stream = parts.string(fields.get("model")), True
+        request.model = parts.string(fields.get("model"))
+        request.stream = True
 
     def read_prompt(self, fields: Json) -> tuple[list[Json], list[Message]]:
         return super().read_prompt({**fields, "input": [without_audio(item) for item in objects(fields.get("input"))]})
@@ -27,7 +28,8 @@ class OpenAIRealtime(OpenAIResponses):
                 finished.append(event["item"])
             elif "response" in event:
                 reply.update(event["response"], streamed=finished)
-        status, details = reply.get("status"), reply.get("status_details") or {}
+        status = reply.get("status")
+        details = reply.get("status_details") or {}
         response.complete = status in ("completed", "incomplete", "failed")
         reply["output"] = [without_audio(item) for item in objects(reply.get("output") or finished)]
         reply["incomplete_details"] = details
@@ -50,12 +52,11 @@ def without_audio(item: Json) -> Json:
     """An item whose audio has given way to its transcript, or else to a part that only says that there was some."""
     if not isinstance(item.get("content"), list):
         return item
-    content = [
-        present(type=block["type"], text=block.get("transcript") or block.get("text"))
-        if str(block.get("type")).endswith("audio")
-        else block
-        for block in objects(item["content"])
-    ]
+    content = []
+    for block in objects(item["content"]):
+        if str(block.get("type")).endswith("audio"):
+            block = present(type=block["type"], text=block.get("transcript") or block.get("text"))
+        content.append(block)
     return {**item, "content": content}
 
 

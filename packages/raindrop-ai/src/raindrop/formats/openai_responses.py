@@ -18,7 +18,8 @@ NAME = "openai-responses"
 
 _STORED_PROMPT = Unknown("openai.stored_prompt")
 _DECLARING = ("additional_tools", "tool_search_output", "configuration_update")
-_PLAIN_ITEM_IDS = ("msg_", "rs_", "fc_", "fco_", "ws_", "fs_", "ci_", "ig_", "ctc_")  # these declare no tool
+# Items with such ids declare no tool.
+_PLAIN_ITEM_IDS = ("msg_", "rs_", "fc_", "fco_", "ws_", "fs_", "ci_", "ig_", "ctc_")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _DELTAS = {
     "response.output_text.delta": "content",
@@ -49,7 +50,7 @@ class _Reply(TypedDict, total=False):
     usage: Any
     error: Any
     incomplete_details: Any
-    tools: msgspec.Raw  # the echo of the request's list is most of a reply, and is seldom wanted
+    tools: msgspec.Raw  # The echo of the request's list is most of a reply and is seldom wanted, so it stays unparsed.
 
 
 class _Ending(TypedDict):
@@ -76,9 +77,8 @@ class OpenAIResponses(Reader):
         conversation = conversation["id"] if isinstance(conversation, dict) else conversation
         previous = fields.get("previous_response_id") or conversation
         tools = _STORED_PROMPT if fields.get("prompt") else request.tools
-        turn = Turn(
-            self.history, previous or None, tools, changes, "openai.request.tools", any(map(_may_hide_tools, items))
-        )
+        hidden = any(map(_may_hide_tools, items))
+        turn = Turn(self.history, previous or None, tools, changes, "openai.request.tools", hidden)
         turn.offer(request)
         request.turn = turn, conversation
 
@@ -93,7 +93,8 @@ class OpenAIResponses(Reader):
             if tools.get("replace") is not None:
                 changes.append(Change("clear"))
             for reference in tools.get("remove") or ():
-                if not (reference["type"] == "mcp" and reference.get("name")):  # the server stays, less one method
+                # An MCP server stays in the list when only one of its tools is removed.
+                if not (reference["type"] == "mcp" and reference.get("name")):
                     changes.append(Change("disable", key=_key(reference)))
             for entry in _entries(tools):
                 if "reference" in entry:
@@ -151,9 +152,11 @@ class OpenAIResponses(Reader):
         response.error = payloads.error_in(reply)
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        response.id = string(reply.get("id"))
+        response.model = string(reply.get("model"))
         if reply.get("status") == "cancelled":
-            response.complete, response.outcome = False, "cancelled"
+            response.complete = False
+            response.outcome = "cancelled"
         elif reply.get("status") in ("queued", "in_progress"):
             response.complete = False
             if reply.get("background") or "streamed" not in reply:  # Any other response stops when its stream does.
@@ -236,7 +239,10 @@ def _on_server(item: Json, hosted: set[str | None]) -> bool:
 
 
 def _client_call(call_id: Any, item: Json) -> Json:
-    """The state holds the rest of the item, so that a replay can write it again."""
+    """A call of a built-in tool that the client runs.
+
+    Its state holds the rest of the item, so that a replay can write it.
+    """
     arguments = item.get("arguments") or {key: item[key] for key in _ARGUMENT_FIELDS if key in item}
     rest = {key: value for key, value in item.items() if key not in ("call_id", "arguments", *_ARGUMENT_FIELDS)}
     return parts.tool_call(call_id, item["type"].removesuffix("_call"), arguments, state={NAME: rest})
@@ -252,14 +258,17 @@ def _client_result(call_id: Any, item: Json) -> Json:
 
 
 def _read_item(item: Json, on_server: bool) -> list[Json]:
-    kind, call_id = item.get("type") or "message", item.get("call_id") or item.get("id")
+    kind = item.get("type") or "message"
+    call_id = item.get("call_id") or item.get("id")
     if kind == "message":
         return _read_content(item.get("content"))
     if kind == "function_call":
-        state, namespace = parts.state(NAME, item, "id"), string(item.get("namespace"))
+        state = parts.state(NAME, item, "id")
+        namespace = string(item.get("namespace"))
         return [parts.tool_call(call_id, item.get("name"), item.get("arguments"), namespace=namespace, state=state)]
     if kind == "custom_tool_call":
-        state, namespace = parts.state(NAME, item, "id", "type"), string(item.get("namespace"))
+        state = parts.state(NAME, item, "id", "type")
+        namespace = string(item.get("namespace"))
         call = parts.tool_call(call_id, item.get("name"), None, namespace=namespace, state=state)
         return [{**call, "arguments": string(item.get("input")) or ""}]
     if kind in ("function_call_output", "custom_tool_call_output"):
@@ -292,7 +301,8 @@ def _read_content(content: Any) -> list[Json]:
         if "text" in block or kind == "refusal":
             found += parts.text(block.get("text") or block.get("refusal"))
         elif kind in ("input_image", "input_file"):
-            modality, uri = "image" if kind == "input_image" else None, block.get("image_url") or block.get("file_url")
+            modality = "image" if kind == "input_image" else None
+            uri = block.get("image_url") or block.get("file_url")
             found.append(parts.media(modality, data=block.get("file_data"), uri=uri, file=block.get("file_id")))
         else:
             found.append(parts.other(block))

@@ -121,7 +121,8 @@ def turns(given: Any, read: Callable[[Json], list[Json]]) -> list[Message]:
     """A conversation whose messages have `role` and `content`. `read` gives the parts of any but plain text."""
     messages: list[Message] = []
     for message in given:
-        role, content = message["role"], message.get("content")
+        role = message["role"]
+        content = message.get("content")
         if type(content) is list and len(content) == 1 and type(block := content[0]) is dict and len(block) == 1:
             content = block.get("text")  # Bedrock spells plain text as `[{"text": ...}]`.
         # Most messages of a long conversation are a role and a text, and need none of the general reader's work.
@@ -161,7 +162,8 @@ def usage(
         "gen_ai.usage.output_tokens": output_tokens,
         "gen_ai.usage.cache_read.input_tokens": cache_read,
         "gen_ai.usage.cache_write.input_tokens": cache_write,
-        "gen_ai.usage.cache_creation.input_tokens": cache_write,  # the conventions' older name, which Phoenix reads
+        # This is the conventions' older name, which Phoenix reads.
+        "gen_ai.usage.cache_creation.input_tokens": cache_write,
         "gen_ai.usage.reasoning.output_tokens": reasoning,
     }
     return {name: int(count) for name, count in counts.items() if _is_number(count) and 0 <= count < 2**53}
@@ -169,7 +171,8 @@ def usage(
 
 def openai_usage(counts: Json, input_key: str, output_key: str) -> dict[str, int]:
     """Chat Completions and Responses differ only in what they call the two totals."""
-    input_tokens, output_tokens = counts.get(input_key), counts.get(output_key)
+    input_tokens = counts.get(input_key)
+    output_tokens = counts.get(output_key)
     input_details = counts.get(input_key + "_details") or {}
     cache_read = input_details.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
     reasoning = (counts.get(output_key + "_details") or {}).get("reasoning_tokens")

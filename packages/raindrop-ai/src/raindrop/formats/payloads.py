@@ -12,13 +12,13 @@ from typing import Any
 from raindrop.formats.model import UNTYPED_ERROR
 from raindrop.tools.jsonio import Json, loads, objects
 
-DONE: Json = {"done": True}  # stands for the `[DONE]` that closes some streams
+DONE: Json = {"done": True}  # This stands for the `[DONE]` that closes some streams.
 
 _DONE_LINE = re.compile(rb"(?m:^)data: ?\[DONE]\s*$").search
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)", re.DOTALL).match
 _BETWEEN = re.compile(r"[\s,\[\ufeff]*").match
 _STRING_HEADER = re.compile(rb"(:(?:event-type|exception-type|error-code|error-message))\x07(..)", re.DOTALL).finditer
-_PRELUDE = struct.Struct(">II4x")  # the length of a frame, the length of its headers, and a checksum
+_PRELUDE = struct.Struct(">II4x")  # A frame starts with its length, the length of its headers, and a checksum.
 _CHECKSUM_BYTES = 4
 
 
@@ -96,7 +96,9 @@ def _object(data: bytes) -> list[Json]:
 
 def _documents(payload: bytes) -> Iterator[Any]:
     """JSON lines, or the elements of an array that was cut."""
-    text, end, read = payload.decode(errors="replace"), 0, json.JSONDecoder().raw_decode
+    text = payload.decode(errors="replace")
+    end = 0
+    read = json.JSONDecoder().raw_decode
     with contextlib.suppress(ValueError):
         while True:
             document, end = read(text, _BETWEEN(text, end).end())  # type: ignore[union-attr]
@@ -108,8 +110,10 @@ def _split_frames(payload: bytes) -> Iterator[tuple[Mapping[str, str], bytes]]:
     start = 0
     while start + _PRELUDE.size <= len(payload):
         length, headers_length = _PRELUDE.unpack_from(payload, start)
-        headers_start, end = start + _PRELUDE.size, start + length
-        body_start, body_end = headers_start + headers_length, end - _CHECKSUM_BYTES
+        headers_start = start + _PRELUDE.size
+        end = start + length
+        body_start = headers_start + headers_length
+        body_end = end - _CHECKSUM_BYTES
         if body_start > body_end or end > len(payload):
             return
         yield _string_headers(payload[headers_start:body_start]), payload[body_start:body_end]

@@ -65,7 +65,7 @@ class _GeminiEntry(_Plain, rename="camel"):
     function_declarations: list[_GeminiFunction]
 
 
-# By dialect: the type of an entry, and each declaration with its schema from a list of those.
+# For each dialect, this has the type of an entry, and a function that pairs each declaration with its schema.
 _SHAPES: dict[str, tuple[Any, Callable[[Any], list[tuple[_Named, Raw]]]]] = {
     "openai": (_ChatEntry, lambda entries: [(each.function, each.function.schema) for each in entries]),
     "openai-responses": (_ResponsesEntry, lambda entries: [(each, each.schema) for each in entries]),
@@ -82,6 +82,7 @@ def read_plain(dialect_name: str, raw: bytes) -> ToolList | None:
     entry, declarations = _SHAPES[dialect_name]
     try:
         found = declarations(msgspec.json.decode(msgspec.json.format(raw, indent=-1), type=list[entry]))  # type: ignore[valid-type]
+        # A schema as short as `null` may be just that, which only the dialect knows how to read.
         if not found or any(len(schema) == len("null") for _, schema in found):
             return None
         tools = [
@@ -92,6 +93,6 @@ def read_plain(dialect_name: str, raw: bytes) -> ToolList | None:
     except ValueError:
         return None
     for sign, spelled in _SPELLINGS.items():
-        if ord(sign) in raw:  # looking for one character is twenty times faster than for two
+        if ord(sign) in raw:  # Looking for one character is twenty times faster than looking for two.
             documents = [dumps(loads(each)) if sign in each and spelled(each) else each for each in documents]
     return ToolList(documents=documents)

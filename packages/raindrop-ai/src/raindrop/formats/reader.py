@@ -107,7 +107,9 @@ class Reader:
             self.read_route(request, fields, path)
             self.read_other_tools(request, fields)
         except MALFORMED:
-            request.tools, request.clean, request.turn = UNREADABLE, False, None
+            request.tools = UNREADABLE
+            request.clean = False
+            request.turn = None
             self._skipped("tools")
             if not fields:
                 self.read_route(request, {}, path)
@@ -130,7 +132,8 @@ class Reader:
             if isinstance(reply, list):
                 reply = self._fold(response, reply)
             else:
-                response.complete, response.error = True, payloads.error_in(reply)
+                response.error = payloads.error_in(reply)
+                response.complete = True
         except MALFORMED:
             self._skipped("response")
             reply = {}
@@ -157,7 +160,10 @@ class Reader:
         return body if after == before else after.encode()
 
     def read_tools(self, entries: Any) -> list[Tool]:
-        """Raises on what is no list of declarations, rather than pass it off as a shorter one."""
+        """Read a list of declarations.
+
+        Anything else raises, since skipping an entry would record a shorter list as exact.
+        """
         if type(entries) is not list or not all(type(entry) is dict for entry in entries):
             raise TypeError("tools must be a list of objects")
         return self.dialect.read_tools(entries)
@@ -171,12 +177,14 @@ class Reader:
         try:
             if plain := read_plain(self.dialect_name, raw):
                 return Declared(plain, clean=True)
-            tools = self.read_tools(entries := loads(raw))
+            entries = loads(raw)
+            tools = self.read_tools(entries)
             return Declared(ToolList(tools) if tools else NO_TOOLS, self.dialect.redact(entries) == entries)
         except MALFORMED:
             return Declared(UNREADABLE, clean=False)
 
     def _fold(self, response: Response, events: list[Json]) -> Json:
+        """Have the format *fold* a stream's events into one reply, skipping any event that is malformed."""
         reply: Json = {}
         rest = iter(events)
         for _ in range(len(events) + 1):  # Each failed attempt has used up the event at fault.
@@ -192,11 +200,12 @@ class Reader:
     def _skipped(self, what: str) -> None:
         log.debug("raindrop: malformed %s in a call of format %s", what, self.name, exc_info=True)
 
-    # What a format supplies.
+    # A subclass supplies the methods from here on.
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
         """Set the model and the stream flag. Never raises."""
-        request.model, request.stream = string(fields.get("model")), fields.get("stream") is True
+        request.model = string(fields.get("model"))
+        request.stream = fields.get("stream") is True
 
     def read_settings(self, fields: Json) -> Json:
         """The sampling parameters. Never raises."""

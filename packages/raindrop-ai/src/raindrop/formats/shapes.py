@@ -40,6 +40,9 @@ def _decoder(prompt_fields: tuple[str, ...]) -> Callable[[bytes | str], Any]:
 
 
 def _needs_no_model(wire_format: Format, url: object) -> bool:
-    """Some formats name it in the path. At a provider's own host, an agent or a stored prompt may choose it."""
+    """Whether the body may lack a model.
+
+    Some formats name it in the path. At a provider's own host, an agent or a stored prompt may choose it.
+    """
     address = urlsplit(str(url))
     return bool(provider_for(address.hostname or "", None, "") or wire_format.read_request(b"{}", address.path).model)

@@ -48,7 +48,8 @@ class XAI(Reader):
         self.dialect = _Dialect()
 
     def read_route(self, request: Request, fields: Json, path: str) -> None:
-        request.model, request.stream = string(fields.get("model")), path.endswith("Chunk")
+        request.model = string(fields.get("model"))
+        request.stream = path.endswith("Chunk")
 
     def read_other_tools(self, request: Request, fields: Json) -> None:
         search = fields.get("search_parameters")
@@ -74,7 +75,8 @@ class XAI(Reader):
             reply.update({key: event[key] for key in ("id", "model", "usage") if event.get(key)})
             for piece in event.get("outputs") or ():
                 output = outputs.setdefault(piece.get("index", 0), {"message": {"tool_calls": []}})
-                delta, message = piece.get("delta") or {}, output["message"]
+                delta = piece.get("delta") or {}
+                message = output["message"]
                 for key in _TEXTS:
                     grow(message, key, delta.get(key))
                 message["role"] = delta.get("role") or message.get("role")
@@ -85,7 +87,8 @@ class XAI(Reader):
         response.complete = bool(outputs and reply["outputs"][-1].get("finish_reason"))
 
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
-        response.id, response.model = string(reply.get("id")), string(reply.get("model"))
+        response.id = string(reply.get("id"))
+        response.model = string(reply.get("model"))
         if counts := reply.get("usage"):
             reasoning = counts.get("reasoning_tokens")
             output = parts.total(counts.get("completion_tokens"), reasoning)  # xAI counts the two apart.

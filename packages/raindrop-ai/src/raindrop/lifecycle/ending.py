@@ -20,7 +20,7 @@ providers: weakref.WeakSet[trace.TracerProvider] = weakref.WeakSet()
 
 
 class _State:
-    end_open_work: Callable[[], None] | None = None  # None unless we are started.
+    end_open_work: Callable[[], None] | None = None  # It is None before `start` and after `stop`.
     watching_multiprocessing = False
 
 
@@ -36,7 +36,7 @@ def start(end_open_work: Callable[[], None]) -> None:
     if not _state.watching_multiprocessing:
         _state.watching_multiprocessing = True
         wrapt.register_post_import_hook(_watch_forked_workers, "multiprocessing.util")
-    _suit_this_process()
+    _prepare_for_termination()
 
 
 def stop() -> None:
@@ -60,7 +60,8 @@ def _with_global(named: Iterable[trace.TracerProvider]) -> set[trace.TracerProvi
     return {provider for provider in (global_provider(), *named) if provider}
 
 
-def _suit_this_process() -> None:
+def _prepare_for_termination() -> None:
+    """Arrange for a last flush in the way that suits this process: the main one, a worker, or a worker of a pool."""
     name = _worker_name()
     in_pool = name is not None and "PoolWorker" in name
     if in_pool:  # A Pool kills its workers as soon as it has their results.
@@ -74,7 +75,7 @@ def _suit_this_process() -> None:
 
 
 def _worker_name() -> str | None:
-    """None unless multiprocessing started this process."""
+    """The name of this process if multiprocessing started it, or else None."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is None:
         return None
@@ -92,7 +93,7 @@ def _begin_forked_worker() -> None:
     if _state.end_open_work:
         atexit.register(_finish, queues.EXIT_SECONDS)
         _release_sigterm()
-        _suit_this_process()
+        _prepare_for_termination()
 
 
 def _flush_on_sigterm() -> None:

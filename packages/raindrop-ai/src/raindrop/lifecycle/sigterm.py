@@ -19,8 +19,8 @@ from raindrop.export.queues import urgency
 from raindrop.guard import at_fork, contained
 from raindrop.patching import patch
 
-FLUSH_SECONDS = 5.0  # Half of the time that `docker stop` allows.
-_GRACE_SECONDS = 0.5  # For the warning about what was left.
+FLUSH_SECONDS = 5.0  # This is half of the time that `docker stop` allows.
+_GRACE_SECONDS = 0.5  # This leaves time for the warning about what was not delivered.
 
 _set_handler = signal.signal
 _get_handler = signal.getsignal
@@ -87,7 +87,7 @@ def _install_on_main_thread(_: object) -> int:
     return 0
 
 
-# Python's documented C interface, for two things that the `signal` module cannot do.
+# These use Python's documented C interface, for two things that the `signal` module cannot do.
 _native_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
 _pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_install_on_main_thread)
 
@@ -139,7 +139,7 @@ def _die(*_: object) -> None:
 
 
 def _before_fork() -> None:
-    """Python forgets a handled signal that reaches a child in its first moments, so the kernel holds it for now."""
+    """Block SIGTERM during a fork, since Python forgets a handled signal that reaches a child as it starts."""
     ours = _get_handler(signal.SIGTERM) is _on_sigterm
     _forking.holding = ours and signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
@@ -154,7 +154,7 @@ def _in_forked_child() -> None:
     if signal.SIGTERM in signal.sigpending():
         release()  # This child has nothing of its own to flush yet.
     _stop_holding()
-    _install()  # The parent may have gone without, as the first process of a container.
+    _install()  # The parent may have had no handler, as the first process of a container has none.
 
 
 at_fork(before=_before_fork, after_in_parent=_stop_holding, after_in_child=_in_forked_child)

@@ -20,7 +20,7 @@ _ATTRIBUTE = "_raindrop_settings"
 class _State:
     init: Callable[..., None] | None = None
     options: Mapping[str, Any] = {}
-    calls = 0  # How often `init` has been called in this process.
+    calls = 0  # This counts the calls of `init` in this process.
 
 
 _state = _State()
@@ -54,7 +54,10 @@ def _on_start(wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:
 
 
 class _Settings:
-    """Unpickling this sets the worker up. A forked worker, which has the set-up already, is never pickled."""
+    """Unpickling this calls `init` in the worker.
+
+    A forked worker has the set-up already, and nothing is pickled for it.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Each option is pickled apart, so that one which cannot travel is named, and does not stop the worker.
@@ -66,13 +69,14 @@ def _pickled(value: object) -> bytes:
     try:
         return bytes(ForkingPickler.dumps(value))
     except Exception:
-        return b""  # Unpickling this fails.
+        return b""  # The worker cannot unpickle this, and so reports the option as missing.
 
 
 def _set_up_worker(init: Callable[..., None], pickled: Mapping[str, bytes], calls: int) -> None:
     if _state.calls >= calls:
         return  # Importing the main module has repeated every call of `init`.
-    options, missing = {}, []
+    options = {}
+    missing = []
     for name, data in pickled.items():
         try:
             options[name] = pickle.loads(data)

@@ -1,9 +1,13 @@
 """Every private name of OpenTelemetry that we use, each with its reason. `raindrop doctor` runs `missing_names`."""
 
+__lazy_modules__ = ["opentelemetry.sdk.trace", "opentelemetry.sdk.trace.sampling"]
+
 from collections.abc import MutableMapping
 from typing import Any
 
 from opentelemetry import context
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 
 def attribute_limits(span: Any) -> tuple[int | None, int | None] | None:
@@ -45,9 +49,7 @@ def uninstrumented_context() -> context.Context:
 
 def missing_names() -> list[str]:
     """Those of the names above that the installed OpenTelemetry lacks."""
-    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
-
-    span = TracerProvider(sampling.ALWAYS_ON, shutdown_on_exit=False).get_tracer("raindrop").start_span("check")
+    span = TracerProvider(ALWAYS_ON, shutdown_on_exit=False).get_tracer("raindrop").start_span("check")
     found = {
         "Span._attributes._dict": not span.is_recording() or attribute_limits(span) is not None,
         "SpanProcessor._on_ending": hasattr(SpanProcessor, "_on_ending"),

@@ -19,11 +19,11 @@ from raindrop.tools.model import ToolList
 
 TRACER_NAME = "raindrop"
 KINDS = {False: trace.SpanKind.INTERNAL, True: trace.SpanKind.CLIENT}
-"""By whether the span is a model call's."""
+"""A span's kind, by whether it is a model call's."""
 
 
 class Adoption(Protocol):
-    """A model call of ours whose span another instrumentation has."""
+    """A model call for which another instrumentation made the span. We add the tools to that span, and make none."""
 
     def expect(self, describe: Callable[[], tuple[Json, ToolList | None]]) -> None:
         """Learn how to get the call's tools, in case their span ends before our call does."""
@@ -43,10 +43,12 @@ class Neighbours(Protocol):
 
 
 make_neighbours: Callable[["SharedProvider"], Neighbours] | None = None
-"""Handed in from above, since that processor needs the scopes, which need this module."""
+"""`client.py` sets this. Importing the class here would make a circle, since it needs the scopes, which need us."""
 
 
 class SharedProvider:
+    """One of the application's tracer providers, with our tracer on it. `share` makes one for each provider."""
+
     def __init__(self, provider: trace.TracerProvider) -> None:
         self.provider = provider
         self.destination: Hashable = provider  # Of providers with equal destinations, a route uses only the first.
@@ -71,7 +73,7 @@ class SharedProvider:
         span.end(record.end_ns)
 
     def emit(self, record: SpanRecord, within: context.Context) -> None:
-        """A model span that is already over."""
+        """Start and end a span for a model call that is already over."""
         opening = {name: record.attributes[name] for name in names.OPENING if name in record.attributes}
         self.end(self.start(record.name, within, True, opening, record.start_ns), record, opening)
 
@@ -106,7 +108,7 @@ def tool_attributes(attributes: Mapping[str, Any], tools: ToolList | None) -> Js
 
 
 def write_whole(span: trace.Span, attributes: Mapping[str, Any]) -> None:
-    """Past the SDK's limits, which would cut each document into broken JSON, or evict the list."""
+    """Set attributes past the SDK's limits, which would cut each document into broken JSON, or evict the list."""
     _, max_length = private.attribute_limits(span) or (None, None)
     if max_length is not None and any(len(document) > max_length for document in attributes.get(names.TOOLS, ())):
         warn_once("length", "raindrop: %s is kept whole, though it passes the attribute length limit", names.TOOLS)
@@ -131,7 +133,11 @@ def _write(span: trace.Span, record: SpanRecord, opening: Json) -> None:
 
 
 def context_under(parent: trace.Span | None, around: trace.Span, within: context.Context) -> context.Context:
-    """`parent` is the enclosing span of ours, if any. The current one, `around`, is nearer if it is inside that."""
+    """The context in which to start a span.
+
+    `parent` is the enclosing span of ours, if any, and `around` is OpenTelemetry's current span. The nearer of the two
+    becomes the new span's parent.
+    """
     if parent is None or parent is around or _opened_inside(around, parent):
         return within
     return trace.set_span_in_context(parent, within)

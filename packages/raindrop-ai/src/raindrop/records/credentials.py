@@ -37,7 +37,10 @@ def of_request(url: str, headers: Mapping[str, Any] | None) -> tuple[str, ...]:
 
 
 def of_error(error: object) -> tuple[str, ...]:
-    """Those of the request that an HTTP library's or an SDK's error, or its cause, says that it is about."""
+    """The credentials of the request that an error is about.
+
+    HTTP libraries and SDKs attach it to an error or its cause.
+    """
     found: tuple[str, ...] = ()
     for _ in range(_MAX_CAUSES):
         if not isinstance(error, BaseException):
@@ -89,7 +92,7 @@ def _in_header(value: object) -> list[str]:
 
 
 def _in_url(url: str) -> Iterator[str]:
-    """Each as it is written in a URL, and as it is meant."""
+    """The secrets in a URL, each both decoded and percent-encoded, since an error may quote either."""
     address = urlsplit(url)
     secrets = [value for name, value in parse_qsl(address.query) if _is_credential(name)]
     for secret in (*secrets, unquote(address.password or "")):

@@ -36,7 +36,11 @@ def showing_tools(attributes: Attributes) -> list[str]:
 
 
 def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
-    """Agent and embedding spans name a model too. A span that is `starting` may not name its own yet."""
+    """Whether a span is a model call's.
+
+    Agent and embedding spans name a model too, so their marks rule a span out. One that is `starting` may not name its
+    model yet, so weaker marks count then.
+    """
     get = attributes.get
     marks = (*_MODEL_MARKS, names.OPERATION, "llm.system", "openinference.span.kind") if starting else _MODEL_MARKS
     return (
@@ -53,13 +57,15 @@ def is_model_span(attributes: Attributes, *, starting: bool = False) -> bool:
 def read_tools(attributes: Attributes) -> Offered:
     """Few instrumentations write anything for an empty list, so finding nothing means unknown."""
     try:
-        ours, documents = names.TOOLS_CAPTURE in attributes, attributes.get(names.TOOLS)
+        ours = names.TOOLS_CAPTURE in attributes
+        documents = attributes.get(names.TOOLS)
         if isinstance(documents, list | tuple) and all(isinstance(each, str) for each in documents):
             return (read_own_list if ours else _read_foreign_list)(tuple(documents))
         declarations = _declarations(attributes)
         return Unknown("mirrored.not_recorded") if declarations is None else _tool_list(declarations, ours)
     except (ValueError, TypeError, KeyError, RecursionError):
-        return Unknown("mirrored.truncated")  # as a limit on the length or the number of attributes leaves it
+        # A limit on the length or the number of attributes leaves a list unreadable in these ways.
+        return Unknown("mirrored.truncated")
 
 
 def _entry_size(found: ToolList, documents: tuple[str, ...]) -> int:
@@ -68,7 +74,7 @@ def _entry_size(found: ToolList, documents: tuple[str, ...]) -> int:
 
 @remembered(_CACHE_BYTES, _entry_size)
 def read_own_list(documents: tuple[str, ...]) -> ToolList:
-    """Our documents keep their spelling, and so the list its digest. Raises if one is no tool."""
+    """Read a list that we wrote, keeping each document's text so that the digest stays. Raises if one is no tool."""
     return ToolList([msgspec.convert(loads(document), Tool) for document in documents], documents=documents)
 
 

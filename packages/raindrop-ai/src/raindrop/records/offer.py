@@ -40,11 +40,14 @@ def describe_tools(
     if not privacy.tools:
         return attributes, None
     if override:
-        offered, capture, source = override.tools, "override", override.source
-    if choice and (not override or _names_only(choice, offered)):
+        offered = override.tools
+        capture = "override"
+        source = override.source
+    if choice and (not override or _names_nothing_outside(choice, offered)):
         attributes[names.TOOL_CHOICE] = choice.to_json()
     if privacy.scrubs and isinstance(offered, ToolList):
-        original, offered = offered, privacy.tool_list(offered)
+        original = offered
+        offered = privacy.tool_list(offered)
         if offered != original:
             attributes[names.EDITED] = True
     if isinstance(offered, Unknown):
@@ -57,7 +60,9 @@ def describe_tools(
     return attributes, offered
 
 
-def _names_only(choice: ToolChoice, tools: Offered) -> bool:
+def _names_nothing_outside(choice: ToolChoice, tools: Offered) -> bool:
     """Whether a choice names nothing outside `tools`. If it did, it would show part of the list that they replace."""
-    named = {*(choice.allowed or ()), *([choice.name] if choice.name else [])}
+    named = set(choice.allowed or ())
+    if choice.name:
+        named.add(choice.name)
     return named <= set(tools.names if isinstance(tools, ToolList) else ())

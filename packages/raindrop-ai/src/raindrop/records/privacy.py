@@ -1,4 +1,4 @@
-"""What may be recorded: the content gate, its two halves, and `scrub=`."""
+"""What may be recorded. The *gate* turns off tools, messages or both, and `scrub=` edits the text that is left."""
 
 import inspect
 import os
@@ -42,7 +42,7 @@ _SECRET_NAMES = (
     "secret_key",
     "private_key",
 )
-# In compact JSON: the text under a key that ends in such a name, and the password in a URL.
+# In compact JSON, these match the text under a key that ends in such a name, and the password in a URL.
 _AFTER_A_NAME = "|".join(f'(?<={name}":")' for name in _SECRET_NAMES)
 _SECRET_FIELD = re.compile(rf'''":"(?i:{_AFTER_A_NAME})(?:[^"\\]++|\\.)++"''')
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@"\\]*+:)[^\s/@"\\]++@""")
@@ -52,7 +52,7 @@ class Privacy(msgspec.Struct, frozen=True):
     tools: bool = True
     messages: bool = True
     scrubs: tuple[Scrub, ...] = ()
-    max_chars: int | None = None  # of one text in a message or a value; tools are never cut
+    max_chars: int | None = None  # This limits each text in a message or a value. Tools are never cut.
 
     @classmethod
     def strictest(cls, policies: Iterable["Privacy"]) -> "Privacy":
@@ -114,7 +114,7 @@ class Privacy(msgspec.Struct, frozen=True):
         return _URL_PASSWORD.sub(rf"\1{REDACTED}@", text) if "@" in text else text
 
     def scrub_labels(self, record: SpanRecord) -> SpanRecord:
-        """The text that a span holds outside its content: properties other than ids, and stop sequences."""
+        """Scrub the text that a span holds outside its content: properties other than ids, and stop sequences."""
         attributes = dict(record.attributes)
         for name, value in record.attributes.items():
             if name == names.STOP_SEQUENCES or (name.startswith(names.ASSOCIATION) and name not in _IDS):
@@ -122,7 +122,10 @@ class Privacy(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(record, attributes={k: v for k, v in attributes.items() if v is not None})
 
     def error_text(self, error: object, keys: Collection[str] = ()) -> str:
-        """An error's message may echo any part of the request, so it needs both halves of the gate."""
+        """An error's message as it may be recorded.
+
+        It may quote any part of the request, so it is empty if any is withheld.
+        """
         with contained("error text"):
             if self.tools and self.messages:
                 text = credentials.remove(keys, str(error), credentials.SHORTEST_IN_ERRORS)
@@ -130,7 +133,7 @@ class Privacy(msgspec.Struct, frozen=True):
         return ""
 
     def _edit_message(self, message: Json) -> Json:
-        """Its keys keep their order, so that a message in which nothing was changed is the same JSON."""
+        """Edit a message's text. Its keys keep their order, so that an unchanged message gives the same JSON."""
         edited = dict(message)
         for key, value in message.items():
             if key == "parts":
@@ -142,7 +145,8 @@ class Privacy(msgspec.Struct, frozen=True):
     def _edit(self, value: Any) -> Any:
         if isinstance(value, str):
             for scrub in self.scrubs:
-                if not isinstance(value := scrub(value), str):
+                value = scrub(value)
+                if not isinstance(value, str):
                     raise TypeError("scrub= must return text")
             too_long = self.max_chars and len(value) > self.max_chars
             return value[: self.max_chars] + "...[truncated by raindrop]" if too_long else value

@@ -21,11 +21,12 @@ class SpanRecord(msgspec.Struct, kw_only=True):
     start_ns: int
     end_ns: int
     attributes: dict[str, Any]
-    tools: ToolList | None = None  # `ai.prompt.tools`, apart so that spans share one list
-    body: bytes | None = None  # `raindrop.request.body`, for sinks with `keeps_body` alone
-    client: bool = False  # the span's kind: CLIENT or INTERNAL
-    error: str | None = None  # the description of an ERROR status, perhaps empty
-    resource: dict[str, Any] = {}  # such as `service.version`; it overrides what a destination would detect
+    tools: ToolList | None = None  # This is `ai.prompt.tools`, kept apart so that spans can share one list.
+    body: bytes | None = None  # This is `raindrop.request.body`, which only sinks with `keeps_body` get.
+    client: bool = False  # This is true for a model call, whose kind is CLIENT. Any other span is INTERNAL.
+    error: str | None = None  # This is the description of an ERROR status, and may be empty.
+    # It holds attributes such as `service.version`, and overrides what a destination would detect.
+    resource: dict[str, Any] = {}
 
 
 type Edit = Callable[[SpanRecord], SpanRecord]

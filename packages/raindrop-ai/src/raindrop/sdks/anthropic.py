@@ -12,22 +12,24 @@ from raindrop.sdks.stainless import EXCHANGE, Exchange
 
 
 class _Attempt(Exchange):
-    """One send by a client with middleware, which may send other bodies, several at once, or after `request` is over.
+    """One send by a client that has middleware.
 
-    An attempt that fails leaves its call with the `request` around it. The next one takes it up if it is a retry.
+    Middleware may send other bodies, several at once, or some after `request` is over, so each send is a call of its
+    own. A failed attempt is left with the `request` around it, and a later one with the same bytes takes over its call.
     """
 
     def __init__(self, client: Any, wire_format: Format) -> None:
         super().__init__("anthropic", client, wire_format)
         self.outer = stainless.active(client)
         self.sent: object = None
-        self.refusal: Any = None
+        self.failed_response: Any = None
         self.error: BaseException | None = None
 
     def sending(self, request: Any) -> None:
         self.sent = request.url, request.content
         if outer := self.outer:
-            self.call, outer.call = outer.call, None
+            self.call = outer.call
+            outer.call = None
             if retried := next((each for each in outer.failed if each.sent == self.sent), None):
                 outer.failed.remove(retried)
                 self.call = retried.call
@@ -36,7 +38,7 @@ class _Attempt(Exchange):
     def answered(self, result: Any) -> Any:
         with contained("reading a response"):
             response = result[0]
-            self.refusal = response if response.status_code >= 300 else None
+            self.failed_response = response if response.status_code >= 300 else None
             self.received(response)
         return result
 
@@ -48,12 +50,19 @@ class _Attempt(Exchange):
             self.give_up(None)
 
     def give_up(self, raised: BaseException | None) -> None:
-        """`raised` is what the caller got, which may be about another attempt."""
-        if self.call and self.refusal is not None:
-            tap_response(self.call, self.refusal, raised if getattr(raised, "response", None) is self.refusal else None)
+        """End a failed attempt that will not be retried.
+
+        `raised` is what the caller got, which may be about another one.
+        """
+        if self.call and self.failed_response is not None:
+            tap_response(
+                self.call,
+                self.failed_response,
+                raised if getattr(raised, "response", None) is self.failed_response else None,
+            )
         elif self.call:
             self.call.finish(error=self.error)
-        self.call = self.refusal = self.error = None
+        self.call = self.failed_response = self.error = None
 
 
 def _attempt_for(client: Any, args: Any, kwargs: Any) -> _Attempt | None:
@@ -72,10 +81,10 @@ def _on_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 def _on_async_attempt(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     attempt = _attempt_for(instance, args, kwargs)
-    return wrapped(*args, **kwargs) if attempt is None else _within(attempt, wrapped, args, kwargs)
+    return wrapped(*args, **kwargs) if attempt is None else _await_attempt(attempt, wrapped, args, kwargs)
 
 
-async def _within(attempt: _Attempt, wrapped: Any, args: Any, kwargs: Any) -> Any:
+async def _await_attempt(attempt: _Attempt, wrapped: Any, args: Any, kwargs: Any) -> Any:
     with attempt:
         return attempt.answered(await wrapped(*args, **kwargs))
 

@@ -40,7 +40,8 @@ class _Tracer:
     """Given to the SDK in place of its own, for one span."""
 
     def __init__(self, call: ModelCall, provider: object) -> None:
-        self._call, self._provider = call, provider
+        self._call = call
+        self._provider = provider
 
     def start_span(self, name: str, *, attributes: Mapping[str, Any], **others: object) -> trace.Span:
         call = self._call
@@ -48,7 +49,7 @@ class _Tracer:
         if isinstance(model := attributes.get(names.REQUEST_MODEL), str):
             call.attributes[names.REQUEST_MODEL] = model
         call.more_attributes = _describe_response
-        ours = next((live for shared, live in call.span.live.items() if shared.provider is self._provider), None)
+        ours = next((span for shared, span in call.span.otel_spans.items() if shared.provider is self._provider), None)
         # If we have none, another instrumentation has this call's span.
         return _StandIn(call, (ours or trace.get_current_span()).get_span_context())
 

@@ -16,6 +16,7 @@ _FETCH = re.compile(r"/responses/(?P<id>[^/?]+)(?P<cancel>/cancel)?(?:\?|$)").se
 
 
 def _hold_if_accepted(call: ModelCall, response: Response) -> bool:
+    """Keep the call open if OpenAI has only accepted it, and has yet to answer."""
     if response.outcome != "submitted" or not response.id:
         return False
     call.hold = functools.partial(_hold_until_answered, response)
@@ -24,7 +25,10 @@ def _hold_if_accepted(call: ModelCall, response: Response) -> bool:
 
 
 def _hold_until_answered(accepted: Response, call: ModelCall, fetched: Response) -> bool:
-    """A stream that was resumed and then left again may show neither the response's id nor its state."""
+    """Keep the call open until a fetch shows its end.
+
+    The first response is the one kept, since a stream that was resumed and left again may show no id or state.
+    """
     if fetched.complete or fetched.error or fetched.outcome == "cancelled":
         return False
     waiting.hold(str(accepted.id), call, accepted)
@@ -32,13 +36,15 @@ def _hold_until_answered(accepted: Response, call: ModelCall, fetched: Response)
 
 
 def _call_asked_about(options: Any) -> ModelCall | None:
+    """The waiting call whose answer this request fetches or cancels, if any."""
     fetch = _FETCH(options.url)
     return waiting.take(fetch["id"]) if fetch and (fetch["cancel"] or options.method.lower() == "get") else None
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     with contained("reading a background response"):
-        options, response = kwargs["options"], kwargs["response"]
+        options = kwargs["options"]
+        response = kwargs["response"]
         if (exchange := stainless.active(client)) and exchange.call:
             if exchange.format.name == "openai-responses":
                 exchange.call.hold = _hold_if_accepted

@@ -47,7 +47,8 @@ def _record(
 
 def _on_anthropic_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     with contained("reading a batch"):
-        options, response = kwargs["options"], kwargs["response"]
+        options = kwargs["options"]
+        response = kwargs["response"]
         is_batch = options.url.partition("?")[0].endswith("/v1/messages/batches") and options.method.lower() == "post"
         if is_batch and response.status_code < 300 and may_capture(client):
             entries = objects(loads(response.request.content).get("requests"))
@@ -91,12 +92,14 @@ def _gemini_batch(api_client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _on_gemini_request(wrapped: Any, api_client: Any, args: Any, kwargs: Any) -> Any:
-    request, response = _gemini_batch(api_client, args, kwargs), wrapped(*args, **kwargs)
+    request = _gemini_batch(api_client, args, kwargs)
+    response = wrapped(*args, **kwargs)
     return _gemini_accepted(api_client, request, response) if request else response
 
 
 async def _on_async_gemini_request(wrapped: Callable[..., Any], api_client: Any, args: Any, kwargs: Any) -> Any:
-    request, response = _gemini_batch(api_client, args, kwargs), await wrapped(*args, **kwargs)
+    request = _gemini_batch(api_client, args, kwargs)
+    response = await wrapped(*args, **kwargs)
     return _gemini_accepted(api_client, request, response) if request else response
 
 

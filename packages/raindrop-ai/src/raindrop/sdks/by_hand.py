@@ -29,7 +29,10 @@ type Begin = Callable[[Any, Any], ModelCall | None]
 
 
 def _begin(library: str, client: object, request: Any, path: str, body: object) -> ModelCall | None:
-    """Ordinary services have paths such as `/v1/messages` too, so the body must also be a model's."""
+    """Start a call if the POST is to a model.
+
+    Ordinary services have paths such as `/v1/messages`, so the body counts too.
+    """
     if not isinstance(body, (bytes, str)) or not may_capture(client) or (wire_format := format_for(path)) is None:
         return None
     if not is_model_request(wire_format, request.url, body):
@@ -65,7 +68,10 @@ def _answer_httpx(call: ModelCall, response: Any) -> None:
 
 
 def _httpx(library: str, requires: str) -> Integration:
-    """The seam is below `send`, since the openai SDK changes how it buffers when it finds that method patched."""
+    """The integration for httpx or httpx2.
+
+    Its seam is below `send`, since openai buffers otherwise if that is patched.
+    """
 
     def begin(client: Any, request: Any) -> ModelCall | None:
         if request.method != "POST":
@@ -101,7 +107,7 @@ def _answer_requests(call: ModelCall, response: Any) -> None:
 
 
 def _begin_aiohttp(request: Any, connection: Any) -> ModelCall | None:
-    """This is below the session's middleware, so the body is final."""
+    """Start a call for a request of aiohttp. The seam is below the session's middleware, so the body is final."""
     if request.method != "POST":
         return None
     return _begin("aiohttp", request.session, request, request.url.path, getattr(request.body, "_value", None))

@@ -20,11 +20,14 @@ class _Request(Scope):
     def __init__(self, given: Invocation) -> None:
         super().__init__()
         self.sending = posts.Sending()
-        self.http, self.base_url = given.instance, given.kwargs.get("base_url")
+        self.http = given.instance
+        self.base_url = given.kwargs.get("base_url")
         self.path = given.args[0] if given.args else given.kwargs.get("path")
 
     def yielded(self, response: Any) -> None:
-        call, self.call = self.call, None
+        """Called with the response, which a stream's generator yields and `returned` passes on."""
+        call = self.call
+        self.call = None
         with contained("reading a response"):
             if call:  # The headers are known only now, and the AWS and OCI clients change the address as they send.
                 call.addressed(str(response.request.url), response.request.headers)
@@ -39,6 +42,8 @@ class _Request(Scope):
 
 
 class _WhileSending(Activation):
+    """Makes a request current, and also marks its HTTP traffic as ours, so that `by_hand.py` leaves that alone."""
+
     def __init__(self, request: _Request) -> None:
         super().__init__(request)
         self._sending = request.sending
@@ -53,7 +58,7 @@ class _WhileSending(Activation):
 
 
 def _begin(given: Invocation) -> Work | None:
-    """The SDK retries by calling `request` again from inside itself."""
+    """Begin a request, unless it is a retry, which the SDK makes by calling `request` again from inside itself."""
     if not posts.may_capture(given.instance) or given.kwargs.get("method") != "POST" or given.kwargs.get("retries"):
         return None
     request = _Request(given)

@@ -1,4 +1,4 @@
-"""The SDKs of other services that come from the generator of openai's, and so have its seam."""
+"""The SDKs of other services that were made by the same generator as openai's, and so have the same seam."""
 
 from raindrop.plugins import Integration, hookimpl
 from raindrop.sdks import stainless

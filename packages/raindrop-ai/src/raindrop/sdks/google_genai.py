@@ -27,7 +27,8 @@ def _begin_model(api_client: Any, args: Any, kwargs: Any) -> ModelCall | None:
 
 
 def _begin_interaction(resource: Any, args: Any, kwargs: Any) -> ModelCall | None:
-    request, api_client = args[1] if len(args) > 1 else kwargs["request"], getattr(resource, "_api_client", None)
+    request = args[1] if len(args) > 1 else kwargs["request"]
+    api_client = getattr(resource, "_api_client", None)
     return _begin(api_client, request.method, request.url, posts.content_of(request) or b"", request.headers)
 
 
@@ -39,7 +40,10 @@ def _answer(call: ModelCall, response: Any) -> None:
 
 
 def _on_events(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """They are still text. Holding the SDK's parsed ones would cost more in garbage collection than a second parse."""
+    """Tap a stream's events while they are still text.
+
+    Parsing them a second time costs less than the garbage collection that holding the SDK's parsed ones would cause.
+    """
     chunks = wrapped(*args, **kwargs)
     if (tap := vars(instance).pop("_raindrop_tap", None)) is None:
         return chunks

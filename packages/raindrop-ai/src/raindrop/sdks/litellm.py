@@ -16,7 +16,8 @@ from raindrop.providers import standard_name
 from raindrop.sdks import posts
 
 _HANDLERS = "litellm.llms.custom_httpx.http_handler"
-_AIOHTTP, _AIOHTTP_POST = "litellm.llms.custom_httpx.aiohttp_handler", "BaseLLMAIOHTTPHandler._make_common_async_call"
+_AIOHTTP = "litellm.llms.custom_httpx.aiohttp_handler"
+_AIOHTTP_POST = "BaseLLMAIOHTTPHandler._make_common_async_call"
 _PASSTHROUGH = "litellm.passthrough.main"
 _NATIVE = "litellm.rust_bridge.host.callbacks_legacy_python"
 
@@ -32,16 +33,20 @@ def _begin(handler: Any, args: Any, kwargs: Any) -> ModelCall | None:
 def _begin_route(logger: Any, url: str, body: Any, headers: Any) -> ModelCall | None:
     route = getattr(logger, "custom_llm_provider", None)
     provider = standard_name(route or "")
-    if route != "ollama" or not (tools := logger.optional_params.get("tools", logger.optional_params.get("functions"))):
+    tools = None
+    if route == "ollama":  # This route writes its tools into the prompt.
+        tools = logger.optional_params.get("tools", logger.optional_params.get("functions"))
+    if not tools:
         return posts.begin_post("litellm", None, url, body, provider, headers)
-    scope = Scope()  # This route writes its tools into the prompt.
+    scope = Scope()
     scope.in_prompt = lambda: (read_tools(tools), "litellm.prompt")
     with scope.active():
         return posts.begin_post("litellm", None, url, body, provider, headers)
 
 
 def _begin_passthrough(instance: Any, args: Any, kwargs: Any) -> ModelCall | None:
-    request, logger = kwargs["request"], kwargs["litellm_logging_obj"]
+    request = kwargs["request"]
+    logger = kwargs["litellm_logging_obj"]
     body = posts.content_of(request)  # An upload's content is a stream.
     return _begin_route(logger, request.url, body, request.headers) if body and request.method == "POST" else None
 
@@ -62,7 +67,8 @@ _native: WeakKeyDictionary[Any, tuple[ModelCall, Tap]] = WeakKeyDictionary()
 
 def _begin_native(step: Invocation, result: object) -> None:
     logger, *_, sent = step.args
-    url, body = sent.get("api_base"), sent.get("complete_input_dict")
+    url = sent.get("api_base")
+    body = sent.get("complete_input_dict")
     if may_capture(None) and (call := _begin_route(logger, url, body, sent.get("headers"))):
         _native[logger] = call, Tap(call)  # A call that reports no end is ended when its logger is collected.
 
@@ -82,6 +88,8 @@ def _ended(call: ModelCall, tap: Tap, chunks: list[bytes], error: Exception | No
 
 
 def _step(name: str, read: Callable[..., None]) -> Seam:
+    """A seam on one step that the Rust code reports. `read` gets the call, its tap and the step's arguments."""
+
     def on_step(step: Invocation, result: object) -> None:
         if begun := _native.get(step.args[0]):
             read(*begun, *step.args[1:])

@@ -27,17 +27,19 @@ from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
 
 # OpenLLMetry starts the span of a Responses call only after the call has returned.
-_LATE_MODULE, _LATE_SPAN = "opentelemetry.instrumentation.openai.v1.responses_wrappers", "openai.response"
+_LATE_MODULE = "opentelemetry.instrumentation.openai.v1.responses_wrappers"
+_LATE_SPAN = "openai.response"
 _LATE_SECONDS = 2.0
 
 _awaited: ContextVar["Adoption | None"] = ContextVar("raindrop.adoption", default=None)
 
 
 class Adoption:
-    """A model call of ours whose span another instrumentation has."""
+    """A model call for which another instrumentation made the span. We add the tools to that span, and make none."""
 
     def __init__(self, shared: SharedProvider) -> None:
-        self.shared, self.within = shared, context.get_current()
+        self.shared = shared
+        self.within = context.get_current()
         self.record: SpanRecord | None = None
         self.since = 0.0
         self.released = False
@@ -48,7 +50,9 @@ class Adoption:
         self._early = describe
 
     def finish(self, record: SpanRecord) -> None:
-        self.record, self._early, self.since = record, None, time.monotonic()
+        self.since = time.monotonic()  # This comes first, since another thread reads it once it sees the record.
+        self.record = record
+        self._early = None
 
     def release(self) -> None:
         """Nobody has this call's span after all, so make ours."""
@@ -63,8 +67,11 @@ class Adoption:
 
 
 class Neighbours(private.SeesSpansEnding, SpanProcessor):
+    """A span processor that adds the tools to the model spans of other instrumentations, our *neighbours*."""
+
     def __init__(self, shared: SharedProvider) -> None:
-        self._shared, self._joined_ns = shared, time.time_ns()
+        self._shared = shared
+        self._joined_ns = time.time_ns()
         self._held: dict[Adoption, None] = {}  # These calls wait for a span that starts late.
 
     def adopt(self, span: Any) -> Adoption | None:
@@ -77,15 +84,18 @@ class Neighbours(private.SeesSpansEnding, SpanProcessor):
                 return None  # Their span is a stream's, and this call is being made between its chunks.
             if earlier:
                 earlier.release()  # Their span covers an SDK's whole tool loop, and reports the last round.
-            span._raindrop_adoption = adoption = Adoption(self._shared)
+            adoption = Adoption(self._shared)
+            span._raindrop_adoption = adoption
             return adoption
         if _LATE_MODULE in sys.modules and _called_from(_LATE_MODULE):
-            self._held[adoption := Adoption(self._shared)] = None
+            adoption = Adoption(self._shared)
+            self._held[adoption] = None
             _awaited.set(adoption)
             return adoption
         return None
 
     def release(self, older_than: float = 0) -> None:
+        """Make our own spans for the ended calls that still wait for somebody else's."""
         for adoption in list(self._held):
             if adoption.record and time.monotonic() - adoption.since >= older_than:
                 self._held.pop(adoption, None)
@@ -97,7 +107,8 @@ class Neighbours(private.SeesSpansEnding, SpanProcessor):
         span._raindrop_provider = self._shared
         if scope := scopes.current():  # It may be closed by the time that the span ends.
             span._raindrop_scope = (scope.owners, scopes.override_for(scope))
-        if self._held and span.name == _LATE_SPAN and (adoption := _awaited.get()) in self._held and adoption:
+        adoption = _awaited.get()
+        if adoption and adoption in self._held and span.name == _LATE_SPAN:
             self._held.pop(adoption, None)
             _awaited.set(None)
             span._raindrop_adoption = adoption
@@ -119,7 +130,8 @@ class Neighbours(private.SeesSpansEnding, SpanProcessor):
             route = route_for("", owners)
             if route is None or self._shared not in route.providers or (names.TOOLS in theirs and not override):
                 return
-            offered, choice = mirror.read_tools(theirs), mirror.read_choice(theirs)
+            offered = mirror.read_tools(theirs)
+            choice = mirror.read_choice(theirs)
             ours = tool_attributes(*describe_tools(offered, "mirrored", None, choice, override, route.privacy.now()))
         else:
             return

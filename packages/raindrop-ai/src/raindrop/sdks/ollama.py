@@ -10,7 +10,10 @@ from raindrop.sdks import posts
 
 
 def _on_request(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """A stream is sent from inside a generator, so we listen at the HTTP client, which is this object's own."""
+    """Patch this client's own HTTP client.
+
+    A stream is sent later, from inside a generator, where no other seam sees it.
+    """
     with contained("ollama's HTTP client"):
         http = instance._client
         if may_capture(http):
@@ -25,7 +28,8 @@ def _begin(http: Any, args: Any, kwargs: Any) -> ModelCall | None:
     return posts.begin_post("ollama", http, request.url, body, headers=request.headers)
 
 
-_on_send, _on_async_send = posts.wrapper(_begin), posts.async_wrapper(_begin)
+_on_send = posts.wrapper(_begin)
+_on_async_send = posts.async_wrapper(_begin)
 
 INTEGRATION = Integration(
     name="ollama",

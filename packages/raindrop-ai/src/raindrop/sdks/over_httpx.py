@@ -19,10 +19,12 @@ EXCHANGE: ContextVar["Exchange | None"] = ContextVar("raindrop.over_httpx", defa
 
 class Exchange(exchanges.Exchange):
     current = EXCHANGE
-    refusal: Any = None  # The response to the last attempt, if that failed. The SDK may yet retry.
+    failed_response: Any = None  # This is the response to the last attempt, if that failed. The SDK may yet retry.
 
     def __init__(self, integration: str, client: object, provider: str) -> None:
-        self.integration, self.client, self.provider = integration, client, provider
+        self.integration = integration
+        self.client = client
+        self.provider = provider
 
     def sending(self, request: Any) -> bool:
         """False if the request is no attempt at a model call, as when a hook fetches a token."""
@@ -31,7 +33,7 @@ class Exchange(exchanges.Exchange):
             if request.method == "POST" and (wire_format := posts.format_at(url)):
                 self.call = self.call or begin_call(self.integration, self.client, wire_format, self.provider)
                 if self.call:
-                    self.refusal = None
+                    self.failed_response = None
                     self.call.sending(posts.content_of(request) or b"", url, request.headers)
                     self.within(self.call)
                     return True
@@ -50,15 +52,18 @@ class Exchange(exchanges.Exchange):
     def _received(self, response: Any) -> None:
         with contained("reading a response"):
             if response.status_code >= 300:
-                self.refusal = response
+                self.failed_response = response
             elif call := self.call:
                 self.call = None
                 posts.tap_response(call, response)
 
     def close(self, error: BaseException | None) -> None:
-        call, refusal, self.call, self.refusal = self.call, self.refusal, None, None
-        if call and refusal is not None:
-            posts.tap_response(call, refusal, error)
+        call = self.call
+        failed_response = self.failed_response
+        self.call = None
+        self.failed_response = None
+        if call and failed_response is not None:
+            posts.tap_response(call, failed_response, error)
         elif call:
             call.finish(error=error)
 

@@ -53,7 +53,8 @@ class Handled:
     active = False  # A task that is started in the block inherits it, and may outlive it.
 
     def __enter__(self) -> Self:
-        self.active, self._around = True, _SEND.get()
+        self.active = True
+        self._around = _SEND.get()
         _SEND.set(self)
         return self
 
@@ -83,6 +84,7 @@ class Sending(Handled):
             context.detach(self._outside)
 
     def within(self, call: ModelCall) -> None:
+        """Make the call's span current until the block ends."""
         if (inside := call.span.as_context()) is not None:
             context.attach(inside)
 
@@ -119,7 +121,10 @@ def as_bytes(body: Any) -> bytes:
 
 
 def senders(module: str | tuple[str, ...], path: str = "") -> Callable[[Any], list[Any]]:
-    """For `wrap`: a client whose class comes from `module` sends through its attribute `path`, or else by itself."""
+    """Make an `Integration.senders` for the clients whose class comes from `module`.
+
+    The seam sees such a client's attribute `path`, or the client itself if no path is given.
+    """
     modules = (module,) if isinstance(module, str) else module
 
     def find(client: Any) -> list[Any]:

@@ -29,18 +29,20 @@ class Exchange(exchanges.Exchange):
     open = True
 
     def __init__(self, sdk: str, client: Any, wire_format: Format) -> None:
-        self.sdk, self.client, self.format = sdk, client, wire_format
+        self.sdk = sdk
+        self.client = client
+        self.format = wire_format
         self.failed: list[Any] = []  # The attempts of anthropic's middleware that may yet be retried.
 
     def close(self, error: BaseException | None) -> None:
-        """End what got no successful answer."""
+        """End the calls that got no successful answer."""
         self.open = False
         while self.failed:
             self.failed.pop(0).give_up(error)
         if (call := self.call) is None:
             return
         if call.body is None:  # It was begun for anthropic's own span, and then middleware sent nothing.
-            if not (call.started and call.span.live):
+            if not (call.started and call.span.otel_spans):
                 return
             if error is None:
                 call.attributes[CACHE_HIT] = True
@@ -54,6 +56,7 @@ class Exchange(exchanges.Exchange):
         return self.call
 
     def sending(self, request: Any) -> None:
+        """Called with each attempt's HTTP request. The first one begins the call."""
         url = str(request.url)
         if (wire_format := posts.format_at(url)) and (call := self.begin()):
             call.format = wire_format  # Bedrock's client turns Messages into InvokeModel.
@@ -61,24 +64,30 @@ class Exchange(exchanges.Exchange):
             self.within(call)
 
     def received(self, response: Any) -> None:
+        """Called with the response. A success goes to a tap, and a failure is left for `close`."""
         if (call := self.call) and response.status_code < 300:
             self.call = None
             posts.tap_response(call, response)
 
 
 def model_route(options: Any) -> Format | None:
+    """The wire format of the request that the SDK's options describe; None if that is no POST to a model."""
     with contained("routing a request"):
         return format_for(options.url) if options.method.lower() == "post" else None
     return None
 
 
 def active(client: Any) -> Exchange | None:
+    """The exchange that this client is in the middle of, if any."""
     exchange = EXCHANGE.get()
     return exchange if exchange is not None and exchange.client is client else None
 
 
 def seams(package: str, name: str = "") -> list[Seam]:
-    """`name` is that of the integration and of its provider, if the package has another."""
+    """The seams of one such SDK.
+
+    `name` is that of the integration and its provider, if it differs from the package's.
+    """
     sdk = name or package
 
     def on_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -118,6 +127,11 @@ def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def senders(package: str) -> Callable[[Any], list[Any]]:
+    """Make an `Integration.senders` for one such SDK.
+
+    It also arranges that the copies of a wrapped client stay wrapped.
+    """
+
     def find(client: Any) -> list[Any]:
         classes = type(client).__mro__
         if not any(each.__module__ == f"{package}._base_client" for each in classes):
@@ -141,5 +155,6 @@ _CLOUDS = {
 
 @functools.lru_cache(maxsize=64)
 def provider_of(sdk: str, client_type: type) -> str:
+    """The provider that a client's class names, as `AzureOpenAI` does, or else the SDK's own."""
     lineage = " ".join(each.__name__ for each in client_type.__mro__)
     return next((provider for word, provider in _CLOUDS.items() if word in lineage), sdk)

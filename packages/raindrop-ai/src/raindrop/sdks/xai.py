@@ -30,7 +30,11 @@ def _note_account(made: Invocation, result: object) -> None:
 
 
 def _as_json(message: Any) -> Json:
-    """protobuf comes with the SDK, and is too slow to import for a program that has no use for it."""
+    """A protobuf message as JSON data.
+
+    protobuf is slow to import and comes only with the SDK, so it is looked up here. Python 3.13 ignores
+    `__lazy_modules__`.
+    """
     to_dict = pkgutil.resolve_name("google.protobuf.json_format:MessageToDict")
     fields: Json = to_dict(message, preserving_proto_field_name=True)
     return fields
@@ -51,7 +55,8 @@ class _Stub:
 
     def __init__(self, stub: Any) -> None:
         self._stub = stub
-        self._deferred: dict[str, Tap] = {}  # By request id. One that is never fetched ends with the chat.
+        # These are keyed by request id. One that is never fetched ends with the chat.
+        self._deferred: dict[str, Tap] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stub, name)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from raindrop.calls.exchange import called_tools
+from raindrop.calls.describing import called_tools
 from raindrop.formats.model import Message
 from raindrop.records import attributes as names
 from raindrop.records.mirror import Attributes, indexed, is_model_span, read_choice, read_tools

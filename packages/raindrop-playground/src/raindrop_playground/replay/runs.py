@@ -8,7 +8,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from raindrop.calls.call import ModelCall
-from raindrop.calls.exchange import called_tools
+from raindrop.calls.describing import called_tools
 from raindrop.context.routing import Recorder, route_for
 from raindrop.formats import get_format
 from raindrop.formats.model import Message, Response

@@ -31,7 +31,8 @@ class Exchange(exchanges.Exchange):
     current = EXCHANGE
 
     def __init__(self, client: Any, operation: Any) -> None:
-        self.client, self.operation = client, operation
+        self.client = client
+        self.operation = operation
 
     def sending(self, request: Any) -> None:
         if self.call is None and (wire_format := posts.format_at(request.url)):
@@ -41,7 +42,8 @@ class Exchange(exchanges.Exchange):
             self.within(self.call)
 
     def received(self, result: Any, follow: Follow) -> None:
-        call, self.call = self.call, None
+        call = self.call
+        self.call = None
         if call is None:
             return
         with contained("reading a response"):
@@ -64,7 +66,10 @@ class Exchange(exchanges.Exchange):
 
 
 def exchange_for(client: Any, args: Any) -> Exchange | None:
-    """Every call to every AWS service comes here, so the cheapest test is first."""
+    """An exchange if this is a model call to capture.
+
+    Every call to every AWS service comes here, so it tests cheaply first.
+    """
     wanted = args and getattr(args[0], "name", None) in _OPERATIONS and may_capture(client) and senders(client)
     return Exchange(client, args[0]) if wanted else None
 
@@ -83,11 +88,15 @@ def senders(client: Any) -> list[Any]:
 
 
 def _peek(body: Any) -> bytes:
-    """A file is read and put back, as the signer has just done. One that cannot be put back stays unread."""
+    """A body's bytes.
+
+    A file is read and rewound, as the signer has just done, and one that cannot be rewound is left alone.
+    """
     if hasattr(body, "read"):
         if not (hasattr(body, "seekable") and body.seekable()):
             return b""
-        file, position = body, body.tell()
+        file = body
+        position = body.tell()
         try:
             body = file.read()
         finally:
