@@ -10,7 +10,7 @@ _CALLS = ("tool_call", "server_tool_call")
 
 
 def describe(request: Request, response: Response, privacy: Privacy) -> Json:
-    attributes = request.parameters | response.usage
+    attributes = request.parameters | response.usage | response.billing
     if response.model:
         attributes[names.RESPONSE_MODEL] = encodable(response.model)
     if response.id:

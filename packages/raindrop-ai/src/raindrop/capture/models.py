@@ -86,6 +86,7 @@ class ModelScope(Scope):
             if cache_hit:
                 call.attributes[names.CACHE_HIT] = True
                 response.usage = {}
+                response.billing = {}
             call.end(response, error=None if isinstance(error, GeneratorExit) else error, end_ns=self._end_ns)
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from raindrop.formats import parts
+from raindrop.formats import billing, parts
 from raindrop.formats.changes import SERVER, Change, History, ServerState, apply, key_of
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
@@ -134,7 +134,7 @@ class Anthropic(Reader):
         response.id = string(reply.get("id"))
         response.model = string(reply.get("model"))
         if usage := reply.get("usage"):
-            response.usage = read_usage(usage)
+            response.usage, response.billing = read_usage(usage), billing.of_anthropic(usage)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if "content" in reply:

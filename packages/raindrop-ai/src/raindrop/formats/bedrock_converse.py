@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from raindrop.formats import anthropic, openai_chat, parts
+from raindrop.formats import anthropic, billing, openai_chat, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow
@@ -87,6 +87,7 @@ class BedrockConverse(BedrockReader):
             cache_write = usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount"))
             input_tokens = parts.total(usage.get("inputTokens"), cache_read, cache_write)
             response.usage = parts.usage(input_tokens, usage.get("outputTokens"), cache_read, cache_write)
+            response.billing = billing.of_bedrock(usage)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         if "output" in reply:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raindrop.formats import openai_chat, parts
+from raindrop.formats import billing, openai_chat, parts
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
 from raindrop.formats.reader import Reader
@@ -46,6 +46,7 @@ class Cohere(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.usage = read_usage(reply.get("usage") or {})
         response.id = string(reply.get("id"))
+        response.billing = billing.of_cohere(reply.get("usage") or {})
         read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:

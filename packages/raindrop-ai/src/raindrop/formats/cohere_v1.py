@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raindrop.formats import parts
+from raindrop.formats import billing, parts
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.cohere import read_failure, read_usage
 from raindrop.formats.model import Message, Request, Response
@@ -49,6 +49,7 @@ class CohereV1(Reader):
     def read_summary(self, request: Request, response: Response, reply: Json) -> None:
         response.usage = read_usage(reply.get("meta") or {})
         response.id = string(reply.get("response_id"))
+        response.billing = billing.of_cohere(reply.get("meta") or {})
         read_failure(response, reply)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:

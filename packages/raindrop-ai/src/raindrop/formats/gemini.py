@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from raindrop.formats import parts
+from raindrop.formats import billing, parts
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import Pieces, grow, string
 from raindrop.formats.reader import Reader, read_parameters
@@ -83,6 +83,7 @@ class Gemini(Reader):
                 usage.get("cachedContentTokenCount"),
                 reasoning=reasoning,
             )
+            response.billing = billing.of_gemini(usage)
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         for candidate in reply.get("candidates") or ():

@@ -54,6 +54,7 @@ class Response(msgspec.Struct, kw_only=True):
     model: str | None = None
     messages: list[Message] = []  # There is one for each candidate.
     usage: dict[str, int] = {}  # These are ready-made `gen_ai.usage.*` attributes. Input tokens include cached ones.
+    billing: Json = {}  # These are ready-made attributes for what else decides the price.
     complete: bool = True  # This is false for a stream without its terminal event.
     outcome: Literal["submitted", "cancelled"] | None = None  # The provider may say why it is not complete.
     error: tuple[str, str] | None = None  # These are the type and message of an error that the payload reports.

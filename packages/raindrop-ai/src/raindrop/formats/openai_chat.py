@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raindrop.formats import parts, payloads
+from raindrop.formats import billing, parts, payloads
 from raindrop.formats.changes import Change, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
@@ -62,7 +62,7 @@ class OpenAIChat(Reader):
                     choice["finish_reason"] = piece["finish_reason"]
                     choice["error"] = piece.get("error")
             if event.get("usage"):
-                reply["usage"] = event["usage"]
+                reply["usage"], reply["service_tier"] = event["usage"], event.get("service_tier")
             elif "x_groq" in event:
                 reply["usage"] = event["x_groq"].get("usage") or reply.get("usage")
             elif event is payloads.DONE:
@@ -76,6 +76,7 @@ class OpenAIChat(Reader):
         response.model = string(reply.get("model"))
         if usage := reply.get("usage"):
             response.usage = parts.openai_usage(usage, "prompt_tokens", "completion_tokens")
+            response.billing = billing.of_openai(usage, reply.get("service_tier"))
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         for choice in reply.get("choices") or ():

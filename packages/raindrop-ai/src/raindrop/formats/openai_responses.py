@@ -6,7 +6,7 @@ from typing import Any, TypedDict, cast
 
 import msgspec
 
-from raindrop.formats import parts, payloads
+from raindrop.formats import billing, parts, payloads
 from raindrop.formats.changes import SERVER, Change, History, Key, Turn, apply
 from raindrop.formats.model import Message, Request, Response
 from raindrop.formats.parts import grow, string
@@ -48,6 +48,7 @@ class _Reply(TypedDict, total=False):
     status: Any
     output: Any
     usage: Any
+    service_tier: Any
     error: Any
     incomplete_details: Any
     tools: msgspec.Raw  # The echo of the request's list is most of a reply and is seldom wanted, so it stays unparsed.
@@ -163,6 +164,7 @@ class OpenAIResponses(Reader):
                 response.outcome = "submitted"
         if usage := reply.get("usage"):
             response.usage = parts.openai_usage(usage, "input_tokens", "output_tokens")
+            response.billing = billing.of_openai(usage, reply.get("service_tier"))
 
     def read_output(self, request: Request, response: Response, reply: Json) -> None:
         # A compaction's output repeats the user's messages, which the model did not write.

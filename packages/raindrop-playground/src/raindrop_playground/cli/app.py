@@ -19,6 +19,7 @@ COMMANDS = {
     "why": "reading:why",
     "tools": "reading:tools",
     "history": "reading:history",
+    "cache": "cache:cache",
     "expect": "keeping:expect",
     "diff": "toolfiles:diff",
     "convert": "toolfiles:convert",

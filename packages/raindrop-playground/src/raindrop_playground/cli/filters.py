@@ -3,6 +3,7 @@
 __lazy_modules__ = ["raindrop_playground.queries"]
 
 import functools
+import shlex
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
@@ -36,6 +37,12 @@ _FLAGS = {
     "expected": "Calls that carry an expectation.",
     "replays": "List replays too. Statistics never count them.",
 }
+
+
+def as_options(filter: "Filter") -> str:
+    """The options that give a filter, each after a space."""
+    texts = [f" --{name}={shlex.quote(value)}" for name in _FILTERS if (value := getattr(filter, name))]
+    return "".join(texts + [f" --{name}" for name in _FLAGS if getattr(filter, name) and name != "replays"])
 
 
 def filtered(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from raindrop import tools as tool_lists
 from raindrop.tools.parsing import Parsed
 from raindrop.tools.targets import TARGETS
+from raindrop_playground.cli.cache import print_cache
 from raindrop_playground.cli.common import counted, safe, say
 from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.cli.findings import print_checked_lists, print_findings, print_upgrade, tally
@@ -58,8 +59,13 @@ def why(store: Store, tool: str, filter: Conditions = None, verdict: Verdict | N
 
 
 def tools(store: Store, filter: Conditions = None) -> None:
-    """Show how often each tool was offered, called and failed, what it costs in tokens, and its MCP server."""
+    """Show how often each tool was offered, called and failed, what it costs, and its MCP server."""
     print_usage(store.tools(_filter(filter)))
+
+
+def cache(store: Store, filter: Conditions = None, limit: Limit = 10) -> None:
+    """Find the changes of tools that broke a prompt cache: the cause, the tool, the cost, and what to do."""
+    print_cache(store.cache(_filter(filter), limit))
 
 
 def history(store: Store, tool: str = "", filter: Conditions = None, limit: Limit = 10, full: Full = False) -> None:
@@ -100,7 +106,7 @@ def check(
         print_checked_lists(checked)
 
 
-ANSWERS = (search, show, trace, why, tools, history, diff, check)
+ANSWERS = (search, show, trace, why, tools, cache, history, diff, check)
 
 
 def _filter(conditions: dict[str, str | bool] | None) -> Filter:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raindrop_playground.cli.common import AsJson, Db, notice, open_db, print_json, print_json_array, suggest
-from raindrop_playground.cli.filters import filtered
-from raindrop_playground.cli.render import ID_LENGTH, print_call, print_calls, print_trace
+from raindrop_playground.cli.filters import as_options, filtered
+from raindrop_playground.cli.render import ID_LENGTH, names_within, print_call, print_calls, print_trace
 from raindrop_playground.cli.summaries import print_history, print_usage, print_why
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def calls(
     if as_json:
         print_json_array(found)
     if not page.items:
-        _explain_nothing(store)
+        explain_nothing(store)
     elif not as_json:
         print_calls(found)
         if page.next and latest != limit:
@@ -104,7 +104,7 @@ def why(
     elif found.total:
         print_why(found)
     if not found.total:
-        _explain_nothing(store)
+        explain_nothing(store)
     if found.next:
         notice(f"The list holds the latest {len(found.calls)}; see --verdict and --limit.")
     if any(server.offered_as == found.tool != name for server in found.servers):
@@ -129,10 +129,13 @@ def tools(filter: "Filter", db: Db = None, as_json: AsJson = False) -> None:
         print_usage(usage)
     if any(row.called and row.failed is None for row in usage.tools):
         notice(_NO_OUTCOMES)
+    if usage.unpriced_models:
+        notice(f"No price is known for {names_within(usage.unpriced_models, 100)}: give yours in RAINDROP_PRICES.")
     if not usage.calls:
-        _explain_nothing(store)
+        explain_nothing(store)
     elif not as_json:
-        suggest(db, "why TOOL")
+        dropping = [f"trial --only-called{as_options(filter)}"] if usage.never_called.tools else []
+        suggest(db, "why TOOL", f"cache{as_options(filter)}", *dropping)
 
 
 @filtered
@@ -160,12 +163,12 @@ def history(
     elif not found.agents and store.count(filter):
         notice("None of these calls lists that tool." if name else "None of these calls has a known list.")
     elif not found.agents:
-        _explain_nothing(store)
+        explain_nothing(store)
     elif not as_json:
         suggest(db, "show ID")
 
 
-def _explain_nothing(store: "Store") -> None:
+def explain_nothing(store: "Store") -> None:
     if store.calls(limit=1).items:
         notice("No call matches.")
     else:

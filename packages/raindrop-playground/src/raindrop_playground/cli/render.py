@@ -10,7 +10,7 @@ from typing import Any
 from raindrop.tools.comparison import Diff
 from raindrop.tools.describing import describe_tool
 from raindrop.tools.jsonio import Json, dumps
-from raindrop_playground.cli.common import counted, safe, say, table
+from raindrop_playground.cli.common import counted, dollars, left_out, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, TraceDetail
 
@@ -50,6 +50,7 @@ def calls_table(calls: Sequence[Call], last_header: str, last_cells: Iterable[st
         "time": [clock(call.start) for call in calls],
         "agent": [brief(call.agent or "", 24) for call in calls],
         "model": [call.model or "" for call in calls],
+        "cost": ["" if call.cost_usd is None else dollars(call.cost_usd) for call in calls],
         "prompt": [brief(call.prompt or "", 40) for call in calls],
         "called": [_decision(call) for call in calls],
         last_header: list(last_cells),
@@ -162,6 +163,7 @@ def _print_facts(call: CallDetail) -> None:
         "service": _joined(" ", call.service, call.release, call.environment),
         "model": _joined(" ", call.provider, call.model),
         "tokens": ", ".join(f"{count:,} {kind}" for kind, count in tokens.items() if count is not None),
+        "cost": call.cost_usd is not None and dollars(call.cost_usd),
         "user": call.user,
         "conversation": call.conversation,
         "event": call.event,
@@ -215,7 +217,8 @@ def _print_server(server: ServerOffer, full: bool) -> None:
 def print_trace(trace: TraceDetail, full: bool) -> None:
     width = None if full else _LINE_WIDTH
     when = f"{trace.start.astimezone():%Y-%m-%d %H:%M:%S %Z}"
-    say(f"Trace {trace.id}  {when}, {trace.seconds:.2f} s, {counted(trace.call_count, 'call')}", bold=True)
+    cost = "" if trace.cost_usd is None else f", {dollars(trace.cost_usd)}{left_out(trace.unpriced_calls)}"
+    say(f"Trace {trace.id}  {when}, {trace.seconds:.2f} s, {counted(trace.call_count, 'call')}{cost}", bold=True)
     known = {span.id for span in trace.spans}
     children = defaultdict[str | None, list[Span]](list)
     for span in trace.spans:
@@ -248,7 +251,8 @@ def _call_lines(span: Span, call: Call, new_prompt: bool, width: int | None) -> 
     if new_prompt and call.prompt:
         yield f"> {brief(call.prompt, width)}", "cyan"
     listed = "tools unknown" if call.tools is None else counted(len(call.tools), "tool")
-    yield _joined("  ", f"call {call.id[:ID_LENGTH]}", call.model, f"{call.seconds:.2f} s", listed), None
+    cost = call.cost_usd is not None and dollars(call.cost_usd)
+    yield _joined("  ", f"call {call.id[:ID_LENGTH]}", call.model, f"{call.seconds:.2f} s", listed, cost), None
     if span.changes:
         yield f"  list changed since {(span.previous or '')[:ID_LENGTH]}: {_summary(span.changes)}", "yellow"
     yield from ((f"  {text}", colour) for text, colour in _decision_lines(call, span.tool_calls, width))

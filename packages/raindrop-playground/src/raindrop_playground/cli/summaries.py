@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from raindrop_playground.cli.common import counted, did_you_mean, safe, say, table
+from raindrop_playground.cli.common import counted, did_you_mean, dollars, left_out, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.cli.render import ID_LENGTH, brief, calls_table, names_within
 from raindrop_playground.queries.results import (
@@ -68,15 +68,23 @@ def print_usage(usage: Usage) -> None:
             del headers[rare]
     if any(row.failed is None for row in usage.tools):
         del headers["failed"]
+    titles = ["tool", *headers.values()]
     rows = [[row.name, *(f"{getattr(row, field):,}" for field in headers)] for row in usage.tools]
+    if usage.cost_usd is not None:
+        titles.append("est. cost")
+        rows = [[*cells, dollars(row.cost_usd)] for cells, row in zip(rows, usage.tools, strict=True)]
+    numbers = range(1, len(titles))
     for cells, row in zip(rows, usage.tools, strict=True) if usage.servers else ():
         cells.append(row.server or " or ".join(f"{name}?" for name in row.possible_servers) or "-")
-    table(["tool", *headers.values(), *(["server"] if usage.servers else [])], rows, right=range(1, len(headers) + 1))
+    table([*titles, "server"] if usage.servers else titles, rows, right=numbers)
     if usage.servers:
         say()
         _print_servers(usage.servers)
     unknown = f" ({usage.unknown_calls:,} with unknown tools)" if usage.unknown_calls else ""
     say(f"\n{counted(usage.calls, 'call')}{unknown} spent an estimated {usage.estimated_tokens:,} tokens on tools.")
+    if usage.cost_usd is not None:
+        whole = f"{dollars(usage.calls_cost_usd)} that the calls cost{left_out(usage.unpriced_calls)}"
+        say(f"That is about {dollars(usage.cost_usd)} of the {whole}.")
     for row in usage.tools:
         if row.never_offered:
             say(f"{safe(row.name)} was called {counted(row.never_offered, 'time')} without being offered.", fg="red")
@@ -85,15 +93,28 @@ def print_usage(usage: Usage) -> None:
             failures = f" failed in {row.failed:,} of {counted(row.called, 'call')}" if row.failed else ""
             say(f"{safe(row.name)}{failures}:", fg="red" if failures else None)
             say("\n".join(f"  {line}" for line in lines))
+    if (idle := usage.never_called).tools:
+        cost = f"about {dollars(idle.cost_usd)}" if idle.cost_usd is not None else f"{idle.estimated_tokens:,} tokens"
+        were = "1 tool was" if len(idle.tools) == 1 else f"{len(idle.tools):,} tools were"
+        say(f"{were} never called, and cost {cost}: {safe(names_within(idle.tools, _QUOTE_WIDTH))}", bold=True)
 
 
 def _print_servers(servers: Sequence[ServerUsage]) -> None:
-    headers = ("server", "version", "tools listed", "tools offered", "called", "failed", "est. tokens spent")
+    headers = (
+        "server",
+        "version",
+        "tools listed",
+        "tools offered",
+        "called",
+        "failed",
+        "est. tokens spent",
+        "est. cost",
+    )
     rows = []
     for server in servers:
         counts = (server.listed, server.offered, server.called, server.failed, server.estimated_tokens)
         cells = ("-" if count is None else f"{count:,}" for count in counts)
-        rows.append([server.name, ", ".join(server.versions) or "-", *cells])
+        rows.append([server.name, ", ".join(server.versions) or "-", *cells, dollars(server.cost_usd)])
     table(headers, rows, right=range(2, len(headers)))
 
 

@@ -37,6 +37,7 @@ class Call(Struct, kw_only=True):
     cache_write_tokens: int | None  # and so are these
     cache_write_1h_tokens: int | None  # those of the writes that are kept for an hour
     reasoning_tokens: int | None  # these are among the output tokens
+    cost_usd: float | None  # None if the price or the usage is unknown
     outcome: str | None
     ending: str | None  # token_limit, content_filter or malformed_call; None if the answer ended as usual
     error: str | None
@@ -109,6 +110,8 @@ class Trace(Struct, kw_only=True):
     called: list[str]
     input_tokens: int
     output_tokens: int
+    cost_usd: float | None  # None if no call has a cost
+    unpriced_calls: int  # those that `cost_usd` leaves out
     failed: bool
     replay: bool
 
@@ -205,6 +208,7 @@ class ToolUsage(Struct):
     versions: int = 0
     estimated_tokens: int = 0  # spent on its definition, over all the calls that offered it
     estimated_tokens_each: int = 0  # of its latest definition
+    cost_usd: float | None = None  # what `estimated_tokens` cost; None if no call that offered it has a cost
     server: str | None = None  # the MCP server that it is from
     possible_servers: list[str] = []  # set in place of `server` if the match is ambiguous
 
@@ -217,14 +221,71 @@ class ServerUsage(Struct, kw_only=True):
     called: int  # This and the rest are sums over the tools that are certainly this server's.
     failed: int | None
     estimated_tokens: int
+    cost_usd: float | None
+
+
+class NeverCalled(Struct, kw_only=True):
+    """The tools that were in a prompt, and that none of the calls called."""
+
+    tools: list[str]  # costliest first
+    estimated_tokens: int
+    cost_usd: float | None
 
 
 class Usage(Struct, kw_only=True):
     calls: int
     unknown_calls: int
     estimated_tokens: int
+    cost_usd: float | None  # the tools' share of `calls_cost_usd`
+    calls_cost_usd: float | None  # None if no call has a cost
+    unpriced_calls: int  # The dollars leave these out, as their price or usage is unknown.
+    unpriced_models: list[str]  # those without a price
+    never_called: NeverCalled
     tools: list[ToolUsage]  # costliest first
     servers: list[ServerUsage]  # costliest first
+
+
+class Break(Struct, kw_only=True):
+    """A call that missed a prompt cache because of its tools."""
+
+    call: str
+    previous: str  # the call whose cache it should have used
+    trace_id: str
+    start: datetime
+    agent: str | None
+    service: str | None
+    environment: str | None
+    conversation: str | None
+    model: str | None
+    cause: str  # added, removed, edited, reordered, key_order or choice: the first of these that applies
+    tools: list[str]  # those at fault
+    paths: list[str]  # of what was edited, such as `search/description`
+    also: list[str]  # the other causes that apply
+    evidence: str  # confirmed by the reported usage, or likely
+    tokens: int  # those that should have been read from the cache
+    cost_usd: float | None  # what they cost above the cached rate
+
+
+class BreakCause(Struct, kw_only=True):
+    cause: str
+    count: int
+    confirmed: int
+    tokens: int
+    cost_usd: float | None
+    tools: list[str]  # These two hold the commonest.
+    paths: list[str]
+    advice: str
+
+
+class CacheReport(Struct, kw_only=True):
+    calls: int
+    unknown_calls: int  # those whose exact list is unknown, and so cannot be compared
+    total: int  # of breaks
+    tokens: int
+    cost_usd: float | None
+    unpriced_calls: int  # the breaks that `cost_usd` leaves out
+    causes: list[BreakCause]  # Both are costliest first.
+    breaks: list[Break]
 
 
 class ListInUse(Struct, kw_only=True):

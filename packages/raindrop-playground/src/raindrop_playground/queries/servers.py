@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from raindrop.tools.comparison import diff
 from raindrop.tools.model import Tool
+from raindrop_playground.prices import total
 from raindrop_playground.queries.filters import moment, one_over
 from raindrop_playground.queries.finding import Groups
 from raindrop_playground.queries.listings import Listings
@@ -82,9 +83,10 @@ def totals(engine: Engine, groups: Groups, rows: dict[str, ToolUsage]) -> list[S
                 called=sum(row.called for row in own),
                 failed=sum(row.failed or 0 for row in own) if engine.counts_outcomes else None,
                 estimated_tokens=sum(row.estimated_tokens for row in own),
+                cost_usd=total(row.cost_usd for row in own)[0],
             )
         )
-    return sorted(found, key=lambda each: (-each.estimated_tokens, each.name))
+    return sorted(found, key=lambda each: (-(each.cost_usd or 0), -each.estimated_tokens, each.name))
 
 
 type _Lane = tuple[str, str | None, str | None]  # a server's name, a service and an environment

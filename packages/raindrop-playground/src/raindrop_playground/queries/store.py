@@ -1,6 +1,7 @@
 """`Store`: every query."""
 
 __lazy_modules__ = [
+    "raindrop_playground.queries.cache",
     "raindrop_playground.store.clickhouse",
     "raindrop_playground.store.clickhouse_url",
     "raindrop_playground.store.sink",
@@ -22,11 +23,14 @@ from raindrop.records.record import Sink, SpanRecord
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Tool
+from raindrop_playground.prices import Prices
 from raindrop_playground.queries import finding, servers, views
+from raindrop_playground.queries.cache import Progress, cache
 from raindrop_playground.queries.filters import Filter, nanoseconds, one_over, page_of, read_cursor
 from raindrop_playground.queries.finding import Situated
 from raindrop_playground.queries.history import history
 from raindrop_playground.queries.results import (
+    CacheReport,
     Call,
     CallDetail,
     History,
@@ -57,16 +61,19 @@ EVERYTHING = Filter()
 MAX_REPLAYS = 1000
 
 
-def open_store(db: str | os.PathLike[str] | None = None) -> "Store":
-    """A SQLite file or a `clickhouse://` URL; by default `RAINDROP_DB`, or else `.raindrop/traces.db`."""
+def open_store(db: str | os.PathLike[str] | None = None, *, prices: str | os.PathLike[str] | None = None) -> "Store":
+    """A SQLite file or a `clickhouse://` URL; by default `RAINDROP_DB`, or else `.raindrop/traces.db`.
+
+    `prices` is a file of your own prices; by default `RAINDROP_PRICES`.
+    """
     if not isinstance(place := locate(db), Path):
-        return Store(ClickHouse(*connect(place)))
+        return Store(ClickHouse(*connect(place)), Prices(prices))
     engine = Sqlite(place)
     # A store that is locked or read-only can still be read, and any other fault shows in the first query.
     with contained("storing the spans of a killed process"), suppress(StoreError, OSError):
         engine.marker()  # This upgrades an old file, or waits for the process that is doing so.
         Spool(place).recover()
-    return Store(engine)
+    return Store(engine, Prices(prices))
 
 
 class Store:
@@ -75,18 +82,19 @@ class Store:
     `last` is the latest call that is no replay, unless a method is given `replays=True`.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, prices: Prices | None = None) -> None:
         self._engine = engine
+        self.prices = prices or Prices()
         self.location = engine.location
         self.writable = isinstance(engine, Sqlite) and not is_read_only(engine.path)
 
     def calls(self, filter: Filter = EVERYTHING, limit: int = 50, cursor: str | None = None) -> Page[Call]:
         page = finding.page(self._engine, self._select(filter), limit, cursor)
-        return Page([views.call(*each) for each in finding.situate(self._engine, page.items)], page.next)
+        return Page([views.call(self.prices, *each) for each in finding.situate(self._engine, page.items)], page.next)
 
     def every_call(self, filter: Filter = EVERYTHING) -> Iterator[Call]:
         """Oldest first, in memory that does not grow with their number."""
-        return (views.call(*each) for each in self._every_call(self._select(filter)))
+        return (views.call(self.prices, *each) for each in self._every_call(self._select(filter)))
 
     def count(self, filter: Filter = EVERYTHING) -> int:
         return sum(group.count for group in self._engine.groups(self._select(filter)))
@@ -97,8 +105,8 @@ class Store:
         this, *before = finding.situate(self._engine, [row, previous] if previous else [row])
         outcomes = self._engine.outcomes(row.trace_id, row.id).get(row.id, ())
         its_replays = self.calls(Filter(replay_of=row.id), MAX_REPLAYS).items
-        offers = servers.offers(self._engine, this[1])
-        return views.call_detail(this, self._record(row), outcomes, before[0] if before else None, its_replays, offers)
+        record, offers = self._record(row), servers.offers(self._engine, this[1])
+        return views.call_detail(self.prices, this, record, outcomes, next(iter(before), None), its_replays, offers)
 
     def record(self, id: str, *, replays: bool = False) -> SpanRecord:
         """A call's span, with its list and its body as they were written."""
@@ -146,7 +154,7 @@ class Store:
         groups = finding.situate(self._engine, self._engine.groups(selection))
         holding = replace(selection, cohorts=[group.key for group, situation in groups if tool in situation.by_name])
         for row, situation in finding.situate(self._engine, self._engine.calls(holding, 1)):
-            return views.call(row, situation), situation.by_name[tool]
+            return views.call(self.prices, row, situation), situation.by_name[tool]
         raise NotFound(f"no recorded call lists a tool named {tool!r}")
 
     def tool_calls(self, tool: str, filter: Filter = EVERYTHING) -> Iterator[tuple[Call, ToolUse]]:
@@ -156,7 +164,7 @@ class Store:
         for row, situation in list(self._every_call(replace(selection, called=(*selection.called, tool)))):
             outcomes = self._engine.outcomes(row.trace_id, row.id).get(row.id, ())
             uses = views.tool_uses((row, situation), self._record(row, whole=False), outcomes)
-            yield from ((views.call(row, situation), use) for use in uses if use.name == tool)
+            yield from ((views.call(self.prices, row, situation), use) for use in uses if use.name == tool)
 
     def diff(self, a: str, b: str) -> Diff:
         return diff(self.tool_list(a), self.tool_list(b))
@@ -173,7 +181,7 @@ class Store:
         calls = defaultdict[str, list[CallRow]](list)
         for row in self._engine.every_call(Selection(purposes=PURPOSES, traces=[row.id for row in page.items])):
             calls[row.trace_id].append(row)
-        return Page([views.trace(row, calls[row.id]) for row in page.items], page.next)
+        return Page([views.trace(self.prices, row, calls[row.id]) for row in page.items], page.next)
 
     def trace(self, id: str, *, replays: bool = False) -> TraceDetail:
         """The id of one of its calls will do too."""
@@ -184,7 +192,9 @@ class Store:
         before = finding.previous_of_each(self._engine, rows)
         situated = finding.situate(self._engine, [*rows, *before.values()])
         previous = dict(zip(before, situated[len(rows) :], strict=True))
-        return views.trace_detail(records, situated[: len(rows)], self._engine.outcomes(trace_id), previous)
+        return views.trace_detail(
+            self.prices, records, situated[: len(rows)], self._engine.outcomes(trace_id), previous
+        )
 
     def why(
         self,
@@ -195,10 +205,16 @@ class Store:
         cursor: str | None = None,
     ) -> Why:
         """Sort calls by what they prove about a tool. `verdict` narrows the page of calls, not the counts."""
-        return why(self._engine, encodable(tool), self._traffic(filter), verdict, limit, cursor)
+        return why(self._engine, self.prices, encodable(tool), self._traffic(filter), verdict, limit, cursor)
 
     def tools(self, filter: Filter = EVERYTHING) -> Usage:
-        return usage(self._engine, self._traffic(filter))
+        return usage(self._engine, self.prices, self._traffic(filter))
+
+    def cache(
+        self, filter: Filter = EVERYTHING, limit: int | None = None, progress: "Progress | None" = None
+    ) -> CacheReport:
+        """The calls whose tools broke a prompt cache. `limit` narrows the list of breaks, not the sums."""
+        return cache(self._engine, self.prices, self._traffic(filter), limit, progress)
 
     def history(self, tool: str | None = None, filter: Filter = EVERYTHING, limit: int = 10) -> History:
         """For each agent, the latest `limit` changes to its list, or to one tool in it."""
@@ -211,7 +227,7 @@ class Store:
         local, row = self._local(), finding.call(self._engine, id)
         local.expect(row.trace_id, row.id, None if tools is None else list(dict.fromkeys(map(encodable, tools))))
         (changed,) = finding.situate(self._engine, [finding.call(self._engine, f"{row.trace_id}:{row.id}")])
-        return views.call(*changed)
+        return views.call(self.prices, *changed)
 
     def keep_trial(self, id: str, start: datetime, summary: str, calls: str) -> None:
         """This and the next two deal in JSON text, which `raindrop_playground.trials` writes and reads."""

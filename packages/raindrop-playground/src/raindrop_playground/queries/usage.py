@@ -2,63 +2,105 @@
 
 from collections import Counter, defaultdict
 
-from msgspec.structs import replace
+from msgspec import Struct
 
-from raindrop.tools.model import Tool, ToolList
+from raindrop.tools.model import ToolList
+from raindrop_playground.prices import Prices, rounded, total
 from raindrop_playground.queries import servers
 from raindrop_playground.queries.finding import Groups, situate
-from raindrop_playground.queries.results import Common, ToolUsage, Usage
+from raindrop_playground.queries.results import Common, NeverCalled, ToolUsage, Usage
+from raindrop_playground.queries.spending import Spent, spending
 from raindrop_playground.store.engine import Engine, Selection
+from raindrop_playground.store.estimates import estimate_each
 from raindrop_playground.store.results import as_text
 
-BYTES_PER_TOKEN = 4.6  # docs/store.md says how far this holds.
 _COMMON_ERRORS = 3
 _LONGEST_QUOTE = 300
 
 
-def estimate_tokens(tool: Tool) -> int:
-    shown = replace(tool, provider=None, provider_options=None)  # No model reads these, such as MCP's icons.
-    return round(len(shown.to_json().encode()) / BYTES_PER_TOKEN)
+class _ListUse(Struct):
+    """The calls that gave one list to one model."""
+
+    offered: int = 0
+    listed: int = 0
+    tokens: int = 0  # These two are of the calls that offered it.
+    dollars: float | None = None
 
 
-def usage(engine: Engine, selection: Selection) -> Usage:
+def usage(engine: Engine, prices: Prices, selection: Selection) -> Usage:
     groups = situate(engine, engine.groups(selection))
-    rows = _offers(groups)
+    spent = spending(engine, prices, selection, groups)
+    rows = _offers(_list_uses(groups, spent))
     count_uses(engine, selection, groups, rows)
+    calls, priced = sum(group.count for group, _ in groups), sum(each.priced_calls for each in spent.values())
+    idle = sorted((row for row in rows.values() if row.estimated_tokens and not row.called), key=_costliest)
     return Usage(
-        calls=sum(group.count for group, _ in groups),
+        calls=calls,
         unknown_calls=sum(group.count for group, situation in groups if situation.tools is None),
         estimated_tokens=sum(row.estimated_tokens for row in rows.values()),
-        tools=sorted(rows.values(), key=lambda row: (-row.estimated_tokens, row.name)),
+        cost_usd=total(row.cost_usd for row in rows.values() if row.offered)[0] if priced else None,
+        calls_cost_usd=rounded(sum(each.dollars for each in spent.values())) if priced else None,
+        unpriced_calls=max(calls - priced, 0),
+        unpriced_models=sorted(
+            {group.origin.model or "" for group, _ in groups if spent[group.key].lacks_price} - {""}
+        ),
+        never_called=NeverCalled(
+            tools=[row.name for row in idle],
+            estimated_tokens=sum(row.estimated_tokens for row in idle),
+            cost_usd=total(row.cost_usd for row in idle)[0],
+        ),
+        tools=sorted(rows.values(), key=_costliest),
         servers=servers.totals(engine, groups, rows),
     )
 
 
-def _offers(groups: Groups) -> dict[str, ToolUsage]:
-    """A row for each tool of a list, with all but its use."""
-    offered, listed = Counter[ToolList](), Counter[ToolList]()
-    latest: dict[ToolList, int] = {}
-    for group, situation in groups:
-        if situation.tools:
-            (offered if situation.captured else listed)[situation.tools] += group.count
-            latest[situation.tools] = max(group.start_ns, latest.get(situation.tools, 0))
+def _costliest(row: ToolUsage) -> tuple[float, int, str]:
+    return -(row.cost_usd or 0), -row.estimated_tokens, row.name
 
+
+def _list_uses(groups: Groups, spent: dict[int, Spent]) -> dict[tuple[ToolList, str | None], _ListUse]:
+    """By the list and the model. The one that was used last comes last."""
+    uses: dict[tuple[ToolList, str | None], _ListUse] = {}
+    for group, situation in sorted(groups, key=lambda pair: pair[0].start_ns):
+        if not situation.tools:
+            continue
+        key, paid = (situation.tools, group.origin.priced_model), spent[group.key]
+        uses[key] = use = uses.pop(key, None) or _ListUse()
+        if not situation.captured:
+            use.listed += group.count
+            continue
+        use.offered += group.count
+        use.tokens += paid.tool_tokens
+        if paid.priced_calls:
+            use.dollars = (use.dollars or 0) + paid.tool_dollars
+    return uses
+
+
+def _offers(uses: dict[tuple[ToolList, str | None], _ListUse]) -> dict[str, ToolUsage]:
+    """A row for each tool of a list, with all but its use. A list's tokens and dollars are shared out by size."""
     rows: dict[str, ToolUsage] = {}
-    estimates: dict[str, int] = {}
-    for tools in sorted(latest, key=latest.__getitem__):
-        times_offered, times_listed, seen = offered[tools], listed[tools], set()
-        for tool, document in zip(tools.tools, tools.documents, strict=True):
+    documents = set[str]()
+    tokens, dollars = defaultdict[str, float](float), defaultdict[str, float](float)
+    for (tools, model), use in uses.items():
+        sizes, seen = estimate_each(tools, model), set()
+        whole = sum(size for size, tool in zip(sizes, tools.tools, strict=True) if not tool.defer_loading)
+        scale = min(use.tokens / (whole * use.offered), 1) if whole and use.offered else 1
+        for tool, document, size in zip(tools.tools, tools.documents, sizes, strict=True):
             row = rows.get(tool.name) or rows.setdefault(tool.name, ToolUsage(tool.name))
-            if document not in estimates:
-                estimates[document] = estimate_tokens(tool)
+            if document not in documents:
+                documents.add(document)
                 row.versions += 1
-            row.estimated_tokens_each = estimates[document]
-            if not tool.defer_loading:
-                row.estimated_tokens += estimates[document] * times_offered
+            row.estimated_tokens_each = size if tool.defer_loading else int(size * scale)
+            part = 0 if tool.defer_loading else size
+            tokens[tool.name] += part and use.tokens * part / whole
+            if use.dollars is not None:
+                dollars[tool.name] += part and use.dollars * part / whole
             if tool.name not in seen:  # Several namespaces may hold one name.
                 seen.add(tool.name)
-                row.offered += times_offered
-                row.listed += times_listed
+                row.offered += use.offered
+                row.listed += use.listed
+    for name, row in rows.items():
+        row.estimated_tokens, row.cost_usd = int(tokens[name]), rounded(dollars[name]) if name in dollars else None
     return rows
 
 

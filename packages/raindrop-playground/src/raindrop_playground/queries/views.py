@@ -12,13 +12,14 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools.comparison import Diff, diff
 from raindrop.tools.jsonio import Json
 from raindrop.tools.model import ToolList
+from raindrop_playground.prices import Prices, total
 from raindrop_playground.queries.filters import moment
 from raindrop_playground.queries.finding import Situated
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, Trace, TraceDetail
-from raindrop_playground.queries.usage import estimate_tokens
 from raindrop_playground.queries.verdicts import ENDINGS, Situation
 from raindrop_playground.store.arguments import called_names, objects, parts_of, tool_calls
 from raindrop_playground.store.engine import CallRow, Outcome, TraceRow
+from raindrop_playground.store.estimates import estimate_within
 from raindrop_playground.store.facts import kind_of
 from raindrop_playground.store.results import FAILED
 
@@ -26,7 +27,7 @@ _MESSAGES = (names.SYSTEM, names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 _REQUEST = "gen_ai.request."
 
 
-def call(row: CallRow, situation: Situation) -> Call:
+def call(prices: Prices, row: CallRow, situation: Situation) -> Call:
     tools, origin = situation.tools, row.origin
     return Call(
         id=row.id,
@@ -43,6 +44,7 @@ def call(row: CallRow, situation: Situation) -> Call:
         choice=situation.choice,
         called=called_names(row.called),
         **asdict(row.tokens),
+        cost_usd=prices.of_call(row),
         outcome=row.outcome,
         ending=row.offer.ending,
         error=row.error,
@@ -62,6 +64,7 @@ def call(row: CallRow, situation: Situation) -> Call:
 
 
 def call_detail(
+    prices: Prices,
     this: Situated,
     record: SpanRecord,
     outcomes: Sequence[Outcome],
@@ -69,12 +72,12 @@ def call_detail(
     replays: list[Call],
     servers: list[ServerOffer],
 ) -> CallDetail:
-    tools, attributes = this[1].tools, record.attributes
+    row, tools, attributes = this[0], this[1].tools, record.attributes
     uses = tool_uses(this, record, outcomes)
     return CallDetail(
-        **asdict(_with_failures(call(*this), uses)),
+        **asdict(_with_failures(call(prices, *this), uses)),
         definitions=msgspec.to_builtins(list(tools.tools)) if tools else None,
-        tool_tokens=[estimate_tokens(tool) for tool in tools.tools] if tools else None,
+        tool_tokens=estimate_within(tools, row.origin.priced_model, row.tokens.input_tokens) if tools else None,
         system=objects(attributes.get(names.SYSTEM)),
         messages=objects(attributes.get(names.INPUT_MESSAGES)),
         output=objects(attributes.get(names.OUTPUT_MESSAGES)),
@@ -121,8 +124,9 @@ def changes(before: ToolList | None, after: ToolList | None) -> Diff | None:
     return diff((), ()) if before == after else diff(before.tools, after.tools)
 
 
-def trace(row: TraceRow, calls: list[CallRow]) -> Trace:
+def trace(prices: Prices, row: TraceRow, calls: list[CallRow]) -> Trace:
     """`calls` are the trace's, oldest first."""
+    cost, unpriced = total(map(prices.of_call, calls))
     return Trace(
         id=row.id,
         name=row.name,
@@ -137,12 +141,15 @@ def trace(row: TraceRow, calls: list[CallRow]) -> Trace:
         called=_distinct(name for each in calls for name in called_names(each.called)),
         input_tokens=sum(each.tokens.input_tokens or 0 for each in calls),
         output_tokens=sum(each.tokens.output_tokens or 0 for each in calls),
+        cost_usd=cost if calls else None,
+        unpriced_calls=unpriced,
         failed=bool(row.failed) or any(called_names(each.failed_tools) for each in calls),
         replay=any(each.replay_of is not None for each in calls),
     )
 
 
 def trace_detail(
+    prices: Prices,
     records: list[SpanRecord],
     calls: list[Situated],
     outcomes: Mapping[str, Sequence[Outcome]],
@@ -166,7 +173,7 @@ def trace_detail(
                 seconds=(record.end_ns - record.start_ns) / 1e9,
                 error=record.error,
                 attributes=_without_messages(record.attributes) if this else record.attributes,
-                call=_with_failures(call(*this), uses) if this else None,
+                call=_with_failures(call(prices, *this), uses) if this else None,
                 tool_calls=uses,
                 previous=before[0].id if before else None,
                 changes=changes(before[1].tools, this[1].tools) if this and before else None,
@@ -175,7 +182,8 @@ def trace_detail(
     end = max(record.end_ns for record in records)
     failed = any(span.error is not None or (span.call and span.call.failed_tools) for span in spans)
     whole = TraceRow(f"{root.trace_id:032x}", root.name, start, end, len(records), failed)
-    return TraceDetail(**asdict(trace(whole, [row for row, _ in calls])), spans=spans, grid=_grid(calls))
+    summary = trace(prices, whole, [row for row, _ in calls])
+    return TraceDetail(**asdict(summary), spans=spans, grid=_grid(calls))
 
 
 def _grid(calls: list[Situated]) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict, replace
 
+from raindrop_playground.prices import Prices
 from raindrop_playground.queries import finding, views
 from raindrop_playground.queries.finding import Groups
 from raindrop_playground.queries.results import Cause, Judged, Reason, ToolUsage, Why
@@ -17,7 +18,9 @@ from raindrop_playground.store.engine import Engine, Selection
 _ORDER = list(VERDICTS)
 
 
-def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, limit: int, cursor: str | None) -> Why:
+def why(
+    engine: Engine, prices: Prices, tool: str, selection: Selection, verdict: str | None, limit: int, cursor: str | None
+) -> Why:
     if verdict and verdict not in VERDICTS:
         raise BadQuery(f"{verdict!r} is not a verdict; they are {', '.join(VERDICTS)}")
     groups = finding.situate(engine, engine.groups(selection, tool))
@@ -26,7 +29,7 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
     if not any(group.called or tool in situation.by_name for group, situation in groups):
         name = supply.sole_name() or name  # A framework has put a prefix on the name that the server listed.
     if name != tool:
-        return why(engine, name, selection, verdict, limit, cursor)
+        return why(engine, prices, name, selection, verdict, limit, cursor)
 
     reasons = Counter[tuple[str, str]]()
     uncalled = {}  # The verdict of each cohort's calls that did not call the tool.
@@ -48,7 +51,7 @@ def why(engine: Engine, tool: str, selection: Selection, verdict: str | None, li
     page = finding.page(engine, listed, limit, cursor)
     calls = []
     for row, situation in finding.situate(engine, page.items):
-        call = views.call(row, situation)
+        call = views.call(prices, row, situation)
         found, reason = supply.judge(situation, call.called)
         calls.append(Judged(**asdict(call), verdict=found, reason=reason))
     if supply.listed:

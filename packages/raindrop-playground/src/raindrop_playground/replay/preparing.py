@@ -12,7 +12,6 @@ from raindrop.tools import Conversion, Tool, ToolError
 from raindrop.tools.jsonio import Json, encode, loads
 from raindrop.tools.model import REDACTED, ToolList
 from raindrop_playground.queries import Store
-from raindrop_playground.queries.usage import estimate_tokens
 from raindrop_playground.replay import lists, losses, risks, rules
 from raindrop_playground.replay.bodies import Composer
 from raindrop_playground.replay.drafts import Draft
@@ -20,6 +19,7 @@ from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.rules.openai import OPENAI_HOSTS
 from raindrop_playground.replay.source import Source
 from raindrop_playground.replay.targets import ReplayError, Target, get_provider, install_command, is_installed, resolve
+from raindrop_playground.store.estimates import estimate_tokens
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,10 @@ def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
     prepared.content, prepared.shown_content = sent, wire.redact(request, sent)
     tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
     if source and source.record.tools and composer.tools_edited and isinstance(request.tools, ToolList):
-        before, after = (sum(map(estimate_tokens, each.tools)) for each in (source.record.tools, request.tools))
+        before, after = (
+            sum(estimate_tokens(tool, request.model) for tool in each.tools)
+            for each in (source.record.tools, request.tools)
+        )
         prepared.tokens_saved = before - after
     if tools and composer.is_chat:
         _check_tools(prepared, composer, body, tools)

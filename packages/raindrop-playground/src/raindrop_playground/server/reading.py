@@ -7,7 +7,17 @@ from pydantic import BaseModel, Field
 
 from raindrop.tools.comparison import Diff
 from raindrop_playground.queries import Filter
-from raindrop_playground.queries.results import Call, CallDetail, History, Page, Trace, TraceDetail, Usage, Why
+from raindrop_playground.queries.results import (
+    CacheReport,
+    Call,
+    CallDetail,
+    History,
+    Page,
+    Trace,
+    TraceDetail,
+    Usage,
+    Why,
+)
 from raindrop_playground.queries.verdicts import VERDICTS
 from raindrop_playground.server.http import TheStore, answer, content
 
@@ -56,6 +66,10 @@ class Judging(Paging):
 class Changes(Conditions):
     tool_name: str | None = Field(None, description="Only the changes to this tool.")
     limit: int = Field(10, ge=0, le=MAX_PAGE, description="The most changes for each agent.")
+
+
+class Breaks(Conditions):
+    limit: int = Field(50, ge=0, le=MAX_PAGE, description="The most breaks to list. The sums are of all.")
 
 
 class Expectation(BaseModel, extra="forbid"):
@@ -109,6 +123,12 @@ def definition(store: TheStore, name: str, query: Annotated[Conditions, Query()]
     """A tool's latest definition among the calls: `call`, and `document` as the JSON text of `ai.prompt.tools`."""
     found, tool = store.definition(name, query.filter())
     return answer({"call": found.id, "document": tool.to_json()})
+
+
+@router.get("/cache", responses={200: content(CacheReport)})
+def cache(store: TheStore, query: Annotated[Breaks, Query()]) -> Response:
+    """The calls that missed a prompt cache because their tools changed, by cause and costliest first."""
+    return answer(store.cache(query.filter(), query.limit))
 
 
 @router.get("/history", responses={200: content(History)})

@@ -1,6 +1,7 @@
 """A fleet's spans, read from the table that the OpenTelemetry Collector's ClickHouse exporter writes."""
 
 import functools
+import itertools
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,18 +32,24 @@ from raindrop_playground.store.clickhouse_url import one_line
 from raindrop_playground.store.engine import (
     CALL_COLUMNS,
     COHORT_COLUMNS,
+    PRICE_STEPS,
     PURPOSES,
+    TOKENS,
+    Bill,
     CallRow,
     Engine,
     Group,
     Outcome,
     Position,
+    Prompt,
     Selection,
     TraceRow,
     UseCount,
+    read_bill,
     read_call,
     read_cohort,
 )
+from raindrop_playground.store.estimates import estimate_list
 from raindrop_playground.store.shapes import SHAPED_PARTS, free_arguments
 from raindrop_playground.store.tables import DAY_NS
 
@@ -52,7 +59,7 @@ type Parameters = dict[str, Any]
 _TYPED = re.compile(
     r"gen_ai\.usage\..*|gen_ai\.request\.(?!model$|encoding|service_tier|reasoning).*|gen_ai\.response\.finish_reasons"
     r"|raindrop\.(tools\.called|call\.cache_hit|content\.(shed|edited)|expected\.tools)"
-    r"|server\.port|http\.response\.status_code"
+    r"|raindrop\.usage\..*|raindrop\.billing\.(.*_tokens|web_searches)|server\.port|http\.response\.status_code"
 )
 _TABLE = "{table:Identifier}"
 _NEWEST_FIRST = "start_ns DESC, id DESC"
@@ -81,6 +88,12 @@ class ClickHouse(Engine):
         values: Parameters = {}
         return self._call_rows(self._calls(selection, values), "start_ns, id", values)
 
+    def prompts(self, selection: Selection) -> Iterator[Prompt]:
+        values: Parameters = {}
+        columns = ", ".join(Prompt.__struct_fields__)
+        query = f"SELECT {columns} FROM {self._calls(selection, values)} ORDER BY start_ns, id"
+        return itertools.starmap(Prompt, self._rows(query, values))
+
     def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
         values: Parameters = {}
         called = "0" if tool is None else f"sum({_called(tool, values)})"
@@ -102,6 +115,26 @@ class ClickHouse(Engine):
                 for call in tool_calls(called_names(called), objects(parts), offer, listed, edited=bool(edited)):
                     if tool in (None, call.name):
                         yield UseCount(key, call.name, count, count * call.server, count * bool(call.faults), 0, 0, 0)
+
+    def bills(self, selection: Selection, groups: Sequence[Group], period_ns: int) -> list[Bill]:
+        lists = self.lists({group.offer.digest: group.start_ns for group in groups if group.offer.digest})
+        sizes = {0: 0} | {  # ClickHouse cannot tell the type of an empty array.
+            group.key: estimate_list(tools, group.origin.priced_model)
+            for group in groups
+            if (tools := lists.get(group.offer.digest or ""))
+        }
+        values: Parameters = {}
+        size = f"transform(cohort, {_array(sizes, values)}, {_array(sizes.values(), values)}, toUInt64(0))"
+        read = "ifNull(cache_read_tokens, 0)"
+        limits = ("ifNull(input_tokens, size)", read)
+        writes = (f"{read} + ifNull({column}, 0)" for column in ("cache_write_1h_tokens", "cache_write_tokens"))
+        sums = [*(f"sum({column})" for column in TOKENS), *(f"sum(least(size, {it}))" for it in (*limits, *writes))]
+        band = " + ".join(f"(input_tokens > {step})" for step in PRICE_STEPS)
+        query = (
+            f"WITH {size} AS size SELECT cohort, intDiv(start_ns, {period_ns:d}) * {period_ns:d}, ifNull(billing, ''), "
+            f"count(), {', '.join(sums)} FROM {self._calls(selection, values)} GROUP BY 1, 2, 3, {band}"
+        )
+        return list(map(read_bill, self._rows(query, values)))
 
     def turns(self, selection: Selection, tool: str) -> Iterable[Any]:
         values: Parameters = {}

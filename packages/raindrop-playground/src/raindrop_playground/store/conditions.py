@@ -7,8 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from raindrop.tools.jsonio import dumps
-from raindrop_playground.store.engine import ORIGIN_COLUMNS, Position, Selection
-from raindrop_playground.store.tables import DAY_NS
+from raindrop_playground.store.engine import DAY_NS, ORIGIN_COLUMNS, Position, Selection
 
 _FEW = 5000  # Up to this many calls are quicker to fetch and sort than to come upon in the order of time.
 

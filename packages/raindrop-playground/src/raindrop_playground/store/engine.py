@@ -13,6 +13,7 @@ from raindrop_playground.store import RUN_ID, TRIAL_ID
 
 type Position = tuple[int, str]  # a start time and an id: the order of every listing
 
+DAY_NS = 86_400 * 10**9
 AGENT = "gen_ai.agent.name"
 TRAFFIC, REPLAY, TRIAL = PURPOSES = ("traffic", "replay", "trial")
 
@@ -149,6 +150,42 @@ class Group(Struct, frozen=True):
     origin: Origin
 
 
+class Prompt(Struct, frozen=True, gc=False):
+    """The columns of a call that a provider's cache depends on. They mean what they do in `CallRow` and `Tokens`."""
+
+    cohort: int
+    id: str
+    trace_id: str
+    start_ns: int
+    end_ns: int
+    conversation: str | None
+    response_id: str | None
+    wire_tools: str | None
+    billing: str | None
+    caching: str | None
+    instructions: int | None
+    history: int | None
+    continues: int | None
+    input_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    cache_write_1h_tokens: int | None
+
+
+class Bill(Struct, frozen=True):
+    """Calls of one cohort to which the same prices apply, with the sums of their tokens."""
+
+    cohort: int
+    start_ns: int  # of the period
+    billing: str  # as in `CallRow`, or empty
+    calls: int
+    tokens: Tokens  # The input is None for calls that report no usage.
+    tool_tokens: int  # the list's estimate, or a call's input tokens if those are fewer
+    tools_read: int  # These three say how many of those came from the cache, or went into it.
+    tools_read_or_written_1h: int
+    tools_read_or_written: int
+
+
 class UseCount(Struct, frozen=True):
     """Tool calls that are alike."""
 
@@ -220,6 +257,13 @@ def read_call(values: Sequence[Any]) -> CallRow:
     return CallRow(*fields)
 
 
+def read_bill(values: Sequence[Any]) -> Bill:
+    """From the values of a bill, with each of its tokens by itself."""
+    tokens = slice(4, 4 + len(TOKENS))
+    fields = [*values[: tokens.start], Tokens(*values[tokens]), *values[tokens.stop :]]
+    return Bill(*fields)
+
+
 class Engine(ABC):
     """Where a method gives counts, a combination may come more than once, and its counts then add up."""
 
@@ -235,12 +279,20 @@ class Engine(ABC):
         """Oldest first, as they are read."""
 
     @abstractmethod
+    def prompts(self, selection: Selection) -> Iterator[Prompt]:
+        """Like `every_call`, and several times as quick."""
+
+    @abstractmethod
     def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
         """One for each cohort that has a selected call."""
 
     @abstractmethod
     def uses(self, selection: Selection, groups: Sequence[Group], tool: str | None = None) -> Iterable[UseCount]:
         """The calls to one tool, or to each. `groups` are those of the selection."""
+
+    @abstractmethod
+    def bills(self, selection: Selection, groups: Sequence[Group], period_ns: int) -> Iterable[Bill]:
+        """The calls, summed by period and by band of `PRICE_STEPS`. `groups` are those of the selection."""
 
     @abstractmethod
     def turns(self, selection: Selection, tool: str) -> Iterable[tuple[Sequence[int], int, int]]:

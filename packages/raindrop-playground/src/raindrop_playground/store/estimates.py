@@ -30,6 +30,15 @@ def estimate_each(tools: ToolList, model: str | None) -> list[int]:
     return [_tokens(*(_sizes.get(text) or _sizes.setdefault(text, _measure(tool))), model) for text, tool in pairs]
 
 
+def estimate_within(tools: ToolList, model: str | None, input_tokens: int | None) -> list[int]:
+    """For one call: scaled down, if need be, so that the tools in its prompt take no more than its input tokens."""
+    sizes, whole = estimate_each(tools, model), estimate_list(tools, model)
+    if input_tokens is None or whole <= input_tokens:
+        return sizes
+    pairs = zip(sizes, tools.tools, strict=True)
+    return [size if tool.defer_loading else size * input_tokens // whole for size, tool in pairs]
+
+
 @functools.lru_cache(maxsize=256)
 def estimate_list(tools: ToolList, model: str | None) -> int:
     """A deferred tool is left out, since it is not in the prompt until the model looks for it."""

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["raindrop_playground.store.writing"]
 
+import itertools
 import sqlite3
 import weakref
 from collections import Counter
@@ -20,20 +21,24 @@ from raindrop_playground.store.conditions import Query, is_broad, split
 from raindrop_playground.store.engine import (
     CALL_COLUMNS,
     COHORT_COLUMNS,
+    DAY_NS,
     PURPOSES,
+    Bill,
     CallRow,
     Engine,
     Group,
     Outcome,
     Position,
+    Prompt,
     Selection,
     TraceRow,
     UseCount,
+    read_bill,
     read_call,
     read_cohort,
 )
 from raindrop_playground.store.schema import connect, create_tables, memory_address, open_database
-from raindrop_playground.store.tables import LATEST_LISTINGS, SPANS_BY_IDS, USE_SUMS
+from raindrop_playground.store.tables import CALL_KEYS, CALL_SUMS, LATEST_LISTINGS, SPANS_BY_IDS, USE_SUMS
 from raindrop_playground.store.writing import Prepared, Written, insert, prepare
 
 type Connecting = AbstractContextManager[sqlite3.Connection]
@@ -114,6 +119,13 @@ class Sqlite(Engine):
         with self._reading() as db:
             yield from _calls(db, selection, _OLDEST_FIRST, None)
 
+    def prompts(self, selection: Selection) -> Iterator[Prompt]:
+        columns = ", ".join(_SPELLED.get(column, f"calls.{column}") for column in Prompt.__struct_fields__)
+        with self._reading() as db:
+            query = Query(db)
+            rows = query.rows(f"SELECT {columns} FROM {query.calls(selection)} ORDER BY {_OLDEST_FIRST}")
+            yield from itertools.starmap(Prompt, rows)
+
     def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
         counts, called, latest = Counter[int](), Counter[int](), dict[int, int]()
         days, rest = split(selection)
@@ -141,6 +153,10 @@ class Sqlite(Engine):
     def uses(self, selection: Selection, groups: Sequence[Group], tool: str | None = None) -> list[UseCount]:
         with self._reading() as db:
             return [UseCount(*row[:-1]) for row in _use_sums(db, selection, tool) if row[2]]
+
+    def bills(self, selection: Selection, groups: Sequence[Group], period_ns: int) -> list[Bill]:
+        with self._reading() as db:
+            return list(map(read_bill, _call_sums(db, selection, period_ns)))
 
     def turns(self, selection: Selection, tool: str) -> list[tuple[Sequence[int], int, int]]:
         with self._reading() as db:
@@ -278,6 +294,21 @@ def _calls(db: sqlite3.Connection, selection: Selection, order: str, limit: int 
     query = Query(db)
     statement = f"SELECT {_CALL} FROM {query.calls(selection)} ORDER BY {order}"
     return map(read_call, query.rows(statement if limit is None else f"{statement} LIMIT {limit:d}"))
+
+
+def _call_sums(db: sqlite3.Connection, selection: Selection, period_ns: int) -> Iterator[Any]:
+    """A cohort, the start of a period, the billing, and the values of CALL_SUMS."""
+    query = Query(db)
+    days, rest = split(selection) if period_ns == DAY_NS else (None, [selection])
+    sources = [f"SELECT * FROM {query.tallies('call_tallies', selection, days)}"] if days else []
+    for part in rest:
+        keys = [f"{term.format(row='calls')} AS {key.split()[0]}" for key, term in CALL_KEYS.items()]
+        sums = [f"sum({term.format(row='calls')}) AS {column}" for column, term in CALL_SUMS.items()]
+        columns = ", ".join([*keys, f"calls.start_ns / {period_ns:d} AS day", *sums])
+        sources.append(f"SELECT {columns} FROM {query.calls(part)} GROUP BY 2, 1, 3, 4")
+    summed = ", ".join("iif(band < 0, NULL, input_tokens)" if it == "input_tokens" else it for it in CALL_SUMS)
+    for source in sources:
+        yield from query.rows(f"SELECT cohort, day * {period_ns:d}, billing, {summed} FROM ({source}) WHERE calls")
 
 
 def _use_sums(db: sqlite3.Connection, selection: Selection, tool: str | None) -> Iterator[Any]:

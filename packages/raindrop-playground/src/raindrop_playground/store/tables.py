@@ -1,9 +1,8 @@
 """The tables of the SQLite file. docs/store.md says what each holds."""
 
 from raindrop.records import attributes as names
-from raindrop_playground.store.engine import PRICE_STEPS, TOKENS
+from raindrop_playground.store.engine import DAY_NS, PRICE_STEPS, TOKENS
 
-DAY_NS = 86_400 * 10**9
 LISTING = f"""json_extract(attributes, '$."{names.MCP_LISTING}"')"""
 LATEST_LISTINGS = f"""
 SELECT (SELECT key FROM spans WHERE kind = 'listing' AND {LISTING} = +wanted.value ORDER BY start_ns DESC LIMIT 1)

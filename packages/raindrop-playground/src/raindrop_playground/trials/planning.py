@@ -17,9 +17,9 @@ from raindrop_playground.otlp.files import import_traces
 from raindrop_playground.otlp.spans import BadExport
 from raindrop_playground.queries import BadQuery, Filter, Store
 from raindrop_playground.queries.results import Call
-from raindrop_playground.queries.usage import BYTES_PER_TOKEN
 from raindrop_playground.replay import Change, Prepared, Recordings, ReplayError
 from raindrop_playground.replay.losses import listed
+from raindrop_playground.store.estimates import BYTES_PER_TOKEN
 from raindrop_playground.store.sqlite import InMemory
 from raindrop_playground.trials import sampling
 from raindrop_playground.trials.cases import Case, recorded_answer
