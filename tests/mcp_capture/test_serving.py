@@ -62,6 +62,7 @@ async def test_every_tool_answers_in_pages_and_nothing_is_started_or_written(tmp
         cursor = re.search(r"cursor=(\S+)", await ask("search", limit=1))[1]
         assert "tool.0" in (await ask("search", cursor=cursor)).splitlines()[1]
         assert "tool.0({})" in await ask("trace", id=first)
+        assert (await ask("cache")).startswith("Tools broke no cache in 2 calls.")
         assert "- tool.0" in await ask("history", tool="tool.0")
         assert "- tool.0" in await ask("diff", a=first, b="last")
         assert "was called 1 time" in await ask("diff", a=first, b="new.json", against_calls=True)

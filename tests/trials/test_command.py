@@ -41,6 +41,17 @@ def ids(store, provider):
     return found
 
 
+def test_dollars_are_in_the_estimate_and_the_result(ids, monkeypatch):
+    assert "Cost: unknown" in run("trial", "--edit", "harmless.json", "--dry-run").output
+    Path("prices.json").write_text('{"m": {"input_mtok": 1000, "output_mtok": 2000}}')
+    monkeypatch.setenv("RAINDROP_PRICES", "prices.json")
+    output = run("trial", "--edit", "harmless.json", "--yes").output
+    assert "Cost: about $0.081; about $2.02 for 75 requests" in output
+    assert "3 calls, 3 requests, $0.075" in output
+    printed = json.loads(run("trials", "last", "--json").stdout)
+    assert (printed["estimate"]["cost_usd"], printed["cost_usd"]) == (0.081, 0.075)
+
+
 def test_a_failure_shows_both_arms_and_is_kept(ids):
     result = run("trial", "--edit", "harmful.json", "--yes")
     assert result.exit_code == 1

@@ -40,6 +40,17 @@ def test_history_and_expectations(filled):
     assert filled.delete("/api/calls/last/expected").json()["expected"] is None
 
 
+def test_dollars_and_cache_breaks(api):
+    usage = {"gen_ai.request.model": "gpt-5", "gen_ai.usage.input_tokens": 2048}
+    spans = [model_span(n, tools, attributes=usage) for n, tools in enumerate([[LOOKUP], [LOOKUP, REFUND]], 1)]
+    assert api.post("/v1/traces", json=export(*spans)).status_code == 200
+    assert [call["cost_usd"] > 0 for call in api.get("/api/calls").json()["items"]] == [True, True]
+    assert api.get("/api/tools").json()["never_called"]["tools"] == ["lookup", "refund"]
+    (found,) = api.get("/api/cache?model=gpt-5").json()["breaks"]
+    assert (found["cause"], found["tools"], found["evidence"]) == ("added", ["refund"], "likely")
+    assert [api.get("/api/cache?limit=0").json()[key] for key in ("total", "breaks")] == [1, []]
+
+
 def test_calls_are_paged_and_filtered(filled):
     first = filled.get("/api/calls?limit=2").json()
     rest = filled.get("/api/calls", params={"limit": 2, "cursor": first["next"]}).json()

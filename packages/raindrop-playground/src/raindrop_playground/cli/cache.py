@@ -1,6 +1,6 @@
 """`raindrop cache`."""
 
-__lazy_modules__ = ["raindrop_playground.cli.render"]
+__lazy_modules__ = ["raindrop_playground.cli.render", "raindrop_playground.prices.wording"]
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +10,6 @@ from raindrop_playground.cli.common import (
     AsJson,
     Db,
     counted,
-    dollars,
-    left_out,
     notice,
     open_db,
     print_json,
@@ -24,6 +22,7 @@ from raindrop_playground.cli.common import (
 from raindrop_playground.cli.filters import filtered
 from raindrop_playground.cli.reading import explain_nothing
 from raindrop_playground.cli.render import ID_LENGTH, clock, names_within
+from raindrop_playground.prices.wording import dollars, left_out
 
 if TYPE_CHECKING:
     from raindrop_playground.queries import Filter

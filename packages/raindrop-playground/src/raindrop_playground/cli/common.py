@@ -3,7 +3,6 @@
 __lazy_modules__ = ["json", "msgspec", "raindrop.tools.jsonio", "raindrop_playground.queries", "shlex"]
 
 import json
-import math
 import re
 import shlex
 import sys
@@ -54,19 +53,6 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
 
 def notice(text: str) -> None:
     say(safe(text), err=True)
-
-
-def progress(verb: str, noun: str) -> Callable[[int], None]:
-    """Says nothing about work that is quick."""
-    last = time.monotonic()
-
-    def show(count: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _PROGRESS_SECONDS:
-            last = time.monotonic()
-            notice(f"{verb} {counted(count, noun)}...")
-
-    return show
 
 
 def suggest(db: str | None, *commands: str) -> None:
@@ -133,19 +119,6 @@ def table(
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def dollars(cost: float | None) -> str:
-    """A single call often costs less than a cent, so small amounts keep two digits."""
-    if cost is None:
-        return "-"
-    places = 1 - math.floor(math.log10(abs(cost))) if 0 < abs(cost) < 0.1 else 2
-    return f"${cost:,.{places}f}"
-
-
-def left_out(unpriced_calls: int) -> str:
-    """What follows a total in dollars."""
-    return f" (leaving out {counted(unpriced_calls, 'call')} without a price or usage)" if unpriced_calls else ""
 
 
 def did_you_mean(names: Sequence[str]) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 from raindrop.tools.comparison import Diff
 from raindrop.tools.describing import describe_tool
 from raindrop.tools.jsonio import Json, dumps
-from raindrop_playground.cli.common import counted, dollars, left_out, safe, say, table
+from raindrop_playground.cli.common import counted, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
+from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, TraceDetail
 
 ID_LENGTH = 10

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from raindrop_playground.cli.common import counted, did_you_mean, dollars, left_out, safe, say, table
+from raindrop_playground.cli.common import counted, did_you_mean, safe, say, table
 from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.cli.render import ID_LENGTH, brief, calls_table, names_within
+from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries.results import (
     AgentHistory,
     Common,

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = [
     "raindrop_playground.cli.progress",
+    "raindrop_playground.prices.wording",
     "raindrop_playground.queries",
     "raindrop_playground.trials",
     "raindrop_playground.trials.results",
@@ -18,6 +19,7 @@ from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, op
 from raindrop_playground.cli.filters import filtered
 from raindrop_playground.cli.progress import progress_bar
 from raindrop_playground.cli.trials import Reports, check_reports, present
+from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries import Filter
 from raindrop_playground.trials import Change, Estimate, Plan, Trial, plan
 from raindrop_playground.trials.results import EXIT_STATUS, Stage
@@ -92,6 +94,12 @@ def _estimate_lines(estimate: "Estimate", max_requests: int | None) -> Iterator[
     for spend in estimate.usage:
         tokens = f"about {spend.input_tokens:,} tokens in and {spend.output_tokens:,} out"
         yield f"  {spend.requests:,} to {spend.model} ({spend.provider}): {tokens}"
+    if estimate.cost_usd is None:
+        yield "Cost: unknown. Give your prices in RAINDROP_PRICES."
+    else:
+        unpriced = left_out(sum(spend.unpriced_requests for spend in estimate.usage), "request")
+        highest = estimate.cost_usd * most / estimate.requests
+        yield f"Cost: about {dollars(estimate.cost_usd)}{unpriced}; about {dollars(highest)} for {most:,} requests"
     if most < estimate.requests:
         yield "warning: --max-requests is too low for this trial to pass. Raise it, or lower --limit."
 

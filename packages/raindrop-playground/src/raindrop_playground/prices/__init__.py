@@ -24,19 +24,12 @@ class Prices:
         given = file or os.environ.get("RAINDROP_PRICES")
         self._file = Path(given).expanduser().absolute() if given else None
 
-    def cost(
-        self,
-        provider: str | None,
-        model: str | None,
-        *,
-        input_tokens: int,
-        output_tokens: int,
-        cache_read_tokens: int = 0,
-        cache_write_tokens: int = 0,
+    def estimate(
+        self, provider: str | None, models: list[str | None], input_tokens: int, output_tokens: int
     ) -> float | None:
-        """Of one call made now. The cached tokens are among the input tokens."""
-        sheet = self._sheet(provider, [model], ())
-        tokens = Tokens(input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, None, None)
+        """Of one call made now, with no cache. `models` holds the model's name in a response, then in the request."""
+        sheet = self._sheet(provider, models, ())
+        tokens = Tokens(input_tokens, output_tokens, None, None, None, None)
         return sheet and rounded(sheet.rates(time.time_ns(), input_tokens).of_calls(tokens, {}))
 
     def of_call(self, row: CallRow) -> float | None:
@@ -46,12 +39,11 @@ class Prices:
         return rounded(rates.of_calls(row.tokens, read_billing(row.billing)[0]))
 
     def sheet(self, origin: Origin, billing: str | None = None) -> Sheet | None:
-        models = [origin.response_model, origin.model]
-        if origin.provider == "aws.bedrock":  # Only the request's name tells of a region, which changes the price.
-            models.reverse()
-        return self._sheet(origin.provider, models, read_billing(billing)[1])
+        return self._sheet(origin.provider, [origin.response_model, origin.model], read_billing(billing)[1])
 
     def _sheet(self, provider: str | None, models: list[str | None], terms: Terms) -> Sheet | None:
+        if provider == "aws.bedrock":  # Only the request's name tells of a region, which changes the price.
+            models = models[::-1]
         for model in filter(None, models):
             if sheet := self._own.get(model.lower()):
                 return sheet

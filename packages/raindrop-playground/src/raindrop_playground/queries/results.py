@@ -24,6 +24,7 @@ class Call(Struct, kw_only=True):
     seconds: float
     provider: str | None
     model: str | None
+    response_model: str | None
     tools: list[str] | None  # None if unknown
     capture: str | None
     source: str | None

@@ -25,7 +25,7 @@ from raindrop.tools.jsonio import encodable
 from raindrop.tools.model import Tool
 from raindrop_playground.prices import Prices
 from raindrop_playground.queries import finding, servers, views
-from raindrop_playground.queries.cache import Progress, cache
+from raindrop_playground.queries.cache import cache
 from raindrop_playground.queries.filters import Filter, nanoseconds, one_over, page_of, read_cursor
 from raindrop_playground.queries.finding import Situated
 from raindrop_playground.queries.history import history
@@ -211,7 +211,7 @@ class Store:
         return usage(self._engine, self.prices, self._traffic(filter))
 
     def cache(
-        self, filter: Filter = EVERYTHING, limit: int | None = None, progress: "Progress | None" = None
+        self, filter: Filter = EVERYTHING, limit: int | None = None, progress: Progress | None = None
     ) -> CacheReport:
         """The calls whose tools broke a prompt cache. `limit` narrows the list of breaks, not the sums."""
         return cache(self._engine, self.prices, self._traffic(filter), limit, progress)

@@ -36,6 +36,7 @@ def call(prices: Prices, row: CallRow, situation: Situation) -> Call:
         seconds=(row.end_ns - row.start_ns) / 1e9,
         provider=origin.provider,
         model=origin.model,
+        response_model=origin.response_model,
         tools=situation.names,
         capture=situation.capture,
         source=row.offer.source,

@@ -9,12 +9,14 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from raindrop.providers import owner
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps
 from raindrop.tools.model import ToolList
 from raindrop_playground.otlp.files import import_traces
 from raindrop_playground.otlp.spans import BadExport
+from raindrop_playground.prices import Prices
 from raindrop_playground.queries import BadQuery, Filter, Store
 from raindrop_playground.queries.results import Call
 from raindrop_playground.replay import Change, Prepared, Recordings, ReplayError
@@ -26,7 +28,7 @@ from raindrop_playground.trials.cases import Case, recorded_answer
 from raindrop_playground.trials.evidence import Evidence
 from raindrop_playground.trials.method import MOST_SUSPECTS, RUNS
 from raindrop_playground.trials.results import Estimate
-from raindrop_playground.trials.spending import Ledger
+from raindrop_playground.trials.spending import Ledger, cost_of
 
 LIMIT = 100
 EVERYTHING = Filter()
@@ -51,6 +53,7 @@ class Plan:
     cases: list[Case]
     estimate: Estimate
     store: Store | None  # where the trial is kept
+    prices: Prices
 
 
 def plan(
@@ -76,7 +79,7 @@ def plan(
         if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) == _PATIENCE * max(limit, LIMIT):
             break
     keeper = store if store is calls and store.writable else None
-    return Plan(chooser.cases, _estimate(change, chooser, matched), keeper)
+    return Plan(chooser.cases, _estimate(change, chooser, matched, store.prices), keeper, store.prices)
 
 
 def _load(file: str | os.PathLike[str]) -> Store:
@@ -144,7 +147,7 @@ def _request_digest(record: SpanRecord) -> bytes:
     return hashlib.sha256(described.encode() + (record.body or b"")).digest()
 
 
-def _estimate(change: Change, chooser: _Chooser, matched: int) -> Estimate:
+def _estimate(change: Change, chooser: _Chooser, matched: int, prices: Prices) -> Estimate:
     cases, ledger = chooser.cases, Ledger()
     steady = 0
     for case in cases:
@@ -152,7 +155,8 @@ def _estimate(change: Change, chooser: _Chooser, matched: int) -> Estimate:
         steady += met
         unchanged, changed = RUNS["screen" if met else "retest"]
         for request in [case.arms.unchanged] * unchanged + [case.arms.changed] * changed:
-            ledger.add(request, _likely_usage(case, request))
+            usage = _likely_usage(case, request)
+            ledger.add(request, usage, _likely_cost(prices, case, request, usage))
     confirming = min(len(cases), MOST_SUSPECTS) * sum(RUNS["confirm"])
     return Estimate(
         change=change.describe(),
@@ -161,6 +165,7 @@ def _estimate(change: Change, chooser: _Chooser, matched: int) -> Estimate:
         requests=ledger.requests,
         most_requests=steady + len(cases) * sum(RUNS["retest"]) + confirming,
         usage=ledger.usage,
+        cost_usd=cost_of(ledger.usage),
         tokens_saved=round(sum(case.arms.changed.tokens_saved for case in cases) / (len(cases) or 1)),
         matched=matched,
         untouched=chooser.untouched,
@@ -175,6 +180,14 @@ def _likely_usage(case: Case, request: Prepared) -> dict[str, int]:
     size, recorded_size = (len(each.content or b"") / BYTES_PER_TOKEN for each in (request, case.arms.unchanged))
     input_tokens = round((case.call.input_tokens or recorded_size) + size - recorded_size)
     return {"input_tokens": max(input_tokens, 0), "output_tokens": case.call.output_tokens or 0}
+
+
+def _likely_cost(prices: Prices, case: Case, request: Prepared, usage: dict[str, int]) -> float | None:
+    provider, call = owner(request.provider).name, case.call
+    if request.model == call.model and request.provider == case.arms.unchanged.provider:
+        # The record knows more: whose server it is, and which model a deployment's name stands for.
+        return prices.estimate(call.provider, [call.response_model, call.model], **usage)
+    return prices.estimate(provider, [request.model], **usage)
 
 
 def _untried(change: Change, cases: Sequence[Case]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.store.arguments import ToolCall
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
@@ -65,6 +66,8 @@ class Spend(Struct, kw_only=True):
     output_tokens: int = 0
     cache_read_tokens: int = 0  # these are among the input tokens
     cache_write_tokens: int = 0  # and so are these
+    cost_usd: float | None = None  # None if no request has a cost
+    unpriced_requests: int = 0  # those that `cost_usd` leaves out, as their price or usage is unknown
 
 
 class Estimate(Struct, kw_only=True):
@@ -76,6 +79,7 @@ class Estimate(Struct, kw_only=True):
     requests: int  # if no call departs from its reference
     most_requests: int  # if all do, and not counting retries
     usage: list[Spend]  # an estimate, for `requests`
+    cost_usd: float | None  # the sum over `usage`, as if nothing were cached
     tokens_saved: int  # by how much the average call's list is shorter; negative if it is longer
     matched: int  # the calls that pass the filter; the next three count those passed over while choosing among them
     untouched: int
@@ -100,6 +104,7 @@ class Summary(Struct, kw_only=True):
     requests: int  # sent so far, retries included
     waiting: int  # requests that are known to be still to come, or are in flight
     usage: list[Spend]  # as the providers reported it
+    cost_usd: float | None  # the sum over `usage`
     estimate: Estimate
 
 
@@ -117,7 +122,9 @@ class Result(Summary, kw_only=True):
     @property
     def totals(self) -> str:
         calls, requests = self.estimate.calls, self.requests
-        return f"{calls:,} call{'s' * (calls != 1)}, {requests:,} request{'s' * (requests != 1)}"
+        counts = f"{calls:,} call{'s' * (calls != 1)}, {requests:,} request{'s' * (requests != 1)}"
+        unpriced = sum(spend.unpriced_requests for spend in self.usage)
+        return counts if self.cost_usd is None else f"{counts}, {dollars(self.cost_usd)}{left_out(unpriced, 'request')}"
 
     def tally(self) -> Iterator[tuple[int, str, str]]:
         """For each kind of result, a count, its name and a remark."""

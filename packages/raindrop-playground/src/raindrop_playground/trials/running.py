@@ -20,6 +20,7 @@ from raindrop_playground.trials.evidence import Arm, Evidence
 from raindrop_playground.trials.planning import Plan
 from raindrop_playground.trials.results import RESULTS, Answer, Result, Stage, TrialCall
 from raindrop_playground.trials.sending import Sender
+from raindrop_playground.trials.spending import cost_of
 from raindrop_playground.trials.verdicts import conclude
 
 CONCURRENCY = 8
@@ -40,7 +41,7 @@ class Trial:
         self.waiting = plan.estimate.requests  # requests that are known to be still to come, or are in flight
         self._estimate, self._store, self._concurrency = plan.estimate, plan.store if plan.cases else None, concurrency
         self._cases = {Evidence(case.recorded, case.expected): case for case in plan.cases}
-        self._sender = Sender(max_requests)
+        self._sender = Sender(max_requests, plan.prices)
         self._lock = threading.Lock()  # over the evidence and the counts
         self._unsaved = deque[SpanRecord]()
         self._start, self._began = datetime.now(UTC), time.monotonic()
@@ -138,7 +139,7 @@ class Trial:
         judgement = method.judge(list(cases))
         conclusion = conclude(list(cases), judgement, self._sender.stopped)
         calls = [_call(cases[evidence], evidence, finding) for evidence, finding in judgement.findings.items()]
-        counts = Counter(call.result for call in calls)
+        counts, usage = Counter(call.result for call in calls), self._sender.usage
         return Result(
             id=self.id,
             start=self._start,
@@ -152,7 +153,8 @@ class Trial:
             stage=self.stage if running else None,
             requests=self._sender.requests,
             waiting=self.waiting if running else 0,
-            usage=self._sender.usage,
+            usage=usage,
+            cost_usd=cost_of(usage),
             estimate=self._estimate,
             calls=sorted(calls, key=lambda call: (_ATTENTION.index(call.result), not call.arguments_differ)),
         )

@@ -5,7 +5,9 @@ import threading
 import time
 
 from raindrop.tools.jsonio import Json
+from raindrop_playground.prices import Prices
 from raindrop_playground.replay import Prepared, Run, send
+from raindrop_playground.store import facts
 from raindrop_playground.trials.results import Spend
 from raindrop_playground.trials.spending import Ledger
 
@@ -16,10 +18,10 @@ _FAILURES_IN_A_ROW = 10
 
 
 class Sender:
-    def __init__(self, max_requests: int | None) -> None:
+    def __init__(self, max_requests: int | None, prices: Prices) -> None:
         self.requests = 0  # begun, retries included
         self.stopped: str | None = None  # why no more is sent
-        self._max_requests = max_requests
+        self._max_requests, self._prices = max_requests, prices
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._ledger = Ledger()
@@ -79,9 +81,11 @@ class Sender:
             self.requests += 1
             self._in_flight.add(run := send(None, request))
         done = run.wait()
+        row = run.record and facts.read(run.record).call
+        cost = self._prices.of_call(row) if row else None
         with self._lock:
             self._in_flight.remove(run)
-            self._ledger.add(request, done["usage"])
+            self._ledger.add(request, done["usage"], cost)
             self._reached |= done["sent"]
         return None if done["outcome"] == "cancelled" else run
 

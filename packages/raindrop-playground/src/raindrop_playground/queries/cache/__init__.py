@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from msgspec.structs import asdict, replace
 
@@ -18,11 +18,10 @@ from raindrop_playground.queries.cache.rules import rules_for
 from raindrop_playground.queries.filters import moment
 from raindrop_playground.queries.finding import Groups, situate
 from raindrop_playground.queries.results import Break, BreakCause, CacheReport
+from raindrop_playground.queries.upgrades import Progress
 from raindrop_playground.queries.verdicts import Situation
 from raindrop_playground.store import BadQuery
 from raindrop_playground.store.engine import DAY_NS, Engine, Group, Selection
-
-type Progress = Callable[[int], object]  # is told how many calls have been read
 
 _SHARED = ("agent", "service", "environment", "provider", "model", "conversation")  # by a call and its previous call
 _CALLS_BETWEEN_REPORTS = 10_000
