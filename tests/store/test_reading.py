@@ -89,19 +89,20 @@ def test_why_knows_namespaces_and_slips(holding):
 def test_tools_counts_offers_calls_faults_and_versions(holding):
     newer = function("refund", REFUND.input_schema, description="x" * 460)
     hosted = json.dumps([{"role": "assistant", "parts": [{"type": "server_tool_call", "name": "bash"}]}])
-    usage = holding(
-        [
-            call([REFUND, "idle"], [("refund", {"order": 1}), ("refund", {"order": "one"})]),
-            call([newer, "idle"], [("refund", '{"order": ')]),
-            call(["idle"], ["refund", "invented"]),
-            call([remote()], ["theirs"]),
-            call([], ["bash"], attributes={names.OUTPUT_MESSAGES: hosted}),
-            call([REFUND], ["refund"], attributes={names.OUTPUT_MESSAGES: None, names.WITHHELD: "messages"}, at=0),
-            call(["idle"], attributes=CATALOG),
-            call(None, ["refund"]),
-            call([REFUND], [("refund", {})], attributes={names.REPLAY_OF: "ab"}),
-        ]
-    ).tools()
+    records = [
+        call([REFUND, "idle"], [("refund", {"order": 1}), ("refund", {"order": "one"})]),
+        call([newer, "idle"], [("refund", '{"order": ')]),
+        call(["idle"], ["refund", "invented"]),
+        call([remote()], ["theirs"]),
+        call([], ["bash"], attributes={names.OUTPUT_MESSAGES: hosted}),
+        call([REFUND], ["refund"], attributes={names.OUTPUT_MESSAGES: None, names.WITHHELD: "messages"}, at=0),
+        call(["idle"], attributes=CATALOG),
+        call(None, ["refund"]),
+        call([REFUND], [("refund", {})], attributes={names.REPLAY_OF: "ab"}),
+    ]
+    for record in records:
+        record.attributes[names.INPUT_TOKENS] = 1000  # With fewer, the estimates would be scaled down.
+    usage = holding(records).tools()
     rows = {it.name: (it.offered, it.listed, it.called, it.invalid_arguments, it.never_offered) for it in usage.tools}
     assert rows == {
         "refund": (3, 0, 6, 2, 1),

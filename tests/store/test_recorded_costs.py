@@ -92,10 +92,10 @@ def test_costs_equal_the_librarys_own(tmp_path):
             provider = COMPATIBLE.get(seller, provider)
         try:
             expected[row["id"]] = float(their_cost(row, seller))
-        except (LookupError, ValueError):  # The library lacks this model, or finds no usage.
+        except (LookupError, ValueError, AttributeError):  # The library lacks this model, or cannot read the usage.
             continue
         request, response = wire.read(row["url_path"], row["request"], row["payload"])
         attributes = {names.PROVIDER: provider, names.REQUEST_MODEL: request.model, names.USER: row["id"]}
         store.write([call(at=0, attributes=attributes | exchange.describe(request, response, Privacy()))])
     assert {each.user: each.cost_usd for each in store.every_call()} == pytest.approx(expected)
-    assert len(expected) == 0
+    assert len(expected) >= 184
