@@ -19,7 +19,7 @@ from raindrop_playground.replay.recordings import Recordings
 from raindrop_playground.replay.rules.openai import OPENAI_HOSTS
 from raindrop_playground.replay.source import Source
 from raindrop_playground.replay.targets import ReplayError, Target, get_provider, install_command, is_installed, resolve
-from raindrop_playground.store.estimates import estimate_tokens
+from raindrop_playground.store.estimates import estimate_each
 
 
 @dataclass(frozen=True)
@@ -204,10 +204,7 @@ def _review(prepared: Prepared, composer: Composer, body: Json) -> None:
     prepared.content, prepared.shown_content = sent, wire.redact(request, sent)
     tools = [*request.tools.tools] if isinstance(request.tools, ToolList) else []
     if source and source.record.tools and composer.tools_edited and isinstance(request.tools, ToolList):
-        before, after = (
-            sum(estimate_tokens(tool, request.model) for tool in each.tools)
-            for each in (source.record.tools, request.tools)
-        )
+        before, after = (sum(estimate_each(each, request.model)) for each in (source.record.tools, request.tools))
         prepared.tokens_saved = before - after
     if tools and composer.is_chat:
         _check_tools(prepared, composer, body, tools)

@@ -18,10 +18,6 @@ _sizes: dict[str, tuple[int, int]] = {}
 _MOST_SIZES = 20_000
 
 
-def estimate_tokens(tool: Tool, model: str | None = None) -> int:
-    return _tokens(*_measure(tool), model)
-
-
 def estimate_each(tools: ToolList, model: str | None) -> list[int]:
     """Lists share most of their tools, so each document is measured once."""
     if len(_sizes) > _MOST_SIZES:
