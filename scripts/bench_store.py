@@ -123,6 +123,7 @@ def questions(folder, path=None):
         "why merge_pr",
         "tools",
         "tools --agent coder",
+        "cache --since 2026-02-28T21:00Z",  # This is the last day of the calls.
         "history",
         f"history {busiest}",
     ):

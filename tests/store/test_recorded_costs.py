@@ -10,7 +10,7 @@ import genai_prices
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
-from raindrop.calls import exchange
+from raindrop.calls import describing
 from raindrop.records import attributes as names
 from raindrop.records.privacy import Privacy
 from raindrop_playground import open_store
@@ -96,6 +96,6 @@ def test_costs_equal_the_librarys_own(tmp_path):
             continue
         request, response = wire.read(row["url_path"], row["request"], row["payload"])
         attributes = {names.PROVIDER: provider, names.REQUEST_MODEL: request.model, names.USER: row["id"]}
-        store.write([call(at=0, attributes=attributes | exchange.describe(request, response, Privacy()))])
+        store.write([call(at=0, attributes=attributes | describing.describe(request, response, Privacy()))])
     assert {each.user: each.cost_usd for each in store.every_call()} == pytest.approx(expected)
     assert len(expected) >= 184

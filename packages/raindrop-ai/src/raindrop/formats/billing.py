@@ -19,6 +19,15 @@ def of_openai(usage: Json, service_tier: Any) -> Json:
     )
 
 
+def of_realtime(usage: Json) -> Json:
+    cached = _inside(usage, "input_token_details", "cached_tokens_details")
+    return _counts(
+        input_audio_tokens=_inside(usage, "input_token_details", "audio_tokens"),
+        cache_audio_read_tokens=cached.get("audio_tokens") if type(cached) is dict else None,
+        output_audio_tokens=_inside(usage, "output_token_details", "audio_tokens"),
+    )
+
+
 def of_anthropic(usage: Json) -> Json:
     return (
         _term("service_tier", usage.get("service_tier"))

@@ -23,6 +23,7 @@ def as_event(parts: list[Json], content: Json | None = None, usage: Json | None 
     candidate = present(content={"parts": parts}, **hosted)
     if usage and "responseTokenCount" in usage:  # Vertex already calls it `candidatesTokenCount`.
         usage = {**usage, "candidatesTokenCount": usage["responseTokenCount"]}
+        usage["candidatesTokensDetails"] = usage.get("responseTokensDetails")
     return present(candidates=[candidate], usageMetadata=usage)
 
 

@@ -5,7 +5,7 @@ Its request is the settings in force, with the conversation's new items as `inpu
 
 from collections.abc import Iterator
 
-from raindrop.formats import parts, payloads
+from raindrop.formats import billing, parts, payloads
 from raindrop.formats.model import UNTYPED_ERROR, Message, Request, Response
 from raindrop.formats.openai_responses import OpenAIResponses
 from raindrop.tools.jsonio import Json, objects, present
@@ -43,6 +43,7 @@ class OpenAIRealtime(OpenAIResponses):
         if usage := reply.get("usage"):
             cached = (usage.get("input_token_details") or {}).get("cached_tokens")
             response.usage = parts.usage(usage.get("input_tokens"), usage.get("output_tokens"), cached)
+            response.billing = billing.of_realtime(usage)
 
     def remember(self, request: Request, response: Response, reply: Json) -> None:
         """No later request refers to a response by its id."""
