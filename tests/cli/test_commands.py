@@ -132,6 +132,7 @@ def test_a_calls_tools_are_converted_and_checked(store):
 
 def test_help_is_also_h():
     assert "--since TIME" in raindrop("tools", "-h").stdout
+    assert "Find the call:\n  calls " in raindrop("--help").stdout
 
 
 def test_prune(recorded):

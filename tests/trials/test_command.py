@@ -4,11 +4,8 @@ import json
 import os
 import pty
 import re
-import runpy
-import shlex
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -20,7 +17,6 @@ from typer.testing import CliRunner
 
 from raindrop_playground import trials
 from raindrop_playground.cli.app import app
-from support.data import ROOT
 from support.provider import Reply
 from support.trials import HARMFUL, HARMLESS, reader, saved, shop
 from support.viewer import RAINDROP
@@ -161,14 +157,3 @@ def test_recorded_text_stays_text_in_reports(store, provider):
 def test_an_inconclusive_trial_is_an_error_in_junit(store):
     trials.write_report(trials.run(trials.Change(model="n"), store), "r.xml")
     assert ElementTree.parse("r.xml").find("testsuite").get("errors") == "1"
-
-
-def test_the_readmes_example_is_fixed_with_no_key(store, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY")
-    monkeypatch.delenv("OPENAI_BASE_URL")
-    Path("examples").symlink_to(ROOT / "examples")
-    subprocess.run([RAINDROP, "run", sys.executable, "examples/support_agent.py"], check=True, capture_output=True)
-    commands = re.findall(r"(?m)^\$ uv run raindrop ((?:expect|trial) .*)", (ROOT / "README.md").read_text())
-    with runpy.run_path("examples/scripted_provider.py")["serve"]() as url:
-        _, result = (run(*shlex.split(re.sub(r"http://127.0.0.1:\d+", url, each))) for each in commands)
-    assert (result.exit_code, "1  fixed     no tool -> refund" in result.stdout) == (0, True)

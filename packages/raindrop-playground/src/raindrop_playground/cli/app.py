@@ -11,30 +11,27 @@ from typer.core import TyperGroup
 from raindrop_playground.cli.common import fail
 from raindrop_playground.store import StoreError
 
-COMMANDS = {
-    "run": "run:run",
-    "calls": "reading:calls",
-    "trace": "reading:trace",
-    "show": "reading:show",
-    "why": "reading:why",
-    "tools": "reading:tools",
-    "history": "reading:history",
-    "cache": "cache:cache",
-    "expect": "keeping:expect",
-    "diff": "toolfiles:diff",
-    "convert": "toolfiles:convert",
-    "check": "toolfiles:check",
-    "replay": "replay:replay",
-    "trial": "trial:trial",
-    "trials": "trials:trials",
-    "ui": "ui:ui",
-    "mcp": "mcp_server:serve",
-    "proxy": "proxy:proxy",
-    "export": "transfer:export",
-    "import": "transfer:import_",
-    "doctor": "doctor:doctor",
-    "prune": "keeping:prune",
+# For each job, its commands and the `module:function` of each.
+_JOBS = {
+    "Record": {"run": "run:run", "proxy": "proxy:proxy", "import": "transfer:import_", "doctor": "doctor:doctor"},
+    "Find the call": {"calls": "reading:calls", "trace": "reading:trace", "history": "reading:history"},
+    "See why": {"show": "reading:show", "why": "reading:why", "tools": "reading:tools", "cache": "cache:cache"},
+    "Prove the fix": {
+        "replay": "replay:replay",
+        "expect": "keeping:expect",
+        "trial": "trial:trial",
+        "trials": "trials:trials",
+    },
+    "Guard it in CI": {
+        "export": "transfer:export",
+        "diff": "toolfiles:diff",
+        "check": "toolfiles:check",
+        "convert": "toolfiles:convert",
+    },
+    "Serve and keep the store": {"ui": "ui:ui", "mcp": "mcp_server:serve", "prune": "keeping:prune"},
 }
+COMMANDS = {name: place for commands in _JOBS.values() for name, place in commands.items()}
+_WHOLE_SENTENCE = 200  # No summary is this long, so none is cut.
 
 
 class _Commands(TyperGroup):
@@ -49,6 +46,13 @@ class _Commands(TyperGroup):
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         single.command(cmd_name, context_settings=getattr(function, "context_settings", None))(function)
         return typer.main.get_command(single)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for job, names in _JOBS.items():
+            summaries = {name: self.get_command(ctx, name).get_short_help_str(_WHOLE_SENTENCE) for name in names}
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in summaries.items()])
 
     def invoke(self, ctx: Any) -> Any:
         with _one_line_errors():
