@@ -57,9 +57,10 @@ def run(*command, cwd=None, env=None, status=0):
 
 
 class Environment:
-    def __init__(self, folder):
+    def __init__(self, folder, python):
         self.folder, self.python = folder, folder / "venv/bin/python"
-        run("uv", "venv", "--python", sys.executable, "venv", cwd=folder)
+        # uv downloads a Python that is missing, unless pyenv has it.
+        run("uv", "venv", "--python", python, "venv", cwd=folder, env=os.environ | {"PYENV_VERSION": "3.15:3.13"})
 
     def install(self, installer, *arguments, cwd=None):
         date = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["uv"]["exclude-newer"]
@@ -87,9 +88,10 @@ class Environment:
 
 
 @contextmanager
-def environment():
+def environment(check):
+    python = "3.13" if check.endswith("crewai") else sys.executable  # CrewAI takes no later Python.
     with tempfile.TemporaryDirectory(prefix="raindrop-check-") as folder:
-        yield Environment(Path(folder))
+        yield Environment(Path(folder), python)
 
 
 @functools.cache
@@ -194,7 +196,7 @@ def main():
     for name in options.names or CHECKS:
         for installer in [options.installer] if options.installer else ("pip", "uv"):
             start = time.monotonic()
-            with environment() as clean:
+            with environment(name) as clean:
                 try:
                     CHECKS[name](installer, clean)
                     result = f"ok, {len(clean.distributions())} distributions"

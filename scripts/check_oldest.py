@@ -106,7 +106,7 @@ def main(arguments):
     for name in arguments[:cut] or known:
         requirements, tests = known[name]
         print(f"{name}: {' '.join(each for each in requirements if '==' in each)}", flush=True)
-        with environment() as clean:
+        with environment(name) as clean:
             clean.install("uv", *requirements, *PYTEST)
             pytest = [clean.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, *arguments[cut + 1 :]]
             if subprocess.run(pytest, cwd=ROOT).returncode:
