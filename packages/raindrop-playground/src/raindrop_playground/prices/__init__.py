@@ -30,7 +30,7 @@ class Prices:
         """Of one call made now, with no cache. `models` holds the model's name in a response, then in the request."""
         sheet = self._sheet(provider, models, ())
         tokens = Tokens(input_tokens, output_tokens, None, None, None, None)
-        return sheet and rounded(sheet.rates(time.time_ns(), input_tokens).of_calls(tokens, {}))
+        return rounded(sheet.rates(time.time_ns(), input_tokens).of_calls(tokens, {})) if sheet else None
 
     def of_call(self, row: CallRow) -> float | None:
         if row.tokens.input_tokens is None or not (sheet := self.sheet(row.origin, row.billing)):

@@ -23,6 +23,8 @@ def read_prices(path: Path) -> dict[str, Sheet]:
             return _sheets(file.read(MAX_BYTES + 1))
     except json.JSONDecodeError as error:
         cause = f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        cause += f" (found {found!r})" if found.strip() else " (found the end of the file)"
     except UnicodeDecodeError:
         cause = "it is not valid text; save it as UTF-8"
     except RecursionError:

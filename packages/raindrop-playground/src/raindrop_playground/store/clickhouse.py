@@ -32,6 +32,7 @@ from raindrop_playground.store.clickhouse_url import one_line
 from raindrop_playground.store.engine import (
     CALL_COLUMNS,
     COHORT_COLUMNS,
+    DAY_NS,
     PRICE_STEPS,
     PURPOSES,
     TOKENS,
@@ -51,7 +52,6 @@ from raindrop_playground.store.engine import (
 )
 from raindrop_playground.store.estimates import estimate_list
 from raindrop_playground.store.shapes import SHAPED_PARTS, free_arguments
-from raindrop_playground.store.tables import DAY_NS
 
 type Parameters = dict[str, Any]
 

@@ -260,7 +260,7 @@ def read_call(values: Sequence[Any]) -> CallRow:
 def read_bill(values: Sequence[Any]) -> Bill:
     """From the values of a bill, with each of its tokens by itself."""
     tokens = slice(4, 4 + len(TOKENS))
-    fields = [*values[: tokens.start], Tokens(*values[tokens]), *values[tokens.stop :]]
+    fields: list[Any] = [*values[: tokens.start], Tokens(*values[tokens]), *values[tokens.stop :]]
     return Bill(*fields)
 
 

@@ -135,7 +135,7 @@ class _Judge:
         key = before.prompt.wire_tools, after.prompt.wire_tools
         if all(key) and key not in self._of_bodies:
             old, new = self._record(before), self._record(after)
-            self._of_bodies[key] = causes.of_bodies(old and old.body, new and new.body)
+            self._of_bodies[key] = causes.of_bodies(old.body, new.body) if old and new else None
         return self._of_bodies.get(key)
 
     def _opening(self, step: Step) -> Opening:

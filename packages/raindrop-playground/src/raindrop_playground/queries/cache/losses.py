@@ -96,7 +96,7 @@ def _lost_opening(pair: Pair, opening: Measure, *, same_system: bool) -> int | N
         with_system = same_system and (caching is None or caching.system > 0)
         if caching and not caching.messages and (with_system or not caching.system):
             exact = _left_in_cache(before)
-        if read or not (caching or same_system):
+        if read or not (caching or (same_system and _ends_in_opening(before, opening(before)))):
             return None
     sizes = opening(before)
     shared = exact or sizes.tools + (sizes.system if with_system else 0)
@@ -105,6 +105,11 @@ def _lost_opening(pair: Pair, opening: Measure, *, same_system: bool) -> int | N
         return None
     doubt = _DOUBT if pair.warm else _SCALED_DOUBT
     return None if read and read >= (1 - doubt) * shared - rules.block_tokens else max(shared - read, 1)
+
+
+def _ends_in_opening(step: Step, sizes: Opening) -> bool:
+    """Without a body, only the size of what was cached can tell that a marker stood before the messages."""
+    return (_left_in_cache(step) or 0) <= (1 + _SCALED_DOUBT) * (sizes.tools + sizes.system)
 
 
 def _is_cached(step: Step) -> bool:
