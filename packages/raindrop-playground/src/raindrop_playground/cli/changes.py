@@ -108,14 +108,14 @@ def _renames(settings: list[str]) -> dict[str, str]:
 
 
 def _text(file: str) -> str:
-    """Editors end a file with a line break, which is no part of the prompt."""
+    """Editors leave line breaks at the end of a file, which are no part of the prompt."""
     try:
         text = sys.stdin.read() if file == "-" else Path(file).read_text("utf-8-sig")
     except OSError as error:
         fail(f"--system {file}: {error.strerror}")
     except UnicodeDecodeError:
         fail(f"--system {file}: save it as UTF-8 text")
-    return text.removesuffix("\n")
+    return text.rstrip()
 
 
 def _field(setting: str) -> tuple[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
@@ -11,13 +11,14 @@ from raindrop_playground.queries import Filter, Store
 from raindrop_playground.queries.results import Call
 
 PAGE = 5000
+_MOST_PAGES = 10  # A change that touches no call should not cost a look at a million.
 
 
 def candidates(store: Store, filters: Sequence[Filter]) -> Iterator[Call]:
     """Calls with an expectation, and then the others, a page at a time from the newest. A call comes once."""
     seen = set()
     for group in ([replace(each, expected=True) for each in filters], [each for each in filters if not each.expected]):
-        for pages in zip_longest(*(_pages(store, each) for each in group), fillvalue=()):
+        for pages in islice(zip_longest(*(_pages(store, each) for each in group), fillvalue=()), _MOST_PAGES):
             for call in varied(chain.from_iterable(pages)):
                 if (call.trace_id, call.id) not in seen:
                     seen.add((call.trace_id, call.id))
