@@ -219,7 +219,9 @@ def _properties(privacy: Privacy, properties: Properties) -> Json:
 
 def _attachments(privacy: Privacy, attachments: Attachments) -> list[Json]:
     kept = []
-    for each in [attachments] if isinstance(attachments, Attachment | Mapping) else attachments or ():
+    if isinstance(attachments, Attachment | Mapping):
+        attachments = [attachments]
+    for each in attachments or ():
         try:
             fields = vars(each if isinstance(each, Attachment) else Attachment(**each))
         except (TypeError, ValueError) as error:

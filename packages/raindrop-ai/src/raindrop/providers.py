@@ -14,30 +14,30 @@ __all__ = ["Api", "Provider"]
 class Api(msgspec.Struct, frozen=True, kw_only=True):
     """An API that a replay can go to. The defaults describe a copy of OpenAI's Chat Completions."""
 
-    name: str  # the value of `--provider`
+    name: str  # This is the value of `--provider`.
     label: str
     format: str = "openai-chat"
-    dialect: str = "compatible"  # the target in `raindrop.tools` that has its shape of tools and its rules
-    client: str = "openai"  # whose way of sending the key it follows; OpenAI's is a bearer token
-    url: str | None = None  # its public address, if it has just one
-    url_envs: tuple[str, ...] = ()  # the variables that may hold another address
+    dialect: str = "compatible"  # This target in `raindrop.tools` has its shape of tools and its rules.
+    client: str = "openai"  # It sends the key as this client does. OpenAI's sends a bearer token.
+    url: str | None = None  # This is its public address, if it has just one.
+    url_envs: tuple[str, ...] = ()  # These variables may hold another address.
     key_envs: tuple[str, ...] = ()
     needs_key: bool = True
-    project_envs: tuple[str, ...] = ()  # on Vertex AI, the variables that name the project
-    location_envs: tuple[str, ...] = ()  # and those that name the region
-    takes_stream_options: bool = True  # Chat Completions counts a stream's tokens only if this field asks it to
-    reasoning_key: str | None = None  # the field of a chat message in which it wants earlier reasoning back
-    proxied: bool = False  # `raindrop proxy` stands in for it by default, through the first of `url_envs`
-    fallback_url_envs: tuple[str, ...] = ()  # variables that some clients read, but only while `url_envs` are unset
+    project_envs: tuple[str, ...] = ()  # On Vertex AI, these variables name the project.
+    location_envs: tuple[str, ...] = ()  # These name the region.
+    takes_stream_options: bool = True  # Chat Completions counts a stream's tokens only if that field asks it to.
+    reasoning_key: str | None = None  # It wants earlier reasoning back in this field of a chat message.
+    proxied: bool = False  # `raindrop proxy` stands in for it by default, through the first of `url_envs`.
+    fallback_url_envs: tuple[str, ...] = ()  # Some clients read these variables, but only while `url_envs` are unset.
 
 
 class Provider(msgspec.Struct, frozen=True, kw_only=True):
-    name: str  # `gen_ai.provider.name`, in OpenTelemetry's spelling where it has one
-    aliases: tuple[str, ...] = ()  # what LiteLLM and other instrumentations call it
-    openinference: str | None = None  # its `llm.provider`, if that differs from `name`
-    domains: tuple[str, ...] = ()  # its servers are at or under these
-    host_pattern: str | None = None  # for servers whose names hold a region
-    port: int | None = None  # for a server that people run themselves
+    name: str  # This is `gen_ai.provider.name`, in OpenTelemetry's spelling where it has one.
+    aliases: tuple[str, ...] = ()  # LiteLLM and other instrumentations call it by these names.
+    openinference: str | None = None  # This is its `llm.provider`, if that differs from `name`.
+    domains: tuple[str, ...] = ()  # Its servers are at or under these.
+    host_pattern: str | None = None  # This matches servers whose names hold a region.
+    port: int | None = None  # This identifies a server that people run themselves.
     apis: tuple[Api, ...] = ()
 
 
@@ -128,7 +128,7 @@ _BUILT_IN = (
                 client="bedrock",
                 url_envs=("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"),
                 key_envs=("AWS_BEARER_TOKEN_BEDROCK",),
-                needs_key=False,  # botocore finds credentials of every other kind
+                needs_key=False,  # botocore finds credentials of every other kind.
             ),
         ),
     ),
@@ -165,7 +165,7 @@ _BUILT_IN = (
                 client="vertex",
                 url_envs=("GOOGLE_VERTEX_BASE_URL",),
                 key_envs=("CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_VERTEX_API_KEY"),
-                needs_key=False,  # google-auth finds the default credentials
+                needs_key=False,  # google-auth finds the default credentials.
                 project_envs=("GOOGLE_CLOUD_PROJECT",),
                 location_envs=("GOOGLE_CLOUD_LOCATION",),
             ),

@@ -136,7 +136,7 @@ def _decorator(
 
         def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             def call() -> Any:
-                shown = [REDACTED if at in secrets else each for at, each in enumerate(args)] if secrets else args
+                shown = [REDACTED if position in secrets else each for position, each in enumerate(args)]
                 given = {"args": shown, "kwargs": kwargs}
                 attributes = {names.ENTITY_VERSION: version}
                 scope = Scope(kind, label, override=override, input=given, attributes=attributes)

@@ -29,7 +29,7 @@ class ToolCall:
     """One tool that the model called. Two are equal if their names and arguments are."""
 
     name: str
-    arguments: Any  # parsed; the model's text if that is not JSON
+    arguments: Any  # They are parsed, unless the model's text is not JSON.
     id: str | None = field(default=None, compare=False)
     server: bool = field(default=False, compare=False)  # The provider ran it, and `arguments` is its own record.
 

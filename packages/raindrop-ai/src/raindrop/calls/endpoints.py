@@ -15,8 +15,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 def describe(url: str, headers: Mapping[str, Any] | None, provider: str) -> Json:
     """The attributes of a request's address and headers. `provider` stands unless the host is known by name."""
     attributes = dict(_address(url.partition("?")[0], provider))
-    for name in names.RECORDED_HEADERS if headers else ():
-        if isinstance(value := headers.get(name), str):  # type: ignore[union-attr]
+    for name in names.RECORDED_HEADERS:
+        if headers and isinstance(value := headers.get(name), str):
             attributes[names.REQUEST_HEADER + name] = (value,)
     return attributes
 

@@ -75,7 +75,7 @@ def _tapped(response_type: type, stream_type: type) -> tuple[Any, Any]:
         def __aiter__(self) -> AsyncIterator[bytes]:
             # openai iterates a finished stream again to drain it, and ignores errors there. So only the first pass is
             # tapped.
-            chunks = aiter(self._inner)
+            chunks: AsyncIterator[bytes] = aiter(self._inner)
             if self._begun:
                 return chunks
             self._begun = True

@@ -303,7 +303,8 @@ def override_for(scope: Scope | None, binding: Binding | None = None) -> Overrid
     """The override nearest to a call that is made in `scope`, by a client with `binding`."""
     nearest = None
     in_tool = False
-    for outer in scope.chain() if scope else ():
+    around = scope.chain() if scope else ()
+    for outer in around:
         # An agent's own override describes that agent's calls, and not those that its tools make.
         if outer.override and not (in_tool and outer.override.rank > Rank.SCOPE):
             nearest = outer.override

@@ -18,11 +18,11 @@ __all__ = ["FORMAT_NAMES", "WireFormat", "format_for", "get_format", "get_writer
 class WireFormat(msgspec.Struct, frozen=True, kw_only=True):
     """Where a format's code is, and which requests are in it. A plugin adds one through the hook `raindrop_format`."""
 
-    name: str  # `raindrop.request.format`
-    route: str  # a regular expression for how the paths that it serves end
-    maker: str  # the provider of a call to a server that is not known by name
-    reader: str  # "module:name" of a `Format`
-    writer: str | None = None  # "module:name" of a subclass of `Writer`, if a replay can be written in this format
+    name: str  # This is recorded as `raindrop.request.format`.
+    route: str  # This regular expression matches the end of each path that it serves.
+    maker: str  # This is the provider of a call to a server that is not known by name.
+    reader: str  # This is the "module:name" of a `Format`.
+    writer: str | None = None  # This names a subclass of `Writer` likewise, if a replay can use this format.
 
 
 def _built_in(name: str, maker: str, route: str, *, written: bool = True) -> WireFormat:

@@ -72,8 +72,8 @@ class Response(msgspec.Struct, kw_only=True):
 class Format(Protocol):
     """One wire format. Reading takes what was on the wire and needs no SDK."""
 
-    name: str  # `raindrop.request.format`
-    operation: str  # `gen_ai.operation.name`
+    name: str  # This is recorded as `raindrop.request.format`.
+    operation: str  # This is recorded as `gen_ai.operation.name`.
 
     def read_request(self, body: bytes, path: str = "", sent_ns: int = LATEST) -> Request:
         """`path` is the URL's, without its query: some formats name the model and the stream flag there."""

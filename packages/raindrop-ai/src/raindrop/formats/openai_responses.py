@@ -86,7 +86,9 @@ class OpenAIResponses(Reader):
     def _read_changes(self, items: list[Json]) -> list[Change]:
         changes = []
         for item in items:
-            if (kind := item.get("type")) not in _DECLARING or (tools := item.get("tools")) is None:
+            kind = item.get("type")
+            tools = item.get("tools")
+            if kind not in _DECLARING or tools is None:
                 continue
             if kind != "configuration_update":
                 changes.append(Change("define" if kind == "additional_tools" else "reveal", self.read_tools(tools)))

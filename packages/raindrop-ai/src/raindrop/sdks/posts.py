@@ -101,7 +101,10 @@ def begin_post(
 
     Pass the request's `headers`, so that its credentials are kept out of all that is recorded.
     """
-    if not may_capture(client) or (wire_format := format_at(address := str(url))) is None:
+    if not may_capture(client):
+        return None
+    address = str(url)
+    if (wire_format := format_at(address)) is None:
         return None
     if call := begin_call(integration, client, wire_format, provider or maker_of(wire_format)):
         with contained("reading a request"):

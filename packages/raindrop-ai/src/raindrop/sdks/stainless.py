@@ -58,7 +58,8 @@ class Exchange(exchanges.Exchange):
     def sending(self, request: Any) -> None:
         """Called with each attempt's HTTP request. The first one begins the call."""
         url = str(request.url)
-        if (wire_format := posts.format_at(url)) and (call := self.begin()):
+        wire_format = posts.format_at(url)
+        if wire_format and (call := self.begin()):
             call.format = wire_format  # Bedrock's client turns Messages into InvokeModel.
             call.sending(request.content, url, request.headers)
             self.within(call)
