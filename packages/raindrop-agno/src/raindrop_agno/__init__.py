@@ -42,30 +42,39 @@ create_raindrop_agno = RaindropAgno
 
 
 def _open_run(call: Invocation) -> Scope | None:
+    """Open the run of an agent, a team or a workflow."""
     target = call.instance
-    name, user = target.name or type(target).__name__, call["user_id"] or target.user_id
+    name = target.name or type(target).__name__
+    user = call["user_id"] or target.user_id
     run = run_scope(_NAME, name, target, input=call["input"], user_id=user, session_id=call["session_id"])
     if run and getattr(target, "model", None):
+        # A model class may replace the tool loop without calling its base, and the program may define one at any time.
         patch_overrides(sys.modules["agno.models.base"].Model, _LOOPS, _on_loop)
     return run
 
 
 @scoped
-def _on_aside(call: Invocation) -> Scope | None:
-    """A request for memories, a summary or follow-ups has its own tools, as if in a tool, and is not the answer."""
-    aside = Scope("tool") if wanted(_NAME) else None
-    if aside and aside.summary:
-        aside.summary = Summary(usage=aside.summary.usage)
-    return aside
+def _on_side_request(call: Invocation) -> Scope | None:
+    """A scope for a side request, which Agno makes for memories, a summary or follow-ups.
+
+    It counts as a tool, so that the agent's override does not reach it. Its tokens are added to the run's event, but
+    its text is not the run's answer.
+    """
+    scope = Scope("tool") if wanted(_NAME) else None
+    if scope and scope.summary:
+        scope.summary = Summary(usage=scope.summary.usage)
+    return scope
 
 
 def _run_outcome(result: Any) -> Outcome:
-    """Agno reports a failed run in its result. A stream's last item may be no more than a last fragment."""
+    """A run's output and failure. Agno reports a failure in the result, and a stream may end with a mere fragment."""
     state = str(getattr(result, "event", None) or getattr(result, "status", ""))
     content = getattr(result, "content", None)
     if state.lower().endswith("error"):
         return None, str(content or "error")
-    return None if state.endswith("Content") else content, None
+    if state.endswith("Content"):
+        return None, None
+    return content, None
 
 
 @followed
@@ -80,7 +89,7 @@ def _on_tool(call: Invocation) -> Work | None:
             # A tool that streams, as a team's delegation does, hands back a generator and does its work later.
             items: list[Any] = []
             scope.yielded = items.append  # type: ignore[method-assign,assignment]
-            execution.result = use.result = scope.run(lambda: result, (), {}, lambda _: (_joined(items), None))
+            execution.result = use.result = scope.run(lambda: result, (), {}, lambda _: (_streamed_text(items), None))
         else:
             failed = getattr(execution, "status", None) == "failure"
             scope.end(result, (execution.error or "error") if failed else error)
@@ -88,7 +97,7 @@ def _on_tool(call: Invocation) -> Work | None:
     return scope.active(), end
 
 
-def _joined(items: list[Any]) -> str:
+def _streamed_text(items: list[Any]) -> str:
     """What the model is told of a tool's stream: its values, and the content of a run's events."""
     kinds = ("RunContent", "WorkflowCompleted")
     told = (item for item in items if not hasattr(item, "event") or str(item.event).endswith(kinds))
@@ -96,7 +105,7 @@ def _joined(items: list[Any]) -> str:
 
 
 def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
-    """Agno's own types are those of Chat Completions."""
+    """Describe a call that no seam saw as one of Chat Completions, whose shapes Agno's own types follow."""
     fields = ("role", "content", "tool_calls", "tool_call_id")
     messages = [{name: getattr(message, name) for name in fields} for message in call["messages"] or ()]
     tools = [declaration for tool in call["tools"] or () for declaration in _declare(tool, prepared=True) or [tool]]
@@ -116,11 +125,12 @@ def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response
 
 
 def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
+    """The declarations for a toolkit, a function or a callable. A `prepared` function has its schema already."""
     if isinstance(tool, Toolkit):
         return [declaration for function in tool.get_functions().values() for declaration in _declare(function) or ()]
     if isinstance(tool, Function):
         if not prepared:
-            tool = tool.model_copy(deep=True)  # processing edits it
+            tool = tool.model_copy(deep=True)  # Processing edits the function, so it is done on a copy.
             tool.process_entrypoint()
     elif callable(tool):
         tool = Function.from_callable(tool)
@@ -131,7 +141,7 @@ def _declare(tool: Any, *, prepared: bool = False) -> list[Any] | None:
 
 
 def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
-    """A whole tool loop with no request in it: the cache answered, or the model has a loop of its own."""
+    """Describe a tool loop in which no request was seen, because the cache answered or the model has its own loop."""
     request, response = _describe(call, responses)
     if not call.instance.cache_response:
         request.source = "agno.agent.tools"
@@ -141,7 +151,7 @@ def _describe_loop(call: Invocation, responses: list[Any]) -> tuple[Request, Res
 _on_loop = modelled(_NAME, _describe_loop, cache_hit=lambda call: bool(call.instance.cache_response))
 _LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
 _INVOKES = ("invoke", "ainvoke", "invoke_stream", "ainvoke_stream")
-_ASIDES = ("make_memories", "amake_memories", "process_learnings", "aprocess_learnings")
+_SIDE_REQUESTS = ("make_memories", "amake_memories", "process_learnings", "aprocess_learnings")
 
 
 def _run_seams(module: str, kind: str) -> list[Seam]:
@@ -159,11 +169,11 @@ INTEGRATION = Integration(
         *_run_seams("agno.agent.agent", "Agent"),
         *_run_seams("agno.team.team", "Team"),
         *_run_seams("agno.workflow.workflow", "Workflow"),
-        *seams(_on_aside, "agno.agent._managers", *_ASIDES),
-        *seams(_on_aside, "agno.team._managers", *(f"_{name}" for name in _ASIDES)),
-        Seam("agno.session.summary", "SessionSummaryManager.create_session_summary", _on_aside),
-        Seam("agno.session.summary", "SessionSummaryManager.acreate_session_summary", _on_aside),
-        *seams(_on_aside, "agno.agent._response", "_run_followups_model", "_arun_followups_model"),
+        *seams(_on_side_request, "agno.agent._managers", *_SIDE_REQUESTS),
+        *seams(_on_side_request, "agno.team._managers", *(f"_{name}" for name in _SIDE_REQUESTS)),
+        Seam("agno.session.summary", "SessionSummaryManager.create_session_summary", _on_side_request),
+        Seam("agno.session.summary", "SessionSummaryManager.acreate_session_summary", _on_side_request),
+        *seams(_on_side_request, "agno.agent._response", "_run_followups_model", "_arun_followups_model"),
         *seams(_on_tool, "agno.tools.function", "FunctionCall.execute", "FunctionCall.aexecute"),
         *seams(modelled(_NAME, _describe), "agno.models.base", *(f"Model._{name}_with_retry" for name in _INVOKES)),
         *seams(_on_loop, "agno.models.base", *(f"Model.{name}" for name in _LOOPS)),
