@@ -10,7 +10,7 @@ class RaindropBedrock(RaindropIntegration):
 
     integration = "bedrock"
     finish_reason_property = "bedrock.finish_reason"
-    async_wrap = RaindropIntegration.wrap  # which takes aiobotocore and aioboto3 clients too
+    async_wrap = RaindropIntegration.wrap  # `wrap` takes aiobotocore and aioboto3 clients too.
 
 
 create_raindrop_bedrock = RaindropBedrock
