@@ -29,10 +29,18 @@ class RaindropClaudeAgentSDK(FrameworkIntegration):
     integration = _NAME
 
     def wrap[T](self, target: T, tools: Declarations | None = None) -> T:
-        """Takes `query`, and returns one to call instead; or a `ClaudeSDKClient` before it connects, and returns it."""
+        """Capture a `ClaudeSDKClient` that has not connected yet, or the function `query`.
+
+        A client is returned as it is. For `query`, call the function that is returned.
+        """
         if callable(target):
             binding = self.binding_with(tools)
-            return cast(T, functools.wraps(target)(lambda *args, **kwargs: _under(binding, target, args, kwargs)))
+
+            @functools.wraps(target)
+            def query(*args: Any, **kwargs: Any) -> Any:
+                return _run_with_binding(binding, target, args, kwargs)
+
+            return cast(T, query)
         if getattr(target, "_transport", None):
             raise ValueError("wrap a ClaudeSDKClient before it connects: its requests cannot be seen afterwards")
         return super().wrap(target, tools)
@@ -41,30 +49,32 @@ class RaindropClaudeAgentSDK(FrameworkIntegration):
 create_raindrop_claude_agent_sdk = RaindropClaudeAgentSDK
 
 
-class _Wrapped(Scope):
-    """Tells a transport that connects inside it whose it is."""
+class _BindingScope(Scope):
+    """A scope around a wrapped client or `query`, from which the transport that connects inside gets the binding."""
 
     def __init__(self, binding: Binding) -> None:
         super().__init__()
         self.binding = binding
 
 
-def _under(binding: Binding, function: Any, args: Any, kwargs: Any) -> Any:
-    return _Wrapped(binding).run(function, args, kwargs)
+def _run_with_binding(binding: Binding, function: Any, args: Any, kwargs: Any) -> Any:
+    return _BindingScope(binding).run(function, args, kwargs)
 
 
 def _on_client_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     binding = bindings.bound_to(instance)
-    return _under(binding, wrapped, args, kwargs) if binding else wrapped(*args, **kwargs)
+    return _run_with_binding(binding, wrapped, args, kwargs) if binding else wrapped(*args, **kwargs)
 
 
 async def _on_connect(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """Start a session, and have the CLI log its requests by adding a variable to its environment."""
     with contained("starting a Claude session"):
         scope = scopes.current()
-        binding = scope.binding if isinstance(scope, _Wrapped) else bindings.everywhere.get(_NAME)
+        binding = scope.binding if isinstance(scope, _BindingScope) else bindings.everywhere.get(_NAME)
         if (privacy := privacy_for(_NAME, binding)) and not hasattr(instance, "_raindrop"):
             options = instance._options
-            instance._raindrop = session = Session(_NAME, binding, privacy, options.env)
+            session = Session(_NAME, binding, privacy, options.env)
+            instance._raindrop = session
             instance._options = copy.replace(options, env={**options.env, **session.environment})
     try:
         return await wrapped(*args, **kwargs)
@@ -81,7 +91,8 @@ def _on_write(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _on_read(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    messages, session = wrapped(*args, **kwargs), getattr(instance, "_raindrop", None)
+    messages = wrapped(*args, **kwargs)
+    session = getattr(instance, "_raindrop", None)
     return _watch(messages, session) if session else messages
 
 
@@ -112,7 +123,7 @@ def _close(transport: Any, error: BaseException | None = None) -> None:
 
 
 def _declare(tool: Any) -> list[Any] | None:
-    """An in-process tool, under its own name: the server that holds it is not known here."""
+    """The declaration of an in-process tool. Its name lacks the server's prefix, since the server is not known here."""
     if not isinstance(tool, claude_agent_sdk.SdkMcpTool):
         return None
     schema = claude_agent_sdk._build_input_schema(tool)

@@ -12,6 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+if sys.platform != "win32":
+    import fcntl
+
 _MEMORY = "/dev/shm"
 _PREFIX = "raindrop-claude-"
 _QUIET_SECONDS = 24 * 3600
@@ -20,11 +23,12 @@ _QUIET_SECONDS = 24 * 3600
 def create() -> tuple[Path, Callable[[], None]]:
     """A folder, in memory where there is such a place, and the function that removes it."""
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_MEMORY if os.access(_MEMORY, os.W_OK) else None))
-    owner, held = os.getpid(), ExitStack()
+    owner = os.getpid()
+    held = ExitStack()
     with suppress(OSError):
         _lock(folder, held, wait=True)
         for other in folder.parent.glob(_PREFIX + "*"):
-            with suppress(OSError):  # in use, another user's, or gone meanwhile
+            with suppress(OSError):  # The folder is in use, is another user's, or has gone meanwhile.
                 _clear(other)
 
     def remove() -> None:
@@ -36,10 +40,12 @@ def create() -> tuple[Path, Callable[[], None]]:
 
 
 def _lock(folder: Path, held: ExitStack, *, wait: bool) -> int:
+    """Lock a folder of ours until `held` is closed, and return its descriptor.
+
+    Raises `OSError` if that cannot be done.
+    """
     if sys.platform == "win32":
         raise OSError("a folder cannot be locked")
-    import fcntl
-
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     held.callback(os.close, handle)
     if os.fstat(handle).st_uid != os.geteuid():
@@ -49,6 +55,7 @@ def _lock(folder: Path, held: ExitStack, *, wait: bool) -> int:
 
 
 def _clear(folder: Path) -> None:
+    """Empty a folder that an ended process left behind, and remove it once nothing has written to it for a day."""
     with ExitStack() as held:
         handle = _lock(folder, held, wait=False)
         quiet = time.time() - os.fstat(handle).st_mtime > _QUIET_SECONDS
