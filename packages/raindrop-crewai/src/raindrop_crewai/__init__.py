@@ -31,10 +31,10 @@ setup_crewai = RaindropCrewAI.create_and_setup
 def _open_run(call: Invocation) -> Scope | None:
     target = call.instance
     if hasattr(target, "tasks") and target.stream:
-        return None  # a streaming crew returns at once, and kicks itself off again as its output is read
+        return None  # A streaming crew returns at once, and kicks itself off again as its output is read.
     name = getattr(target, "name", None) or getattr(target, "role", "crew")
     if run := run_scope(_NAME, str(name), target, input=call["inputs"] or call["messages"]):
-        _follow_models()
+        _patch_models()
     return run
 
 
@@ -44,17 +44,21 @@ def _open_member(call: Invocation) -> Scope | None:
 
 
 def _open_task(call: Invocation) -> Scope | None:
-    task, agent = call.instance, call["agent"] or call.instance.agent
+    task = call.instance
+    agent = call["agent"] or call.instance.agent
     if not wanted(_NAME):
         return None
-    _follow_models()  # a task may be run with no crew
+    _patch_models()  # A task may be run with no crew.
     # A task's name defaults to its description, which is content.
     name = task.name if task.name and task.name != task.description else getattr(agent, "role", "task")
     return Scope("task", name, integration=_NAME, input=task.description)
 
 
 def _open_planning(call: Invocation) -> Scope | None:
-    """The planner's task and prompt quote every agent's tools, and prose has no part that could be cut out."""
+    """Withhold the planner's messages if any agent's tools are withheld.
+
+    The planner's task and prompt quote every agent's tools, in prose from which they cannot be cut out.
+    """
     if (privacy := privacy_for(_NAME)) is None:
         return None
     scope = scopes.current()
@@ -64,12 +68,17 @@ def _open_planning(call: Invocation) -> Scope | None:
     return without_messages(scope) if by_an_agent or by_the_crew else None
 
 
-def _follow_models() -> None:
+def _patch_models() -> None:
+    """Patch every subclass of `BaseLLM`.
+
+    This is repeated for each run, since the program may define one at any time.
+    """
     patch_overrides(sys.modules["crewai.llms.base_llm"].BaseLLM, ("call", "acall"), _on_model)
 
 
-def _raw(result: Any) -> Outcome:
-    return result if isinstance(result, str) else getattr(result, "raw", None), None
+def _outcome(result: Any) -> Outcome:
+    output = result if isinstance(result, str) else getattr(result, "raw", None)
+    return output, None
 
 
 def _open_tool(call: Invocation) -> Scope | None:
@@ -82,10 +91,11 @@ def _open_prompted_tool(call: Invocation) -> Scope | None:
 
 def _in_prompt(call: Invocation) -> tuple[Offered, str | None] | None:
     """For a model without function calling, CrewAI describes the tools in its first message."""
-    agent, messages = call["from_agent"], call["messages"]
+    agent = call["from_agent"]
+    messages = call["messages"]
     if not (isinstance(messages, list) and messages and "Tool Name:" in str(messages[0].get("content"))):
         return None
-    if agent is None:  # the call that forces an answer after `max_iter` does not say whose it is
+    if agent is None:  # The call that forces an answer after `max_iter` does not name its agent.
         return Unknown("crewai.prompt"), None
     if tools := getattr(getattr(agent, "agent_executor", None), "original_tools", None):
         return read_tools(tools, _NAME), "crewai.prompt"
@@ -121,12 +131,13 @@ INTEGRATION = Integration(
     requires="1.15",
     package="raindrop-crewai",
     seams=[
-        *seams(scoped(_open_run, _raw), "crewai.crew", "Crew.kickoff", "Crew.akickoff"),
-        *seams(scoped(_open_run, _raw), "crewai.agent.core", "Agent.kickoff", "Agent.kickoff_async"),
-        *seams(scoped(_open_member, _raw), "crewai.agent.core", "Agent.execute_task", "Agent.aexecute_task"),
-        *seams(bindings.carry, "crewai", "Crew.copy", "Agent.copy"),  # `kickoff_for_each` runs copies
+        *seams(scoped(_open_run, _outcome), "crewai.crew", "Crew.kickoff", "Crew.akickoff"),
+        *seams(scoped(_open_run, _outcome), "crewai.agent.core", "Agent.kickoff", "Agent.kickoff_async"),
+        *seams(scoped(_open_member, _outcome), "crewai.agent.core", "Agent.execute_task", "Agent.aexecute_task"),
+        # `kickoff_for_each` runs copies, which must stay wrapped.
+        *seams(bindings.carry, "crewai", "Crew.copy", "Agent.copy"),
         *seams(scoped(_open_planning), "crewai.utilities.planning_handler", "CrewPlanner._handle_crew_planning"),
-        *seams(scoped(_open_task, _raw), "crewai.task", "Task._execute_core", "Task._aexecute_core"),
+        *seams(scoped(_open_task, _outcome), "crewai.task", "Task._execute_core", "Task._aexecute_core"),
         *seams(scoped(_open_tool), "crewai.tools.base_tool", "BaseTool.run", "BaseTool.arun", "Tool.run", "Tool.arun"),
         *seams(scoped(_open_prompted_tool), _STRUCTURED, "CrewStructuredTool.invoke", "CrewStructuredTool.ainvoke"),
     ],
