@@ -30,12 +30,17 @@ create_raindrop_dspy = RaindropDSPy
 
 
 def _open_module(call: Invocation) -> Scope | None:
-    module, name, scope = call.instance, type(call.instance).__name__, scopes.current()
+    """Open a run for the outermost module or a wrapped one, and a task for each module inside."""
+    module = call.instance
+    name = type(call.instance).__name__
+    scope = scopes.current()
     if not wanted(_NAME, bindings.binding_for(_NAME, module)):
         return None
     if scope and scope.kind in ("agent", "task") and not bindings.bound_to(module) and _callers():
-        return Scope("task", name, integration=_NAME)  # a step's inputs repeat the prompt, and may hold its tools
-    patch_overrides(dspy.Adapter, ("__call__", "acall"), _on_adapter)  # some never call their base's
+        # A step's inputs are not recorded, since they repeat the prompt and may hold its tools.
+        return Scope("task", name, integration=_NAME)
+    # Some adapters never call their base class's methods, so each subclass is patched too.
+    patch_overrides(dspy.Adapter, ("__call__", "acall"), _on_adapter)
     question = next(iter(call.kwargs.values())) if len(call.kwargs) == 1 else None
     inputs = {key: value for key, value in call.kwargs.items() if not _tools_in([value])} if call.kwargs else call.args
     return run_scope(_NAME, name, module, input=question if isinstance(question, str) else inputs)
@@ -47,11 +52,15 @@ def _callers() -> list[Any]:
 
 
 def _prediction(result: Any) -> Outcome:
-    """A prediction's fields, or its only one. `history` repeats the whole run."""
+    """A module's output: its prediction's fields, or the only one.
+
+    `history` is left out, as it repeats the whole run.
+    """
     if not hasattr(result, "toDict"):
         return result, None
     fields = {name: value for name, value in result.items() if name not in ("history", "termination_reason")}
-    return next(iter(fields.values())) if len(fields) == 1 else fields, None
+    output = next(iter(fields.values())) if len(fields) == 1 else fields
+    return output, None
 
 
 def _open_tool(call: Invocation) -> Scope | None:
@@ -63,9 +72,12 @@ def _on_adapter(call: Invocation) -> Work | None:
     """Without native function calling, an adapter writes the tools among its inputs into the prompt."""
     if not wanted(_NAME):
         return None
-    scope, tools, callers = Scope(), _tools_in(call["inputs"].values()), _callers()
+    scope = Scope()
+    tools = _tools_in(call["inputs"].values())
+    callers = _callers()
     if len(callers) > 1 and vars(callers[-2]).get("generate_action") is callers[-1]:
-        tools += getattr(callers[-2], "_user_tools", {}).values()  # an RLM lists its own in that step's instructions
+        # An RLM module lists its own tools in the instructions of its `generate_action` step.
+        tools += getattr(callers[-2], "_user_tools", {}).values()
     scope.in_prompt = (lambda: (read_tools(tools, _NAME), "dspy.prompt")) if tools else None
     return scope.work()
 
@@ -89,7 +101,8 @@ INTEGRATION = Integration(
     package="raindrop-dspy",
     seams=[
         *seams(scoped(_open_module, _prediction), "dspy.primitives.module", "Module.__call__", "Module.acall"),
-        Seam("dspy.primitives.base_module", "BaseModule.deepcopy", bindings.carry),  # as optimisers do
+        # Optimisers copy modules, and the copies must stay wrapped.
+        Seam("dspy.primitives.base_module", "BaseModule.deepcopy", bindings.carry),
         *seams(scoped(_open_tool), "dspy.adapters.types.tool", "Tool.__call__", "Tool.acall"),
         *seams(_on_adapter, "dspy.adapters.base", "Adapter.__call__", "Adapter.acall"),
         *requests.SEAMS,

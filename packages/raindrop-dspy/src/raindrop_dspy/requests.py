@@ -16,14 +16,15 @@ NAME = "dspy"
 class _LMScope(ModelScope):
     """One call of an LM. DSPy retries above its transport, so the attempts are joined here."""
 
-    attempt: ModelCall | None = None  # sent, and not answered with success
+    attempt: ModelCall | None = None  # This call has been sent, and has had no successful answer yet.
     status: int | None = None
     tap: posts.Tap | None = None
 
     def answered(self, response: Any, error: BaseException | None) -> None:
         self.status = None if error else response.status
         if self.attempt and self.status and self.status < 300:
-            self.tap, self.attempt = posts.Tap(self.attempt), None
+            self.tap = posts.Tap(self.attempt)
+            self.attempt = None
             response._chunks = self.tap.around(response._chunks)
 
 
@@ -46,7 +47,8 @@ def _on_execute(call: Invocation) -> Work | None:
 
 @followed
 def _on_send(call: Invocation) -> Work | None:
-    scope, request = scopes.current(), call.args[0]
+    scope = scopes.current()
+    request = call.args[0]
     if not isinstance(scope, _LMScope) or request.method != "POST" or not posts.format_at(request.url):
         return None
     if scope.tap:
@@ -64,7 +66,7 @@ def declaration(tool: Any) -> dict[str, Any]:
 
 
 def _describe(request: Any, responses: Any) -> tuple[Request, Response]:
-    """A cache hit, or an engine that is the program's own."""
+    """Describe a call that sent no request of DSPy's own, because the cache or the program's own engine answered."""
     tools = read_tools(map(declaration, request.tools))
     asked = Request(tools=tools, model=request.model, system=parts.text(request.system))
     asked.messages = [{"role": message.role, "parts": list(map(_part, message.parts))} for message in request.messages]
