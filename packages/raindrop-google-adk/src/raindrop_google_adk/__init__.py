@@ -32,14 +32,17 @@ setup_google_adk = RaindropGoogleADK.create_and_setup
 
 
 def _open_run(call: Invocation) -> Scope | None:
-    runner, session = call.instance, call["session_id"]
-    name, asked = getattr(runner.agent, "name", runner.app_name), _text(call["new_message"])
+    runner = call.instance
+    session = call["session_id"]
+    name = getattr(runner.agent, "name", runner.app_name)
+    asked = _text(call["new_message"])
     if run := run_scope(_NAME, name, runner, input=asked, user_id=call["user_id"], session_id=session):
         run.note({"google_adk.session_id": session})
     return run
 
 
 def _run_outcome(event: Any) -> Outcome:
+    """A run's output and failure, from its last event."""
     return _text(event.content), event.error_code and (event.error_message or event.error_code)
 
 
@@ -55,18 +58,18 @@ def _open_tool(call: Invocation) -> Scope | None:
 def _describe(call: Invocation, responses: list[Any]) -> tuple[Request, Response]:
     request = call.args[0]
     system = request.config.system_instruction
-    body = _wire(request.config, include={"tools", "tool_config"})
-    body["contents"] = list(map(_wire, request.contents))
+    body = _as_json(request.config, include={"tools", "tool_config"})
+    body["contents"] = list(map(_as_json, request.contents))
     body["systemInstruction"] = {"parts": [{"text": system}]} if isinstance(system, str) else None
     answer = None
-    if whole := [_wire(response) for response in responses if not response.partial]:
+    if whole := [_as_json(response) for response in responses if not response.partial]:
         parts = [part for response in whole for part in response.get("content", {}).get("parts", ())]
         candidate = {"content": {"parts": parts}, "finishReason": whole[-1].get("finishReason", "STOP")}
         answer = {"candidates": [candidate], "usageMetadata": whole[-1].get("usageMetadata")}
     return described("gemini", request.model, body, answer)
 
 
-def _wire(model: Any, include: set[str] | None = None) -> Any:
+def _as_json(model: Any, include: set[str] | None = None) -> Any:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
 
@@ -74,7 +77,10 @@ _in_model_scope = modelled(_NAME, _describe)
 
 
 def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """The flow hands this method the model's generator, not yet started, and the request after every callback."""
+    """Put a model scope around the model's generator.
+
+    The flow hands this method that generator, not yet started, and the request as the callbacks have left it.
+    """
     if len(args) < 3:
         return wrapped(*args, **kwargs)
     responses = _in_model_scope(lambda request: args[0], None, [args[2]], {})
@@ -86,7 +92,7 @@ def _declare(tool: Any) -> list[Any] | None:
         return None
     tool = tool if isinstance(tool, BaseTool) else FunctionTool(tool)
     if declaration := tool._get_declaration():
-        return [{"functionDeclarations": [_wire(declaration)]}]
+        return [{"functionDeclarations": [_as_json(declaration)]}]
     return [{"type": "provider-defined", "id": tool.name, "name": tool.name}]
 
 

@@ -12,8 +12,10 @@ class ActiveRun(Interaction):
     """An `Interaction` whose event is sent, and whose span ends, when the run does."""
 
     def __init__(self, run: Scope, summary: Summary) -> None:
-        self.id, self.finished = run.identity[names.EVENT_ID], False
-        self._scope, self._summary = run, summary
+        self.id = run.identity[names.EVENT_ID]
+        self.finished = False
+        self._scope = run
+        self._summary = summary
 
     def update(self, **fields: Any) -> None:
         self._summary.properties.update(fields.pop("properties", None) or {})
