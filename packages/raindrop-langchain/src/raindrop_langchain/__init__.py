@@ -45,11 +45,11 @@ class RaindropLangchain(RaindropIntegration):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self._detail = (trace_chains, trace_retrievers, filter_langgraph_internals)
+        self._handler_options = (trace_chains, trace_retrievers, filter_langgraph_internals)
 
     @functools.cached_property
     def handler(self) -> RaindropCallbackHandler:
-        return RaindropCallbackHandler(None, None, *self._detail, factory=self)
+        return RaindropCallbackHandler(None, None, *self._handler_options, factory=self)
 
 
 create_raindrop_langchain = RaindropLangchain

@@ -13,41 +13,50 @@ from raindrop.capture.models import ModelScope, Request, Response, ToolError, Un
 from raindrop.capture.scopes import Scope, on_behalf_of, open_run, unknown_tools
 from raindrop.guard import contained
 from raindrop.tools.jsonio import Json
-from raindrop_langchain.runs import NAME, OVERRIDE, by_id, place
+from raindrop_langchain.runs import NAME, OVERRIDE, by_id, parent_and_tools
 
 _AMBIGUOUS = unknown_tools(Unknown("langchain.mixed_batch"))
 
 
 class ModelRun(ModelScope):
-    """Current from its start until its first token, after which the caller's own code may run.
+    """The scope of one run of a model.
 
-    A chat model's batch has a manager for each prompt, and is current until one ends: the others may never be told.
+    It is current from its start until its first token, after which the caller's own code may run. A chat model's batch
+    has a manager for each prompt, and stops being current when the first of them ends, since the others may never be
+    told of their end.
     """
 
     own_run: Scope | None = None  # Set if it has a handler or an override that no run around it has.
     batch: Scope | None = None  # For a text model, the scope in which the requests of all its prompts are made.
 
     def __init__(self, managers: list[Any], bindings: Sequence[Binding], prompts: list[Any], params: Json) -> None:
-        outer, parent_id, metadata = None, managers[0].parent_run_id, managers[0].metadata
+        outer = None
+        parent_id = managers[0].parent_run_id
+        metadata = managers[0].metadata
         if parent_id or bindings or OVERRIDE in metadata:
             above = by_id.get(parent_id)
             added = [binding for binding in bindings if not above or binding not in above.bindings]
-            outer, tools = place(above, added, metadata)
+            outer, tools = parent_and_tools(above, added, metadata)
             if added or tools is not None:
-                outer = self.own_run = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
+                self.own_run = open_run(NAME, None, added[-1] if added else None, tools=tools, parent=outer)
+                outer = self.own_run
         super().__init__(NAME, outer)
         self._prompts_left = len(managers)
         for manager, prompt in zip(managers, prompts, strict=False):
-            manager._raindrop_run, manager._raindrop_asked = self, (prompt, params)
+            manager._raindrop_run = self
+            manager._raindrop_asked = (prompt, params)
 
     def answering(self) -> None:
-        """A token has arrived."""
+        """Stop being current once a token has arrived, since the caller's own code runs between tokens."""
         if self._prompts_left == 1:
             self.open = False
 
     def prompt_ended(self, manager: Any, result: Any, error: BaseException | None) -> None:
-        asked, manager._raindrop_asked = manager._raindrop_asked, None
-        self.open, self._prompts_left = False, self._prompts_left - 1
+        """Called as each prompt ends. It makes a span from LangChain's data if no seam saw the request."""
+        asked = manager._raindrop_asked
+        manager._raindrop_asked = None
+        self.open = False
+        self._prompts_left = self._prompts_left - 1
         batch = self.batch
         served = batch.claimed_by if batch else None
         if batch and served:
@@ -94,7 +103,7 @@ class ModelRun(ModelScope):
 
 
 def batch_scope(runs: list[ModelRun]) -> Scope:
-    """For a text model's requests. It has a run for each prompt, and nothing says which of them sends what.
+    """The scope for a text model's requests. It has a run for each prompt, and nothing says which run sends what.
 
     If the runs' settings differ, the requests go only to the destinations around the batch. Each run then describes its
     own prompt to its handler's other destinations.

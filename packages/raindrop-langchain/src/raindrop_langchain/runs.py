@@ -11,14 +11,14 @@ from raindrop.capture.scopes import Scope
 from raindrop.tools.jsonio import Json
 
 NAME = "langchain"
-OVERRIDE = "raindrop_tools"  # in a run's metadata
+OVERRIDE = "raindrop_tools"  # This is the key, in a run's metadata, of the user's override.
 
 
 @dataclass(slots=True)
 class Run:
     scope: Scope
-    bindings: tuple[Binding, ...]  # Those of the handlers that apply already.
-    tools: object  # Its `raindrop_tools`, which LangChain hands down to every run inside.
+    bindings: tuple[Binding, ...]  # These are the bindings of the handlers that apply already.
+    tools: object  # This is its `raindrop_tools`, which LangChain hands down to every run inside.
     is_node: bool = False
     in_caller: Scope | None = None  # A retriever has no context of its own, so this keeps it current in its caller's.
 
@@ -36,12 +36,13 @@ def scope_inside(run: Run | None) -> Scope | None:
     return scope if run is None or (scope and run.scope in scope.chain()) else run.scope
 
 
-def place(above: Run | None, added: Sequence[Binding], metadata: Json) -> tuple[Scope | None, Any]:
+def parent_and_tools(above: Run | None, added: Sequence[Binding], metadata: Json) -> tuple[Scope | None, Any]:
     """The scope that a new run goes in, and its `raindrop_tools` unless it only inherits them.
 
     Of the handlers that are `added` on it, the last is the run's own. The others only get its spans.
     """
-    outer, tools = scope_inside(above), metadata.get(OVERRIDE)
+    outer = scope_inside(above)
+    tools = metadata.get(OVERRIDE)
     for binding in added[:-1]:
         outer = Scope(parent=outer, recorder=binding.recorder)
     return outer, None if above and above.tools is tools else tools

@@ -24,32 +24,36 @@ _ENDING = "ending a LangChain model run"
 
 
 @functools.cache
-def _ambient() -> Tracer:
+def _default_handler() -> Tracer:
     """The handler of runs that have none of ours, while `raindrop.init` or the like is listening."""
     return Tracer()
 
 
 @after
 def _add_handler(call: Invocation, manager: Any) -> None:
-    if wanted(runs.NAME) and not _ours(manager):
-        manager.add_handler(_ambient())
+    if wanted(runs.NAME) and not _our_handlers(manager):
+        manager.add_handler(_default_handler())
 
 
-def _ours(manager: Any) -> list[Tracer]:
+def _our_handlers(manager: Any) -> list[Tracer]:
     return [handler for handler in manager.handlers if isinstance(handler, Tracer)]
 
 
-def _take_ours(manager: Any) -> list[Binding] | None:
-    """The bindings of our handlers; None if it has no handler of ours. A program's subclass stays, to hear the rest."""
+def _take_our_handlers(manager: Any) -> list[Binding] | None:
+    """Take our handlers off a model's manager, and return their bindings; None if it had none of ours.
+
+    The program's own subclass of our handler is left on, since it may want the model's callbacks.
+    """
     with contained(_STARTING):
-        if ours := _ours(manager):
+        if ours := _our_handlers(manager):
             plain = [handler for handler in ours if handler.__module__ == Tracer.__module__]
             manager.handlers = [handler for handler in manager.handlers if handler not in plain]
             manager._raindrop_bindings = [handler.binding for handler in ours if handler.binding]
     return getattr(manager, "_raindrop_bindings", None)  # A text model may start several runs with one manager.
 
 
-def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
+def _open_model_run(bindings: list[Binding] | None, managers: list[Any], args: Any, event: Any) -> list[Any]:
+    """Open the scope of a model's run if it had a handler of ours. Returns the managers unchanged."""
     if bindings is not None and managers:
         with contained(_STARTING):
             prompts = args[1] if len(args) > 1 else event.get("messages") or event.get("prompts")
@@ -60,11 +64,11 @@ def _started(bindings: list[Binding] | None, managers: list[Any], args: Any, eve
 
 
 def _on_model_start(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:
-    return _started(_take_ours(manager), wrapped(*args, **kwargs), args, kwargs)
+    return _open_model_run(_take_our_handlers(manager), wrapped(*args, **kwargs), args, kwargs)
 
 
 async def _on_async_model_start(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:
-    return _started(_take_ours(manager), await wrapped(*args, **kwargs), args, kwargs)
+    return _open_model_run(_take_our_handlers(manager), await wrapped(*args, **kwargs), args, kwargs)
 
 
 def _on_token(wrapped: Any, manager: Any, args: Any, kwargs: Any) -> Any:
@@ -93,7 +97,7 @@ def _on_run_managers(wrapper: Any, method: str, since: str = "") -> list[Seam]:
 
 
 @followed
-def _on_text(call: Invocation) -> Work | None:
+def _on_text_model(call: Invocation) -> Work | None:
     found = [manager._raindrop_run for manager in call["run_managers"] if hasattr(manager, "_raindrop_run")]
     return batch_scope(found).work() if found else None
 
@@ -105,9 +109,11 @@ def _on_retrieval(call: Invocation) -> Work:
 
     def end(result: Any, error: BaseException | None) -> None:
         around.end()
-        for run_id, run in list(runs.by_id.items()) if error else ():
+        if not error:
+            return
+        for run_id, run in list(runs.by_id.items()):
             if run.in_caller and run.in_caller.previous is around:
-                _ambient().on_retriever_error(error, run_id=run_id)
+                _default_handler().on_retriever_error(error, run_id=run_id)
 
     return around.active(), end
 
@@ -132,7 +138,9 @@ SEAMS = (
     *_on_run_managers(_on_token, "on_stream_event", since="1.4"),
     *_on_run_managers(_on_model_end, "on_llm_end"),
     *_on_run_managers(_on_model_error, "on_llm_error"),
-    *seams(_on_text, "langchain_core.language_models.llms", "BaseLLM._generate_helper", "BaseLLM._agenerate_helper"),
+    *seams(
+        _on_text_model, "langchain_core.language_models.llms", "BaseLLM._generate_helper", "BaseLLM._agenerate_helper"
+    ),
     *seams(_on_retrieval, "langchain_core.retrievers", "BaseRetriever.invoke", "BaseRetriever.ainvoke"),
     Seam("langchain_core.runnables.config", "_set_config_context", _enter_body),
     Seam("langgraph._internal._runnable", "_set_config_context", _enter_body),
