@@ -34,8 +34,10 @@ def _on_method(maker: str, method: str, wrapped: Any, instance: Any, args: Any, 
     def observed(result: Any) -> Any:
         with contained("reading a hosted agent's session"):
             binding = binding_for(_NAME, instance._client)
-            if wanted(_NAME, binding) or method == "update":  # any client can change a session that we follow
-                thread_id, session_id = kwargs.get("thread_id"), kwargs.get("session_id")
+            # An update counts even from a client that nobody records, since it may change a session that we follow.
+            if wanted(_NAME, binding) or method == "update":
+                thread_id = kwargs.get("thread_id")
+                session_id = kwargs.get("session_id")
                 observe(maker, method, result, args[0] if args else thread_id or session_id, binding)
         return result
 
@@ -47,14 +49,14 @@ def _on_method(maker: str, method: str, wrapped: Any, instance: Any, args: Any, 
 
 
 def _on_close(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """Closing a stream leaves its generator paused, for as long as the program keeps the stream."""
+    """End the run when its stream is closed. The generator would not, as it stays paused while the program keeps it."""
     if listener := getattr(instance, "_raindrop_listener", None):
         listener.leave()
     return wrapped(*args, **kwargs)
 
 
 def _on_copy(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    """Anthropic's session tool runner reads through a client that it makes with `copy.copy`."""
+    """Keep the binding on the copy of a client through which Anthropic's session tool runner reads."""
     resource = wrapped(*args, **kwargs)
     with contained("following a session's tool runner"):
         if binding := binding_for(_NAME, args[0]._client):
@@ -81,18 +83,25 @@ def _integration(maker: str, resources: str, requires: str, *more: tuple[str, st
     )
 
 
-_on_thread = functools.partial(_on_method, "anthropic", "thread")
+def _thread_seams() -> list[tuple[str, str, Any]]:
+    """Anthropic gives each sub-agent a thread, with a definition and a stream of its own."""
+    on_thread = functools.partial(_on_method, "anthropic", "thread")
+    threads = "resources.beta.sessions.threads"
+    return [
+        (f"{threads}.threads", "Threads.retrieve", on_thread),
+        (f"{threads}.threads", "AsyncThreads.retrieve", on_thread),
+        (f"{threads}.events", "Events.stream", on_thread),
+        (f"{threads}.events", "AsyncEvents.stream", on_thread),
+    ]
+
+
 INTEGRATIONS = [
     _integration(
         "anthropic",
         "resources.beta.sessions",
         "2.25",
         ("lib.tools._beta_session_runner", "rejecting_non_json", _on_copy),
-        *(
-            (f"resources.beta.sessions.threads.{module}", prefix + name, _on_thread)
-            for module, name in (("threads", "Threads.retrieve"), ("events", "Events.stream"))
-            for prefix in ("", "Async")
-        ),
+        *_thread_seams(),
     ),
     _integration("openai", "resources.beta.agents.sessions", "3.77"),
 ]

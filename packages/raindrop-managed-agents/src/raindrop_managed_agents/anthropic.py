@@ -9,11 +9,11 @@ from raindrop_managed_agents.sessions import CHANGED, SUBAGENT, Session, text_of
 
 
 class AnthropicSession(Session):
-    """A model span for each request of the primary thread. Its answer may be told before or after its end."""
+    """Makes a model span for each request of the primary thread. Its answer may be reported before or after its end."""
 
     maker = "anthropic"
     _endings: tuple[str, ...] = ("session.status_idle", "session.status_terminated")
-    _request = ""  # the id of the latest
+    _request = ""  # This is the id of the latest request.
     _changed_at: datetime | None = None
 
     def __init__(self, session_id: str) -> None:
@@ -21,7 +21,7 @@ class AnthropicSession(Session):
         self._ended: dict[str, int] = {}
 
     def fetched(self, session: Json) -> None:
-        """A stream may still hold unread requests that were made under the definition before this one."""
+        """Also note when the tools changed, since a stream may hold unread requests made under the old ones."""
         with self.lock:
             before = self.catalog
             super().fetched(session)
@@ -43,13 +43,15 @@ class AnthropicSession(Session):
         elif kind == "span.model_request_start":
             for key in list(self._ended):
                 self.end_call(key)
-            self._request, at = event["id"], _time(event.get("processed_at"))
+            self._request = event["id"]
+            at = _time(event.get("processed_at"))
             self.start_call(self._request, CHANGED if at and self._changed_at and at < self._changed_at else None)
         elif kind == "span.model_request_end":
             self._request = event["model_request_start_id"]
             response = self.response(self._request)
             response.usage = _usage(event.get("model_usage") or {})
-            response.complete, response.error = True, ("error", "") if event.get("is_error") else None
+            response.complete = True
+            response.error = ("error", "") if event.get("is_error") else None
             self._ended[self._request] = time_ns()
         elif kind == "agent.message":
             self.running()
@@ -66,7 +68,8 @@ class AnthropicSession(Session):
             reason = (event.get("stop_reason") or {}).get("type")
             self.failure = None if reason == "end_turn" else self.failure
             self.end_call(self._request)
-            if reason != "requires_action":  # which waits for the result of one of the program's own tools
+            # With that reason, the session only waits for the result of one of the program's own tools.
+            if reason != "requires_action":
                 self.end_run()
 
     def end_call(self, key: str, end_ns: int | None = None) -> None:
@@ -81,7 +84,7 @@ class AnthropicThread(AnthropicSession):
 
 
 def _usage(usage: Json) -> dict[str, int]:
-    """A session counts tokens as a Messages response does."""
+    """Read a session's token counts, which have the shape of a Messages response's."""
     return described("anthropic", None, {}, {"type": "message", "content": [], "usage": usage})[1].usage
 
 

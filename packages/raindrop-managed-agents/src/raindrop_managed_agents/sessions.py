@@ -11,17 +11,21 @@ from raindrop.tools.jsonio import Json
 
 NAME = "managed-agents"
 MAX_EVENT_IDS = 1_000
-NOT_SEEN, CHANGED, SUBAGENT = map(Unknown, ("agent.config_not_seen", "agent.config_changed", "agent.subagent"))
+NOT_SEEN = Unknown("agent.config_not_seen")
+CHANGED = Unknown("agent.config_changed")
+SUBAGENT = Unknown("agent.subagent")
 
 
 class Session:
-    """A subclass reads one maker's events."""
+    """What we know of one hosted session. A subclass reads the events of one provider, its `maker`."""
 
     maker: str
     catalog: Offered = NOT_SEEN
 
     def __init__(self, session_id: str) -> None:
-        self.id, self.name, self.model = session_id, "agent", None
+        self.id = session_id
+        self.name = "agent"
+        self.model = None
         self.binding: Binding | None = None
         self.scope: Scope | None = None
         self.streams = 0
@@ -37,24 +41,28 @@ class Session:
         return self.catalog.size if isinstance(self.catalog, ToolList) else 0
 
     def fetched(self, session: Json) -> None:
+        """Called with the session as the SDK has returned it."""
         with self.lock:
             self.define(session.get("agent") or {})
 
     def define(self, agent: Json) -> None:
-        """A definition that cannot be read leaves the list unknown, never as it was."""
-        self.catalog, self.name, model = NOT_SEEN, agent.get("name") or self.name, agent.get("model")
+        """Take in the agent's definition. One that cannot be read leaves the list unknown, and not as it was before."""
+        self.catalog = NOT_SEEN
+        self.name = agent.get("name") or self.name
+        model = agent.get("model")
         self.model = model.get("id") if isinstance(model, dict) else model
         if isinstance(agent.get("tools"), list):
             self.catalog = ToolList(self.offered(agent["tools"]))
 
     def offered(self, entries: list[Json]) -> list[Tool]:
+        """The tools among a definition's entries that are switched on."""
         raise NotImplementedError
 
     def read(self, kind: str, event: Json) -> None:
         raise NotImplementedError
 
     def heard(self, event: Json) -> None:
-        """Two streams on one session, such as a tool runner's and the program's, tell of each event twice."""
+        """Read an event unless it has been seen, since a tool runner and the program may both stream a session."""
         event_id = event.get("event_id") or event.get("id")
         with self.lock:
             if event_id not in self._seen:
@@ -65,9 +73,12 @@ class Session:
                 self.read(event["type"], event)
 
     def running(self, prompt: object = None) -> RemoteRun:
+        """The run under way, which is begun now if there is none."""
         if self.run is None:
             scope = open_run(NAME, self.name, self.binding, input=prompt, session_id=self.id, parent=self.scope)
-            self.run, self.output, self.failure = RemoteRun(NAME, scope), None, None
+            self.run = RemoteRun(NAME, scope)
+            self.output = None
+            self.failure = None
         return self.run
 
     def start_call(self, key: str, unknown: Unknown | None = None) -> None:
@@ -80,20 +91,25 @@ class Session:
             self._calls[key] = call, Response(messages=[answer], complete=False)
 
     def response(self, key: str) -> Response:
+        """The response being built for a call. If the call is not recorded, it is one that nobody will read."""
         return self._calls[key][1] if key in self._calls else Response(messages=[{"parts": []}])
 
     def said(self, key: str, content: list[Json]) -> str:
-        self.response(key).messages[0]["parts"].append({"type": "text", "content": (text := text_of(content))})
+        """Add text to a call's answer, and return it."""
+        text = text_of(content)
+        self.response(key).messages[0]["parts"].append({"type": "text", "content": text})
         return text
 
     def called(self, key: str, call_id: str, name: str, arguments: object) -> None:
+        """Add a tool call to a call's answer, and start the tool's span."""
         part = {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
         self.response(key).messages[0]["parts"].append(part)
         self.running().start_tool(call_id, name, arguments)
 
     def end_call(self, key: str, end_ns: int | None = None) -> None:
         if pending := self._calls.pop(key, None):
-            pending[0].end(pending[1], end_ns=end_ns)
+            call, response = pending
+            call.end(response, end_ns=end_ns)
 
     def end_run(self) -> None:
         for key in list(self._calls):
@@ -103,6 +119,7 @@ class Session:
             self.run = None
 
     def unwatched(self) -> None:
+        """Called as a stream ends. The run ends with the last one, since nothing more of it can be seen."""
         with self.lock:
             self.streams -= 1
             if not self.streams:

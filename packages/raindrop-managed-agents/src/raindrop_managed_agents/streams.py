@@ -17,7 +17,7 @@ from raindrop_managed_agents.openai import OpenAISession
 from raindrop_managed_agents.sessions import Session
 
 MAX_SESSIONS = 1_000
-MAX_CATALOG_BYTES = 8 << 20  # As JSON, of all sessions together.
+MAX_CATALOG_BYTES = 8 << 20  # This is measured as JSON, over all sessions together.
 
 _sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
 _lock = threading.Lock()
@@ -28,7 +28,8 @@ def observe(maker: str, method: str, result: Any, key: str | None, binding: Bind
     if hasattr(result, "_iterator"):
         # The session's own stream tells of its primary thread, so follow only a thread that is known to be a child.
         if method != "thread" or (maker, key) in _sessions:
-            listener, events = _Listener(maker, key, binding), result._iterator
+            listener = _Listener(maker, key, binding)
+            events = result._iterator
             result._iterator = listener.afollow(events) if hasattr(events, "__aiter__") else listener.follow(events)
             result._raindrop_listener = listener
     elif data := _snapshot(result):
@@ -41,7 +42,7 @@ def observe(maker: str, method: str, result: Any, key: str | None, binding: Bind
 
 
 def _snapshot(result: Any) -> Json | None:
-    """None for a body that is the program's to read: a stream, or anything under `with_streaming_response`."""
+    """A returned session as data; None if its body is the program's to read, as under `with_streaming_response`."""
     if hasattr(result, "to_dict"):
         return _data(result)
     with suppress(AttributeError, ValueError):
@@ -51,7 +52,10 @@ def _snapshot(result: Any) -> Json | None:
 
 class _Listener:
     def __init__(self, maker: str, session_id: str | None, binding: Binding | None) -> None:
-        self._maker, self._id, self._binding, self._scope = maker, session_id, binding, scopes.current()
+        self._maker = maker
+        self._id = session_id
+        self._binding = binding
+        self._scope = scopes.current()
         self._session: Session | None = None
 
     def follow(self, events: Iterator[Any]) -> Iterator[Any]:
@@ -77,10 +81,12 @@ class _Listener:
         with contained("reading a hosted agent's event"):
             data = _data(event)
             session = self._session
-            if session is None:  # a stream that creates its session names it in the first event
+            if session is None:  # A stream that creates its session names it in the first event.
                 session = _session(self._maker, self._id or data.get("session_id") or data["session"]["id"])
                 with session.lock:
-                    self._session, session.binding, session.scope = session, self._binding, self._scope
+                    self._session = session
+                    session.binding = self._binding
+                    session.scope = self._scope
                     session.streams += 1
             if data["type"] == "session.thread_created":
                 thread = _session(self._maker, data["session_thread_id"], session.id)
@@ -88,16 +94,26 @@ class _Listener:
             session.heard(data)
 
     def leave(self) -> None:
-        session, self._session = self._session, None
+        session = self._session
+        self._session = None
         if session:
             end_safely(session.unwatched)
 
 
 def _session(maker: str, key: str, parent_id: str | None = None) -> Session:
-    """`key` is a session's id, or with `parent_id` the id of one of that session's child threads."""
+    """Find or make a session, and forget the least recently used ones if there are too many.
+
+    `key` is a session's id, or with `parent_id` the id of one of that session's child threads.
+    """
     with _lock:
-        kind = AnthropicThread if parent_id else AnthropicSession if maker == "anthropic" else OpenAISession
-        session = _sessions[maker, key] = _sessions.pop((maker, key), kind(parent_id or key))
+        if parent_id:
+            kind: type[Session] = AnthropicThread
+        elif maker == "anthropic":
+            kind = AnthropicSession
+        else:
+            kind = OpenAISession
+        session = _sessions.pop((maker, key), kind(parent_id or key))
+        _sessions[maker, key] = session  # Putting it back at the end marks it as the most recently used.
         held = sum(each.catalog_bytes for each in _sessions.values())
         while len(_sessions) > MAX_SESSIONS or (held > MAX_CATALOG_BYTES and len(_sessions) > 1):
             held -= _sessions.popitem(last=False)[1].catalog_bytes
