@@ -37,7 +37,7 @@ def _declarations(tools: list[Any], handoffs: list[Any]) -> list[Any]:
 
 
 def _describe(call: Invocation, results: list[Any]) -> tuple[Request, Response]:
-    # By position, since a subclass may name its parameters as it likes.
+    # Arguments are read by position too, since a subclass may name its parameters as it likes.
     order = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
     given = {**dict(zip(order, call.args, strict=False)), **call.kwargs}
     tools = _declarations(given["tools"], given["handoffs"])

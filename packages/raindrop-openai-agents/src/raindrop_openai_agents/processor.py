@@ -1,4 +1,4 @@
-"""The tracing processor, apart because its base class imports the SDK."""
+"""The tracing processor. It has a module of its own because its base class imports the SDK."""
 
 from typing import Any
 

@@ -29,77 +29,88 @@ from raindrop_openai_agents.processor import RaindropTracingProcessor
 
 _TOOLS = "raindrop_tools"
 
-_stated: weakref.WeakKeyDictionary[Scope, object] = weakref.WeakKeyDictionary()
+_tools_by_run: weakref.WeakKeyDictionary[Scope, object] = weakref.WeakKeyDictionary()
 """Each run's `raindrop_tools`. An agent that is used as a tool inherits its caller's, which do not describe it."""
-_untraced: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
+_trace_arguments: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
 """What each trace was created with. While the SDK's tracing is off, the trace itself keeps none of that."""
-_open: dict[int, tuple[Scope, Activation]] = {}
-_errors: dict[int, BaseException | str] = {}
+_open: dict[int, tuple[Scope, Activation]] = {}  # This is keyed by the `id` of the SDK's trace or span.
+_errors: dict[int, BaseException | str] = {}  # It holds what each open span has reported, by the same key.
 
 
 def _enclosing_run() -> Scope | None:
-    return next((outer for outer in scopes.enclosing() if outer in _stated), None)
+    return next((outer for outer in scopes.enclosing() if outer in _tools_by_run), None)
 
 
-def _registered() -> Binding | None:
+def _registered_binding() -> Binding | None:
+    """The binding of the last of our processors that is registered with the SDK, or else of the newest factory."""
     processors: Any = getattr(get_trace_provider(), "get_processors", tuple)()
     ours = [each.factory.binding for each in processors if isinstance(each, RaindropTracingProcessor)]
     return ours[-1] if ours else everywhere.get(NAME)
 
 
-def _of_trace(trace: object, field: str) -> Any:
-    return trace and (_untraced.get(trace, {}).get(field) or getattr(trace, field, None))
+def _trace_field(trace: object, field: str) -> Any:
+    return trace and (_trace_arguments.get(trace, {}).get(field) or getattr(trace, field, None))
 
 
 def _open_run(settings: Any, agent: object = None, prompt: object = None) -> Scope | None:
-    """`settings` has the fields of a `RunConfig`."""
-    around, outer = _enclosing_run(), scopes.current()
-    binding = bound_to(agent) or (None if around else _registered())
+    """Open a run if anybody would record it. `settings` has the fields of a `RunConfig`."""
+    around = _enclosing_run()
+    outer = scopes.current()
+    binding = bound_to(agent) or (None if around else _registered_binding())
     if not wanted(NAME, binding):
         return None
     if settings.get("trace_include_sensitive_data") is False:
         outer = without_messages(outer, binding)
-    name, tools = settings.get("workflow_name") or "Agent workflow", (settings.get("trace_metadata") or {}).get(_TOOLS)
-    if tools is None and not around:  # a trace that was opened with `start()` has no scope
-        tools = (_of_trace(get_current_trace(), "metadata") or {}).get(_TOOLS)
-    own_tools = None if around and _stated[around] is tools else tools
+    name = settings.get("workflow_name") or "Agent workflow"
+    tools = (settings.get("trace_metadata") or {}).get(_TOOLS)
+    # A trace that was opened with `start()` has no scope, so its metadata is read here.
+    if tools is None and not around:
+        tools = (_trace_field(get_current_trace(), "metadata") or {}).get(_TOOLS)
+    own_tools = None if around and _tools_by_run[around] is tools else tools
     group = settings.get("group_id")
     run = open_run(NAME, name, binding, tools=own_tools, input=prompt, session_id=group, parent=outer)
     if run.reporter and run.identity[names.EVENT] == "ai_generation":
         run.identity = run.identity | association(event=name, event_name=name)
-    _stated[run] = tools
+    _tools_by_run[run] = tools
     return run
 
 
 @followed
 def _on_run(call: Invocation) -> Work | None:
-    config, prompt = call["run_config"], call["input"] or call["starting_input"]
+    config = call["run_config"]
+    prompt = call["input"] or call["starting_input"]
     settings = vars(config if isinstance(config, RunConfig) else RunConfig(**(config or {})))
     if (run := _open_run(settings, call["starting_agent"], prompt if isinstance(prompt, str) else None)) is None:
         return None
     streamed = call["streamed_result"]
-    return run.active(), lambda result, error: run.end(None if error else (streamed or result).final_output, error)
+
+    def end(result: Any, error: BaseException | None) -> None:
+        run.end(None if error else (streamed or result).final_output, error)
+
+    return run.active(), end
 
 
 def _enter(item: object, scope: Scope | None) -> None:
     if scope:
-        _open[id(item)] = scope, (activation := scope.active())
+        activation = scope.active()
+        _open[id(item)] = scope, activation
         activation.__enter__()
 
 
 def _leave(item: object, output: object = None, error: BaseException | None = None) -> None:
     if found := _open.pop(id(item), None):
-        found[1].__exit__()
-        found[0].end(output, _errors.pop(id(item), error))
+        scope, activation = found
+        activation.__exit__()
+        scope.end(output, _errors.pop(id(item), error))
 
 
 def _trace_created(call: Invocation, trace: object) -> None:
-    _untraced[trace] = call.kwargs
+    _trace_arguments[trace] = call.kwargs
 
 
 def _trace_entered(call: Invocation, trace: Any) -> None:
     """`with trace(...)` makes one trace and one event of the runs inside it."""
-    name, metadata, group = (_of_trace(trace, field) for field in ("name", "metadata", "group_id"))
+    name, metadata, group = (_trace_field(trace, field) for field in ("name", "metadata", "group_id"))
     _enter(trace, _open_run({"workflow_name": name, "trace_metadata": metadata, "group_id": group}))
 
 
@@ -115,14 +126,18 @@ def _span_started(call: Invocation, _: object) -> None:
         scope = open_run(NAME, data.name)
     else:
         scope = Scope("tool" if data.type == "function" else "task", data.name, integration=NAME)
-        scope.kind = "tool"  # a guardrail's model calls are not the agent's either, so overrides stop here
+        # A guardrail's model calls are not the agent's either. Its span stays a task, and this stops the agent's
+        # override.
+        scope.kind = "tool"
     _enter(call.instance, scope)
 
 
 def _span_failed(call: Invocation, _: object) -> None:
-    span, error = call.instance, call["error"]
+    span = call.instance
+    error = call["error"]
     if id(span) in _open:
-        message, detail = error["message"], (error.get("data") or {}).get("error")
+        message = error["message"]
+        detail = (error.get("data") or {}).get("error")
         # The SDK leaves a tool's exception out of its report, but reports from the block that handles it.
         raised = sys.exception() if message.startswith("Error running tool") else None
         cancelled = asyncio.CancelledError() if message.endswith("cancelled") else None
@@ -130,14 +145,17 @@ def _span_failed(call: Invocation, _: object) -> None:
 
 
 def _span_finished(call: Invocation, _: object) -> None:
-    if found := _open.get(id(span := call.instance)):
-        given, output = getattr(span.span_data, "input", None), getattr(span.span_data, "output", None)
-        found[0].record(names.ENTITY_INPUT, None if given is None else parts.arguments(given))
+    span = call.instance
+    if found := _open.get(id(span)):
+        scope, _ = found
+        given = getattr(span.span_data, "input", None)
+        output = getattr(span.span_data, "output", None)
+        scope.record(names.ENTITY_INPUT, None if given is None else parts.arguments(given))
         _leave(span, output)
 
 
 def _exported(call: Invocation, exported: Any) -> None:
-    """The SDK uploads a trace's metadata, where a list of tools is refused and may not even be JSON."""
+    """Take `raindrop_tools` out of the metadata that the SDK uploads, since OpenAI refuses a list there."""
     if exported and _TOOLS in (exported.get("metadata") or ()):
         exported["metadata"] = {key: value for key, value in exported["metadata"].items() if key != _TOOLS}
 
