@@ -25,7 +25,11 @@ from raindrop_pydantic_ai.name import NAME
 
 
 def in_workflow(agent: Any) -> bool:
-    """Temporal and the like replay a workflow's code, or key a cache on its context. DBOS replays only to recover."""
+    """Whether the agent runs in a durable workflow, to which we must add nothing.
+
+    Temporal and the like replay a workflow's code, or key a cache on its context. DBOS replays only to recover, so it
+    does not count.
+    """
     leaves: list[Any] = []
     agent.root_capability.apply(leaves.append)
     return any(getattr(leaf, "in_durable_context", False) and leaf.engine_name != "DBOS" for leaf in leaves)
@@ -34,7 +38,8 @@ def in_workflow(agent: Any) -> bool:
 @dataclass
 class Capture(AbstractCapability[Any]):
     binding: Binding | None = None
-    names_conversation: bool = False  # if the caller names none, Pydantic AI makes an id up
+    # If the caller names no conversation, Pydantic AI makes an id up, which we do not record.
+    names_conversation: bool = False
 
     def durable_traits(self) -> DurableTraits:
         return DurableTraits(safe_at_runtime=True)
@@ -42,14 +47,16 @@ class Capture(AbstractCapability[Any]):
     async def wrap_run(self, ctx: Any, *, handler: Any) -> Any:
         run = None
         with contained("starting a Pydantic AI run"):
-            name, convo_id = ctx.agent.name or "agent", ctx.conversation_id if self.names_conversation else None
+            name = ctx.agent.name or "agent"
+            convo_id = ctx.conversation_id if self.names_conversation else None
             run = open_run(NAME, name, self.binding, input=ctx.prompt, user_id=ctx.user_id, convo_id=convo_id)
-            # The caller's own code runs in this scope too, under `run_stream` and `iter`: the model scopes take it.
+            # Under `run_stream` and `iter` the caller's own code runs in this scope too, and the agent's override must
+            # not reach that. So each model scope gets the override instead.
             run.override = None
         return await (run.run(handler, (), {}, lambda result: (result.output, None)) if run else handler())
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _Scoped(model, self.binding.override if self.binding else None)
+        return _ScopedModel(model, self.binding.override if self.binding else None)
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
         scope = tool_scope(NAME, call.tool_name, args, call.tool_call_id)
@@ -63,7 +70,9 @@ class Capture(AbstractCapability[Any]):
         return await follow(scope.active(), end, handler, (args,), {})
 
 
-class _Scoped(WrapperModel):
+class _ScopedModel(WrapperModel):
+    """A model whose every request is made in a model scope."""
+
     def __init__(self, wrapped: Model, override: Override | None) -> None:
         super().__init__(wrapped)
         self._override = override
@@ -76,11 +85,13 @@ class _Scoped(WrapperModel):
     async def request_stream(
         self, messages: Any, model_settings: Any, model_request_parameters: Any, run_context: Any = None
     ) -> AsyncIterator[Any]:
-        given, stream = (messages, model_settings, model_request_parameters), None
+        given = (messages, model_settings, model_request_parameters)
+        stream = None
         activation, end = self._begin(messages, model_request_parameters)
         try:
             async with AsyncExitStack() as stack:
-                with activation:  # for the request alone: the stream's reader may be the caller
+                # The scope is current for the request alone, since it may be the caller who reads the stream.
+                with activation:
                     stream = await stack.enter_async_context(self.wrapped.request_stream(*given, run_context))
                 yield stream
         except BaseException as error:
@@ -89,7 +100,8 @@ class _Scoped(WrapperModel):
         end(stream, None)
 
     def _begin(self, messages: Any, offered: Any) -> Work:
-        scope, outer = ModelScope(NAME), scopes.current()
+        scope = ModelScope(NAME)
+        outer = scopes.current()
         # A list that the program states inside the run is nearer than the agent's.
         scope.override = None if outer and outer.kind == "block" and outer.override else self._override
 
@@ -115,7 +127,7 @@ class _Scoped(WrapperModel):
 
 
 def _neutral(messages: Any) -> Any:
-    """Pydantic AI writes the GenAI shape itself, but for one field's name and arguments that are still text."""
+    """Messages in our shape. Pydantic AI writes nearly that, but for one field's name and for unparsed arguments."""
     turns: Any = []
     written: Any = InstrumentationSettings().messages_to_otel_messages(messages)
     for message in written:

@@ -1,3 +1,3 @@
-"""The integration's name, apart so that both other modules can import it."""
+"""The integration's name. It has a module of its own so that the other two can import it without a circle."""
 
 NAME = "pydantic-ai"
