@@ -22,7 +22,7 @@ class RaindropStrands(FrameworkIntegration):
     finish_reason_property = "strands.finish_reason"
 
     def register_hooks(self, agent: Any, **unused: Any) -> None:
-        """Takes an agent, or its hook registry, as `Agent(hooks=[rd.handler])` passes."""
+        """Capture an agent, given itself or the hook registry that `Agent(hooks=[rd.handler])` passes."""
         self.wrap(agent)
 
 
@@ -35,7 +35,8 @@ def _open_run(call: Invocation) -> Scope | None:
 
 
 def _run_outcome(event: Any) -> Outcome:
-    return str(event["result"]).rstrip("\n") if "result" in event else None, None
+    output = str(event["result"]).rstrip("\n") if "result" in event else None
+    return output, None
 
 
 def _open_tool(call: Invocation) -> Scope | None:
@@ -44,18 +45,24 @@ def _open_tool(call: Invocation) -> Scope | None:
 
 
 def _tool_outcome(event: Any) -> Outcome:
-    """Strands turns a tool's exception into a result for the model. An interrupt has no result."""
+    """A tool's output and failure.
+
+    Strands turns an exception into a result for the model, and an interrupt has none.
+    """
     result = event.get("tool_result") if isinstance(event, Mapping) else None
     if result is None:
         return None, None
     blocks = [next(iter(block.values()), None) for block in result["content"]]
     output = blocks[0] if len(blocks) == 1 else blocks
-    return output, (getattr(event, "exception", None) or str(output)) if result["status"] == "error" else None
+    if result["status"] == "error":
+        return output, getattr(event, "exception", None) or str(output)
+    return output, None
 
 
 def _describe(call: Invocation, events: list[Any]) -> tuple[Request, Response]:
-    """Strands' own types are those of Bedrock's Converse."""
-    specs, system = call["tool_specs"], call["system_prompt"]
+    """Describe a call that no seam saw as one of Bedrock's Converse, whose shapes Strands' own types follow."""
+    specs = call["tool_specs"]
+    system = call["system_prompt"]
     body = {
         "messages": call["messages"],
         "system": [{"text": system}] if system else None,
@@ -70,8 +77,9 @@ def _describe(call: Invocation, events: list[Any]) -> tuple[Request, Response]:
 
 
 def _cancelled(call: Invocation) -> object:
-    """Once the agent is cancelled, Strands makes up an answer and calls no model."""
-    return (signal := call.kwargs.get("cancel_signal")) and signal.is_set()
+    """Whether the agent has been cancelled, in which case Strands makes up an answer and calls no model."""
+    signal = call.kwargs.get("cancel_signal")
+    return signal and signal.is_set()
 
 
 def _declaration(spec: Mapping[str, Any]) -> dict[str, Any]:
