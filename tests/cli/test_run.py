@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from raindrop_playground import open_store
-from raindrop_playground.cli.run import run_program
+from raindrop_playground.cli.programs import run_program
 from support.data import catalog, needs_data
 from support.provider import Call
 

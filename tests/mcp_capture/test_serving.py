@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raindrop_playground import open_store
-from raindrop_playground.cli.mcp_server import pages
+from raindrop_playground.mcp_server.serving import pages
 from support.data import ROOT
 from support.stores import call, function
 

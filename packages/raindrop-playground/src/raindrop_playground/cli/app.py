@@ -28,7 +28,7 @@ _JOBS = {
         "check": "toolfiles:check",
         "convert": "toolfiles:convert",
     },
-    "Serve and keep the store": {"ui": "ui:ui", "mcp": "mcp_server:serve", "prune": "keeping:prune"},
+    "Serve and keep the store": {"ui": "ui:ui", "mcp": "mcp:mcp", "prune": "keeping:prune"},
 }
 COMMANDS = {name: place for commands in _JOBS.values() for name, place in commands.items()}
 _WHOLE_SENTENCE = 200  # No summary is this long, so none is cut.

@@ -5,8 +5,9 @@ from typing import Any
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, counted, print_json, safe, say, table
+from raindrop_playground.cli.common import AsJson, Db
 from raindrop_playground.store import StoreError
+from raindrop_playground.text.terminal import counted, print_json, safe, say, table
 
 
 def doctor(db: Db = None, as_json: AsJson = False) -> None:

@@ -2,8 +2,6 @@
 
 __lazy_modules__ = ["raindrop_playground.queries.checks"]
 
-import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,16 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from raindrop import tools
-from raindrop.formats import get_format
 from raindrop.records.attributes import TOOLS_CAPTURE
 from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
-from raindrop.tools.envelopes import ChangedListError
 from raindrop.tools.jsonio import Json, dumps
-from raindrop.tools.model import REDACTED, Unknown
+from raindrop.tools.model import REDACTED
 from raindrop.tools.parsing import Parsed
-from raindrop_playground.cli.common import counted, fail, notice, open_db
+from raindrop_playground.cli.common import fail, open_db
 from raindrop_playground.queries.checks import tools_of_call
+from raindrop_playground.text.terminal import counted, notice
+from raindrop_playground.tool_files import is_call_id, load_tools
 
 McpConfig = Annotated[
     str | None,
@@ -53,18 +51,6 @@ def read_declarations(name: str, db: str | None, *, mcp_config: str | None = Non
     return declarations
 
 
-def is_call_id(name: str) -> bool:
-    """A file of that name comes first."""
-    return not os.path.exists(name) and bool(re.fullmatch(r"last|[0-9a-fA-F]+(:[0-9a-fA-F]+)?", name))
-
-
-def load_file(path: str) -> Parsed:
-    try:
-        return _load(files.read(path), None)
-    except tools.ToolError as error:
-        raise tools.ToolError(f"{path}: {error}") from None
-
-
 def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) -> tuple[Parsed, bytes | None]:
     """The tools, and the file's bytes if they came from one."""
     if name.startswith("mcp:"):
@@ -74,7 +60,7 @@ def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) 
     label = "stdin" if name == "-" else name
     try:
         data = _stdin() if name == "-" else files.read(name)
-        found = _load(data, shape)
+        found = load_tools(data, shape)
     except tools.ToolError as error:
         fail(f"{label}: {error}")
     if found.partial:
@@ -84,19 +70,6 @@ def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) 
 
 def _stdin() -> bytes:
     return sys.stdin.buffer.read(decoding.MAX_BYTES + 1) if sys.stdin else b""
-
-
-def _load(data: bytes, shape: str | None) -> Parsed:
-    try:
-        return tools.load(data, shape)
-    except ChangedListError as error:
-        offered = get_format(error.format).read_request(dumps(error.body).encode()).tools
-        if isinstance(offered, Unknown):
-            raise tools.ToolError(f"the body does not show its tools ({offered.reason})") from None
-        found = tools.parse(offered.tools)
-        found.origins = dict.fromkeys(found.origins, error.dialect)
-        found.choice, found.request = tools.parse_choice(error.body), error.body
-        return found
 
 
 def _of_call(id: str, db: str | None) -> Parsed:
@@ -109,8 +82,8 @@ def _of_call(id: str, db: str | None) -> Parsed:
 
 def _of_server(name: str, mcp_config: str | None) -> Parsed:
     # The MCP SDK takes most of a second to import, and Python 3.13 has no lazy imports.
-    from raindrop_playground.cli.mcp_config import find_server
-    from raindrop_playground.cli.mcp_listing import list_tools
+    from raindrop_playground.mcp_client.config import find_server
+    from raindrop_playground.mcp_client.listing import list_tools
 
     server = find_server(name, mcp_config)
     notice(f"asking {server.label} for its tools")

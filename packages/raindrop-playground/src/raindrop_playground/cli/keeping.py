@@ -4,20 +4,9 @@ from typing import Annotated
 
 import typer
 
-from raindrop_playground.cli.common import (
-    AsJson,
-    Db,
-    counted,
-    did_you_mean,
-    fail,
-    notice,
-    open_db,
-    print_json,
-    safe,
-    say,
-    suggest,
-)
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db, suggest
 from raindrop_playground.cli.filters import TIME
+from raindrop_playground.text.terminal import counted, did_you_mean, notice, print_json, safe, say
 
 
 def expect(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from raindrop_playground.cli.common import notice
+from raindrop_playground.text.terminal import notice
 
 _SECONDS_BETWEEN_LINES = 10
 

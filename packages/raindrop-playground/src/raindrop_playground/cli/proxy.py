@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raindrop_playground.cli.common import Db, fail, notice
-from raindrop_playground.cli.run import SIGNAL_SECONDS, exit_as, run_program, summarise, writable_store
-from raindrop_playground.server.guard import is_loopback
+from raindrop_playground.cli.common import Db, fail
+from raindrop_playground.cli.programs import SIGNAL_SECONDS, exit_as, run_program
+from raindrop_playground.cli.run import summarise, writable_store
+from raindrop_playground.loopback import is_loopback
 from raindrop_playground.store import RUN_ID
+from raindrop_playground.text.terminal import notice
 
 if TYPE_CHECKING:
     from raindrop.records.offer import Override
@@ -38,6 +40,7 @@ def proxy(
     db: Db = None,
 ) -> None:
     """Record the model calls of a program in any language."""
+    # The server's libraries are slow to import, and Python 3.13 has no lazy imports.
     from raindrop.context.scopes import Scope
     from raindrop_playground.proxy.serving import serving
     from raindrop_playground.proxy.upstreams import variables

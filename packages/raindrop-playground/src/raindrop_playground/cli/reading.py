@@ -1,6 +1,6 @@
 """`raindrop calls`, `trace`, `show`, `why`, `tools` and `history`."""
 
-__lazy_modules__ = ["raindrop_playground.cli.render", "raindrop_playground.cli.summaries", "shlex"]
+__lazy_modules__ = ["raindrop_playground.text.calls", "raindrop_playground.text.summaries", "shlex"]
 
 import shlex
 import sys
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, notice, open_db, print_json, print_json_array, suggest
+from raindrop_playground.cli.common import AsJson, Db, open_db, suggest
 from raindrop_playground.cli.filters import as_options, filtered
-from raindrop_playground.cli.render import ID_LENGTH, names_within, print_call, print_calls, print_trace
-from raindrop_playground.cli.summaries import print_history, print_usage, print_why
+from raindrop_playground.text.calls import ID_LENGTH, names_within, print_call, print_calls, print_trace
+from raindrop_playground.text.summaries import print_history, print_usage, print_why
+from raindrop_playground.text.terminal import notice, print_json, print_json_array
 
 if TYPE_CHECKING:
     from raindrop_playground.queries import Filter, Store

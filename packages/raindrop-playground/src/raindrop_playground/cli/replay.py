@@ -14,11 +14,12 @@ import typer
 
 from raindrop.tools.jsonio import Json, dumps
 from raindrop_playground.cli import changes
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, safe, say
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db
 from raindrop_playground.queries import Store
 from raindrop_playground.replay import Change, Prepared, Recordings, ReplayError, send
 from raindrop_playground.replay.losses import listed
 from raindrop_playground.replay.variants import tally
+from raindrop_playground.text.terminal import counted, notice, print_json, safe, say
 
 _MISSES = {
     "edit": "--edit: the call has no such tool as {}. To give it one, use --add",

@@ -1,7 +1,7 @@
 """`raindrop run`."""
 
 __lazy_modules__ = [
-    "raindrop_playground.cli.render",
+    "raindrop_playground.text.calls",
     "raindrop_playground.queries",
     "raindrop_playground.run_notes",
     "tempfile",
@@ -9,31 +9,24 @@ __lazy_modules__ = [
 
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from raindrop_playground.cli.common import Db, counted, fail, notice, suggest
-from raindrop_playground.cli.render import print_calls
+from raindrop_playground.cli.common import Db, fail, suggest
+from raindrop_playground.cli.programs import exit_as, run_program
 from raindrop_playground.queries import Filter, open_store
 from raindrop_playground.run_notes import FOLDER_VARIABLE, LISTENING
 from raindrop_playground.store import RUN_VARIABLE, StoreError, locate, schema
-
-SIGNAL_SECONDS = 0.2
-"""How long the main thread may block. It runs the handlers, and is not woken if another thread takes a signal."""
+from raindrop_playground.text.calls import print_calls
+from raindrop_playground.text.terminal import counted, notice
 
 _BOOTSTRAP = str(Path(__file__).parents[1] / "bootstrap")
 _SUMMARY_ROWS = 20
-_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
-_PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
 def run(
@@ -89,53 +82,6 @@ def writable_store(db: str | None, command: str) -> Path:
     with schema.connect(path, create=True) as connection:
         connection.execute("BEGIN IMMEDIATE")
     return path
-
-
-def run_program(argv: Sequence[str], env: Mapping[str, str]) -> int:
-    """Run a child that shares our terminal and gets our signals. Negative if a signal ended it."""
-    child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def pass_on(number: int, frame: object) -> None:
-        if child is None:
-            early.append(number)
-        # A terminal sends its keys to the child as well, which must not get them twice.
-        elif not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):
-            child.send_signal(number)
-
-    numbers = [number for name in _PASSED_ON if (number := getattr(signal, name, None))]
-    # One that is ignored, as under nohup, is left so for the child to inherit.
-    before = {each: signal.signal(each, pass_on) for each in numbers if signal.getsignal(each) != signal.SIG_IGN}
-    try:
-        child = subprocess.Popen(argv, env=env, close_fds=False)
-        for number in early:
-            child.send_signal(number)
-        (waiter := threading.Thread(target=child.wait, daemon=True)).start()
-        while waiter.is_alive():
-            waiter.join(SIGNAL_SECONDS)
-        return child.returncode
-    except OSError as error:
-        fail(f"cannot run {argv[0]}: {error.strerror}", 127 if isinstance(error, FileNotFoundError) else 126)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def exit_as(status: int) -> NoReturn:
-    """End as a child did, by the same signal if it was one: a shell's loop stops only for that."""
-    if status < 0:
-        with suppress(OSError):  # SIGKILL has no handler to reset
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    raise typer.Exit(status if status >= 0 else 128 - status)
-
-
-def _in_foreground() -> bool:
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return os.name == "nt"
 
 
 def _argv(command: list[str]) -> list[str]:

@@ -10,23 +10,14 @@ import typer
 from raindrop import tools
 from raindrop.tools.impact import IMPACTS
 from raindrop.tools.targets import target_name
-from raindrop_playground.cli.common import (
-    AsJson,
-    Db,
-    counted,
-    fail,
-    notice,
-    open_db,
-    print_json,
-    progress,
-    suggest,
-)
-from raindrop_playground.cli.diffs import print_diff
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db, progress, suggest
 from raindrop_playground.cli.filters import filtered
-from raindrop_playground.cli.findings import errors_among, print_checked_lists, print_findings, print_upgrade, tally
 from raindrop_playground.cli.inputs import McpConfig, read_tools
 from raindrop_playground.queries import Filter
 from raindrop_playground.queries.checks import check_calls
+from raindrop_playground.text.diffs import print_diff
+from raindrop_playground.text.findings import errors_among, print_checked_lists, print_findings, print_upgrade, tally
+from raindrop_playground.text.terminal import counted, notice, print_json
 
 _INPUT = "A file of tools in any shape, - for stdin, a call (its id, a prefix of it, or last), mcp:NAME or mcp:URL."
 _TARGETS = f"One of {', '.join(tools.TARGETS)}."

@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, progress, say
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db, progress
 from raindrop_playground.cli.filters import filtered
 from raindrop_playground.otlp.files import export_traces, import_traces
 from raindrop_playground.queries import Filter, open_store
+from raindrop_playground.text.terminal import counted, notice, print_json, say
 
 _PROBLEMS_SHOWN = 10
 

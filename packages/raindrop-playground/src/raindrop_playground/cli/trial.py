@@ -15,12 +15,13 @@ from typing import Annotated
 import typer
 
 from raindrop_playground.cli import changes
-from raindrop_playground.cli.common import AsJson, Db, counted, fail, notice, open_db, print_json, safe, say
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db
 from raindrop_playground.cli.filters import filtered
 from raindrop_playground.cli.progress import progress_bar
 from raindrop_playground.cli.trials import Reports, check_reports, present
 from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries import Filter
+from raindrop_playground.text.terminal import counted, notice, print_json, safe, say
 from raindrop_playground.trials import Change, Estimate, Plan, Trial, plan
 from raindrop_playground.trials.results import EXIT_STATUS, Stage
 

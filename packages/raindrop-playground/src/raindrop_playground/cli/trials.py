@@ -13,8 +13,9 @@ from typing import Annotated
 
 import typer
 
-from raindrop_playground.cli.common import AsJson, Db, fail, notice, open_db, print_json, safe, say, suggest, table
-from raindrop_playground.cli.render import ID_LENGTH, brief, clock
+from raindrop_playground.cli.common import AsJson, Db, fail, open_db, suggest
+from raindrop_playground.text.calls import ID_LENGTH, brief, clock
+from raindrop_playground.text.terminal import notice, print_json, safe, say, table
 from raindrop_playground.trials import Result, Summary, TrialCall, kept, load, write_report
 from raindrop_playground.trials.reports import writer_for
 from raindrop_playground.trials.wording import arms

@@ -13,8 +13,9 @@ from urllib.parse import quote
 
 import typer
 
-from raindrop_playground.cli.common import Db, fail, notice
-from raindrop_playground.server.guard import is_loopback
+from raindrop_playground.cli.common import Db, fail
+from raindrop_playground.loopback import is_loopback
+from raindrop_playground.text.terminal import notice
 
 DEFAULT_PORT = 4319
 SPARE_PORTS = 20
@@ -39,9 +40,10 @@ def ui(
     db: Db = None,
 ) -> None:
     """Serve the viewer, the playground, the Query API and OTLP ingest."""
+    # The server's libraries are slow to import, and Python 3.13 has no lazy imports.
     import uvicorn
 
-    from raindrop_playground import open_store
+    from raindrop_playground.queries import open_store
     from raindrop_playground.server.app import create_app, one_time_link
 
     token = os.environ.get("RAINDROP_UI_TOKEN", "").strip() or secrets.token_urlsafe(24)

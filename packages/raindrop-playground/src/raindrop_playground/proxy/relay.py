@@ -18,10 +18,10 @@ from raindrop.context.routing import Route
 from raindrop.context.scopes import Scope
 from raindrop.formats import format_for
 from raindrop.sdks.posts import Handled
+from raindrop_playground.loopback import is_loopback, refusal
 from raindrop_playground.proxy.recording import MAX_CALL_BYTES, Exchange
 from raindrop_playground.proxy.retries import Retries
 from raindrop_playground.proxy.upstreams import Upstream
-from raindrop_playground.server.guard import is_loopback, refusal
 
 CONNECT_SECONDS = 30
 

@@ -18,10 +18,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from raindrop.tools import ToolError
+from raindrop_playground.loopback import refusal
 from raindrop_playground.queries import BadQuery, NotFound, Store, StoreError
 from raindrop_playground.replay import ReplayError
 from raindrop_playground.server import declarations, ingest, playground, reading, trials
-from raindrop_playground.server.guard import refusal
 from raindrop_playground.server.http import answer, schemas
 
 STATIC = Path(__file__).with_name("static")

@@ -4,6 +4,8 @@ Committing each span at once would cost the program milliseconds a call, and no 
 `os._exit`. A small file costs microseconds, and outlives any ending.
 """
 
+__lazy_modules__ = ["raindrop_playground.store.sqlite"]  # A program that only records starts faster without it.
+
 import os
 import time
 from contextlib import suppress
@@ -17,6 +19,7 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store.schema import create_file
+from raindrop_playground.store.sqlite import Sqlite
 
 MAX_BYTES, MAX_FILES = 256 << 20, 10_000
 
@@ -67,8 +70,6 @@ class Spool:
 
     def _write(self, records: list[SpanRecord]) -> None:
         """Raises if the store takes nothing now. A span that it can never take costs only itself."""
-        from raindrop_playground.store.sqlite import Sqlite  # A program that only records starts faster without it.
-
         for problem in Sqlite(self._store).write(records, patience=1).refused:
             log.warning("raindrop: a span in %s cannot be stored (%s)", self._folder, problem)
 

@@ -1,4 +1,4 @@
-"""`raindrop mcp`: the command line's answers as the tools of an MCP server, for a coding agent."""
+"""Serving the answers as MCP tools, a page at a time."""
 
 import functools
 import importlib
@@ -7,13 +7,14 @@ import io
 import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import mcp
 
 from raindrop.tools import ToolError
-from raindrop_playground.cli.common import Db, open_db, safe
-from raindrop_playground.store import StoreError
+from raindrop_playground.mcp_server.answers import ANSWERS
+from raindrop_playground.queries import StoreError, open_store
+from raindrop_playground.text.terminal import safe
 
 _INSTRUCTIONS = """\
 Recorded model calls of the user's agent, with the exact tools that each call was given. Start with `search`, read a run
@@ -24,22 +25,16 @@ _BYTES_PER_TOKEN = 3  # Ids, times and JSON take more tokens than prose does.
 _printing = threading.Lock()  # The SDK runs tools in threads, and they all have one `sys.stdout`.
 
 
-def serve(
-    max_tokens: Annotated[int, typer.Option(min=200, help="About how long one page of an answer may be.")] = 4000,
-    db: Db = None,
-) -> None:
-    """Let a coding agent read the store, as an MCP server on stdio. It writes and sends nothing."""
-    open_db(db)  # A slip in the name is told now, and not to the agent.
-    # The SDK takes most of a second to import, which `raindrop --help` should not wait for.
-    sdk, answers = importlib.import_module("mcp"), importlib.import_module(f"{__package__}.mcp_answers")
+def serve(db: str | None, max_tokens: int) -> None:
+    """Answers on stdio until the client leaves."""
     # We share the user's environment, where a framework may hold the SDK at version 1.
-    home, name = ("mcpserver", "MCPServer") if hasattr(sdk, "Client") else ("fastmcp", "FastMCP")
+    home, name = ("mcpserver", "MCPServer") if hasattr(mcp, "Client") else ("fastmcp", "FastMCP")
     server = getattr(importlib.import_module(f"mcp.server.{home}"), name)(
         "raindrop", instructions=_INSTRUCTIONS, log_level="WARNING"
     )
     refusal = importlib.import_module(f"mcp.server.{home}.exceptions").ToolError
-    hints = sdk.types.ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
-    for answer in answers.ANSWERS:
+    hints = mcp.types.ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
+    for answer in ANSWERS:
         server.add_tool(_as_tool(answer, db, max_tokens, refusal), annotations=hints, structured_output=False)
     server.run()
 
@@ -51,7 +46,8 @@ def _as_tool(answer: Callable[..., None], db: str | None, max_tokens: int, refus
     def tool(page: int = 1, **arguments: Any) -> str:
         try:
             with _printing, redirect_stdout(io.StringIO()) as printed:
-                answer(open_db(db), **arguments)
+                # Opening it each time also stores the spans of a program that has been killed since.
+                answer(open_store(db), **arguments)
         except (StoreError, ToolError) as error:  # The SDK hides the message of any exception but its own.
             raise refusal(safe(error)[:max_tokens]) from None
         found = pages(printed.getvalue(), max_tokens * _BYTES_PER_TOKEN)

@@ -1,7 +1,4 @@
-"""Ask a live MCP server for its tools, and for nothing else.
-
-This starts programs that a file names, so only the command line may use it: never the viewer or the Query API.
-"""
+"""Ask a live MCP server for its tools, and for nothing else."""
 
 import asyncio
 import importlib
@@ -21,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from raindrop.tools import REDACTED, ToolError
 from raindrop.tools.jsonio import Json
-from raindrop_playground.cli.mcp_config import Server
+from raindrop_playground.mcp_client.config import Server
 
 TIMEOUT_VARIABLE, DEFAULT_SECONDS = "RAINDROP_MCP_TIMEOUT", 30
 

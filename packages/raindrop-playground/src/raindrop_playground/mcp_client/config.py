@@ -15,7 +15,7 @@ import msgspec
 from raindrop.tools import ToolError
 from raindrop.tools.credentials import redact_url
 from raindrop.tools.jsonio import Json, objects
-from raindrop_playground.cli.common import notice
+from raindrop_playground.text.terminal import notice
 
 DEFAULT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 _MAX_BYTES = 32 * 2**20  # Claude Code keeps its history in the same file

@@ -10,10 +10,10 @@ from typing import Any
 from raindrop.tools.comparison import Diff
 from raindrop.tools.describing import describe_tool
 from raindrop.tools.jsonio import Json, dumps
-from raindrop_playground.cli.common import counted, safe, say, table
-from raindrop_playground.cli.diffs import print_diff
 from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, TraceDetail
+from raindrop_playground.text.diffs import print_diff
+from raindrop_playground.text.terminal import counted, safe, say, table
 
 ID_LENGTH = 10
 _PART_WIDTH = 400  # characters of one part of a message

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from raindrop_playground.cli.common import counted, did_you_mean, safe, say, table
-from raindrop_playground.cli.diffs import print_diff
-from raindrop_playground.cli.render import ID_LENGTH, brief, calls_table, names_within
 from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries.results import (
     AgentHistory,
@@ -17,6 +14,9 @@ from raindrop_playground.queries.results import (
     Why,
 )
 from raindrop_playground.queries.verdicts import NEVER_OFFERED, VERDICTS
+from raindrop_playground.text.calls import ID_LENGTH, brief, calls_table, names_within
+from raindrop_playground.text.diffs import print_diff
+from raindrop_playground.text.terminal import counted, did_you_mean, safe, say, table
 
 _QUOTE_WIDTH = 160
 _SUPPLIED = {  # The verdicts' reasons tell of the other statuses.

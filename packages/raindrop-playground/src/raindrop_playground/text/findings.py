@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from raindrop.tools.findings import Finding
-from raindrop_playground.cli.common import counted, safe, say
+from raindrop_playground.text.terminal import counted, safe, say
 
 if TYPE_CHECKING:
     from raindrop_playground.queries.results import CheckedList, Upgrade

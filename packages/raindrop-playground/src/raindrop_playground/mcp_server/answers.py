@@ -9,15 +9,15 @@ from pydantic import Field
 from raindrop import tools as tool_lists
 from raindrop.tools.parsing import Parsed
 from raindrop.tools.targets import TARGETS
-from raindrop_playground.cli.cache import print_cache
-from raindrop_playground.cli.common import counted, safe, say
-from raindrop_playground.cli.diffs import print_diff
-from raindrop_playground.cli.findings import print_checked_lists, print_findings, print_upgrade, tally
-from raindrop_playground.cli.inputs import is_call_id, load_file
-from raindrop_playground.cli.render import print_call, print_calls, print_trace
-from raindrop_playground.cli.summaries import print_history, print_usage, print_why
 from raindrop_playground.queries import BadQuery, Filter, Store
 from raindrop_playground.queries.checks import check_calls, tools_of_call
+from raindrop_playground.text.cache import print_cache
+from raindrop_playground.text.calls import print_call, print_calls, print_trace
+from raindrop_playground.text.diffs import print_diff
+from raindrop_playground.text.findings import print_checked_lists, print_findings, print_upgrade, tally
+from raindrop_playground.text.summaries import print_history, print_usage, print_why
+from raindrop_playground.text.terminal import counted, safe, say
+from raindrop_playground.tool_files import is_call_id, load_file
 
 _FILTER_HELP = (
     "Which calls count. Keys: search (words), since, until (2h, 7d or ISO), user, conversation, event, agent, service, "
