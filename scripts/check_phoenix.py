@@ -124,7 +124,7 @@ def check(program):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--inside"]:
         sys.exit(check(sys.argv[2]))
-    with environment() as clean:
+    with environment("phoenix") as clean:
         clean.install("uv", *PHOENIX)
         inside = [sys.executable, __file__, "--inside", clean.python.with_name("phoenix")]
         sys.exit(subprocess.run(["unshare", "--net", *inside]).returncode)
