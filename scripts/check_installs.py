@@ -48,6 +48,7 @@ TESTS = {
     "raindrop-cursor-sdk": ["tests/frameworks/test_cursor_sdk.py", "-k", "one_trace"],
     "raindrop-playground": ["tests/tools/test_commands.py"],
 }
+TEST_NEEDS = {"raindrop-mcp": ["openai"]}  # A listing is exported with a model call.
 
 
 def run(*command, cwd=None, env=None, status=0):
@@ -172,7 +173,7 @@ def by_readme(package, installer, clean):
         done = clean.use("python", _clone() / example[1])
         assert re.search(r'"name":"(lookup_order|refund)"', done.stdout) and "raindrop:" not in done.stderr, done
     else:
-        clean.install("uv", "pytest", "pytest-asyncio", "pytest-timeout")
+        clean.install("uv", "pytest", "pytest-asyncio", "pytest-timeout", *TEST_NEEDS.get(package, ()))
         run(clean.python, "-m", "pytest", "-q", *TESTS[package], cwd=_clone())
 
 
