@@ -1,28 +1,42 @@
-"""How long `raindrop ui` takes to start, to show each page, and to take spans.
+"""How long each page of `raindrop ui` takes on a million calls and on a thousand, and how it starts and takes spans.
 
     python scripts/bench_viewer.py [STORE]
 
-The store holds 100,000 calls that each offer 117 tools, and is made if it does not exist. A page's time runs from the
-start of a full load in headless Chromium until its data is in the document, and is the best of five. Its CPU time,
-which holds on a busy machine, is that of the server and of all Chromium's processes together. It needs Linux.
+STORE holds a million calls of store_workload.py, and is made if it does not exist. A page's time runs from the start of
+a full load in headless Chromium until its data is in the document, and is the best of five. Its CPU time, which holds
+on a busy machine, is that of the server and of all Chromium's processes together. It needs Linux.
 """
 
 import os
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-from bench_store import batches, draw, workload  # it puts tests/ on the path
+from bench_store import batches, draw, workload  # It puts tests/ on the path.
+from store_workload import build
 
 from raindrop.export.protobuf import Encoder
 from raindrop_playground import open_store
 from support import isolation
 from support.viewer import chromium, viewer, watched_page
 
-CALLS = 100_000
 REPEAT = 5
+PAGES = {  # Each has its path, and a selector for what shows that it has loaded.
+    "calls": ("/", "tbody tr"),
+    "a search": ("/?search=repository", "tbody tr"),
+    "failed calls of one tool": ("/?called=list_issues&failed=true", "main .panel"),
+    "traces": ("/traces", "tbody tr"),
+    "a trace and its first call": ("/traces/last?tool=list_issues", ".definitions li"),
+    "tools": ("/tools", ".usage tbody tr"),
+    "why": ("/why/list_issues", "tbody tr"),
+    "history": ("/history", ".timeline"),
+    "history's cache breaks": ("/history", "[aria-busy=false] .timeline"),
+    "playground": ("/playground?call=last", ".answer summary"),
+    "trials": ("/trials", "main .panel"),
+}
 WATCH = """
 window.shown = new Promise((resolve) => new MutationObserver(() => {
   if (document.querySelector(decodeURIComponent(location.hash.slice(1)) || "main")) resolve(performance.now());
@@ -30,8 +44,8 @@ window.shown = new Promise((resolve) => new MutationObserver(() => {
 """
 
 
-def report(label, milliseconds, cpu=None):
-    print(f"  {label:<34}{milliseconds:8.0f} ms", f"{cpu:8.0f} ms CPU" if cpu else "", flush=True)
+def report(label, milliseconds):
+    print(f"{label:<34}{milliseconds:6.0f} ms", flush=True)
 
 
 def cpu_used(ui, session):
@@ -47,28 +61,32 @@ def start(db):
         return (time.perf_counter() - began) * 1000
 
 
-def pages(db):
-    with viewer(db) as ui, chromium() as browser, watched_page(browser, ui.origin) as page:
-        page.add_init_script(WATCH)
-        page.goto(ui.url)
+def load(page, ui, session, path, selector):
+    """The elapsed time and the CPU time."""
+    page.goto("about:blank")
+    time.sleep(0.5)  # The server finishes what the last page asked for.
+    before = cpu_used(ui, session)
+    page.goto(f"{path}#{selector}")
+    return page.evaluate("shown"), cpu_used(ui, session) - before
+
+
+def pages(small, large):
+    with ExitStack() as stack:
+        browser, sides = stack.enter_context(chromium()), []
         session = browser.new_browser_cdp_session()
-        for label, (path, content) in {
-            "calls": ("/", "tbody tr"),
-            "calls with one tool": ("/?tool=get_me", "tbody tr"),
-            "traces": ("/traces", "tbody tr"),
-            "a trace and its first call": ("/traces/last?tool=get_me", ".definitions li"),
-            "tools": ("/tools", ".usage tbody tr"),
-            "why": ("/why/get_me", "tbody tr"),
-            "playground": ("/playground?call=last", ".answer summary"),
-        }.items():
-            times = []
-            for _ in range(REPEAT):
-                page.goto("about:blank")
-                time.sleep(0.5)  # the server finishes what the last page asked for
-                before = cpu_used(ui, session)
-                page.goto(f"{path}#{content}")
-                times.append((page.evaluate("shown"), cpu_used(ui, session) - before))
-            report(label, *map(min, zip(*times, strict=True)))
+        for db in (small, large):
+            ui = stack.enter_context(viewer(db))
+            page = stack.enter_context(watched_page(browser, ui.origin))
+            page.add_init_script(WATCH)
+            page.goto(ui.url)
+            sides.append((page, ui, session))
+        print(f"{'ms, small and large':<34}{'elapsed':>20}{'CPU':>20}")
+        for label, target in PAGES.items():
+            # The stores take turns, so that a busy spell of the machine falls on both.
+            rounds = [[load(*side, *target) for side in sides] for _ in range(REPEAT)]
+            best = [map(min, zip(*times, strict=True)) for times in zip(*rounds, strict=True)]
+            cells = (f"{few:7.0f}{many:7.0f}{many / few:5.1f}x" for few, many in zip(*best, strict=True))
+            print(f"{label:<34}{''.join(cells)}", flush=True)
 
 
 def ingest(db):
@@ -82,12 +100,11 @@ def ingest(db):
 if __name__ == "__main__":
     isolation.isolate_process()
     with tempfile.TemporaryDirectory() as folder:
-        db = Path(sys.argv[1] if sys.argv[1:] else f"{folder}/traces.db")
-        store = open_store(db)
-        if not db.exists():
-            for batch in batches(workload(CALLS, draw(117), bodies=True), 200):
-                store.write(batch)
-        print(f"{store.count():,} calls")
-        report("from the command to an answer", min(start(db) for _ in range(REPEAT)))
-        pages(db)
+        small, large = Path(folder, "small.db"), Path(sys.argv[1] if sys.argv[1:] else f"{folder}/large.db")
+        build(small, 1000)
+        if not large.exists():
+            build(large)
+        print(f"{open_store(small).count():,} calls and {open_store(large).count():,}")
+        pages(small, large)
+        report("from the command to an answer", min(start(large) for _ in range(REPEAT)))
         ingest(f"{folder}/ingested.db")

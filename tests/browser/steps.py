@@ -41,3 +41,9 @@ def button(scope, name):
 
 def field(scope, name):
     return scope.get_by_label(name, exact=True)
+
+
+def retype(editor, text):
+    """Typing over coloured text would have Chromium copy its style, which the security policy reports."""
+    editor.clear()
+    editor.fill(text)

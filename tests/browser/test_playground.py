@@ -2,24 +2,20 @@
 
 import json
 import re
+import runpy
 import socket
 import threading
 
 from support import spelling
+from support.data import ROOT
 from support.provider import Call, Error, Raw, Reply
 from support.viewer import function, model_span
 
-from .steps import button, call, expect, field, send, show
+from .steps import button, call, expect, field, retype, send, show
 
 
 def edit(page, ui, tools, **fields):
     show(page, ui, call(tools, **fields), path="/playground?call=")
-
-
-def retype(editor, text):
-    """Typing over coloured text would have Chromium copy its style, which the security policy reports."""
-    editor.clear()
-    editor.fill(text)
 
 
 def variant(page, letter):
@@ -339,3 +335,33 @@ def test_stored_replays_are_grouped_by_variant_and_all_can_be_reached(page, ui, 
     unedited = variants.filter(has_text="As recorded")
     unedited.get_by_text("101 runs").click()
     expect(unedited.get_by_role("link")).to_have_count(101)
+
+
+def test_cache_markers_and_image_detail_are_listed_as_losses_with_like_losses_on_one_line(page, ui):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD", "detail": "high"}}
+    cached = {"type": "text", "text": "Look", "cache_control": {"type": "ephemeral"}}
+    tools = [function("shop.refund"), function("shop.lookup")]
+    declared = [{"type": "function", "function": {"name": each["name"]}} for each in tools]
+    body = {"model": "m", "messages": [{"role": "user", "content": [cached, picture, picture]}], "tools": declared}
+    edit(
+        page,
+        ui,
+        tools,
+        attributes={"raindrop.request.format": "openai-chat", "raindrop.request.body": json.dumps(body)},
+    )
+    field(page, "Provider").select_option("bedrock")
+    losses = page.locator(".losses li")
+    expect(losses.filter(has_text="cache_control")).to_have_count(1)
+    expect(losses.filter(has_text="detail")).to_contain_text("2 in the recorded request")
+    expect(losses.filter(has_text="shop.")).to_have_count(1)
+
+
+def test_bedrock_streams_from_the_examples_scripted_provider(page, ui):
+    with runpy.run_path(str(ROOT / "examples" / "scripted_provider.py"))["serve"]() as url:
+        edit(page, ui, [function("refund")], said="Refund order 1042")
+        field(page, "Provider").select_option("bedrock")
+        page.get_by_text("Parameters", exact=True).click()
+        field(page, "Base URL").fill(url)
+        expect(page.locator(".answer summary", has_text="Request")).to_contain_text("/converse-stream")
+        button(page, "Run").click()
+        expect(page.locator(".run")).to_contain_text('Calls refund{"order_id":1042}')

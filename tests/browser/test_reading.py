@@ -56,6 +56,7 @@ def test_a_trace_with_300_tools_by_keyboard(page, ui):
         "/traces",
         "/tools",
         "/history",
+        "/trials",
         "/why/tool_1",
         f"/playground?call={0x21:016x}",
         "/docs",

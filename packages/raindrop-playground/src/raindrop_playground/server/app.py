@@ -34,6 +34,8 @@ PAGES = [
     "/history",
     "/why/{name:path}",
     "/playground",
+    "/trials",
+    "/trials/{id}",
     "/docs",
 ]
 STATUSES = {NotFound: 404, BadQuery: 400, ReplayError: 400, ToolError: 400, StoreError: 503}

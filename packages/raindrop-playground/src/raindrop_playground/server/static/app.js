@@ -7,6 +7,7 @@ import { Calls, Traces } from "./pages/lists.js";
 import { Playground } from "./pages/playground.js";
 import { Tools } from "./pages/tools.js";
 import { CallRedirect, Trace } from "./pages/trace.js";
+import { Trial, Trials } from "./pages/trials.js";
 import { Why } from "./pages/why.js";
 import { Notice } from "./parts/common.js";
 import { Locked, Offline } from "./parts/connection.js";
@@ -21,6 +22,8 @@ const ROUTES = [
   [/^\/why\/(.+)$/, Why, "Tools"],
   [/^\/history$/, History, "History"],
   [/^\/playground$/, Playground, "Playground"],
+  [/^\/trials$/, Trials, "Trials"],
+  [/^\/trials\/(.+)$/, Trial, "Trials"],
   [/^\/docs$/, Docs, "API"],
 ];
 const root = document.documentElement;
@@ -65,6 +68,7 @@ function Masthead({ section, status }) {
     Tools: "/tools",
     History: "/history",
     Playground: lastAddress(),
+    Trials: "/trials",
     API: "/docs",
   };
   const ask = (event) => {

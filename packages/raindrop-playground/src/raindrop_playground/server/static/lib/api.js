@@ -3,6 +3,7 @@
 import { useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 const POLL_MS = 1000;
+const PROGRESS_MS = 500;
 
 // Not a cookie: cookies go to every port of a host, and so to whatever else runs on this machine.
 export const storedToken = () => localStorage.getItem("token");
@@ -25,14 +26,10 @@ const exactly = (key, value, context) =>
 export const parse = (text) => JSON.parse(text, /\d{16}/.test(text) ? exactly : undefined);
 
 /** An error has a `status` if the server answered. */
-async function send(path, body, signal) {
+async function send(path, body, signal, method = body ? "POST" : "GET") {
   const headers = bearer(storedToken());
-  const post = body && {
-    method: "POST",
-    body: JSON.stringify(body),
-    headers: { ...headers, "Content-Type": "application/json" },
-  };
-  const response = await fetch(path, { headers, signal, ...post }).catch((cause) => {
+  const content = body && { body: JSON.stringify(body), headers: { ...headers, "Content-Type": "application/json" } };
+  const response = await fetch(path, { method, headers, signal, ...content }).catch((cause) => {
     throw new Error("The server did not answer.", { cause });
   });
   if (response.ok) return response;
@@ -41,6 +38,13 @@ async function send(path, body, signal) {
 }
 
 export const request = async (path, body, signal) => parse(await (await send(path, body, signal)).text());
+
+/** A request that changes the store. The page's queries follow at once, without waiting for the next poll. */
+export async function write(method, path, body) {
+  const answer = parse(await (await send(path, body, null, method)).text());
+  dispatchEvent(new Event("stored"));
+  return answer;
+}
 
 /** Yields each document of a JSON-lines answer as it arrives. */
 export async function* stream(path, body, signal) {
@@ -53,8 +57,11 @@ export async function* stream(path, body, signal) {
   }
 }
 
-/** `{data, error, stale}` for a path. While a new path loads, the last answer stays, marked stale. */
-export function useApi(path, { live = false, body, delay = 0 } = {}) {
+/**
+ * `{data, error, stale}` for a path. While a new path loads, the last answer stays, marked stale.
+ * A `live` query is asked again when the store changes, and any is for as long as its answer is `unfinished`.
+ */
+export function useApi(path, { live = false, unfinished, body, delay = 0 } = {}) {
   const [state, setState] = useState({});
   const key = body ? path + JSON.stringify(body) : path;
   const first = useRef(true);
@@ -74,10 +81,13 @@ export function useApi(path, { live = false, body, delay = 0 } = {}) {
           (error) => ({ error }),
         );
         failed = Boolean(answer.error);
-        if (!controller.signal.aborted) setState({ ...answer, key });
+        if (controller.signal.aborted) return;
+        setState({ ...answer, key });
+        clearTimeout(timer);
+        if (!failed && unfinished?.(answer.data)) timer = setTimeout(load, PROGRESS_MS);
       });
     };
-    const timer = setTimeout(load, first.current ? 0 : delay);
+    let timer = setTimeout(load, first.current ? 0 : delay);
     first.current = false;
     addEventListener("stored", () => (live || failed) && load(), { signal: controller.signal });
     return () => {

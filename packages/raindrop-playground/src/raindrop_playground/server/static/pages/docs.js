@@ -1,10 +1,8 @@
 // The OpenAPI description, rendered here because the usual viewers load from a CDN.
 import { html } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
-import { Badge, Fold, Loaded, useTitle } from "../parts/common.js";
+import { Badge, Fold, Loaded, prose, useTitle } from "../parts/common.js";
 import { Text } from "../parts/messages.js";
-
-const prose = (text = "") => text.split("`").map((piece, index) => (index % 2 ? html`<code>${piece}</code>` : piece));
 
 function typeOf(schema = {}) {
   if (schema.$ref) return schema.$ref.split("/").pop();

@@ -1,55 +1,105 @@
-// For each agent, when its list of tools changed, in which release, and how.
+// For each agent and MCP server, when its list of tools changed, in which release, and what that did to the cache.
 import { html } from "../vendor/preact.js";
+import { useApi } from "../lib/api.js";
 import { count, moment } from "../lib/format.js";
 import { callLink, here, link } from "../lib/router.js";
+import { CacheBreak, CacheSummary } from "../parts/cache.js";
 import { Changes } from "../parts/changes.js";
-import { Badge, useTitle } from "../parts/common.js";
+import { Badge, Notice, useTitle } from "../parts/common.js";
 import { conditions, Filters } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { NoSuchTool, Nothing } from "../parts/nothing.js";
 import { Names, toolCount } from "../parts/verdicts.js";
 
-const SHOWN_CHANGES = 20;
+const SHOWN_CHANGES = 5;
 const MOST_CHANGES = 1000;
+const MOST_BREAKS = 1000;
 
-function Release({ change: { release, previous, previous_release: before } }) {
-  if (!release) return null;
-  if (previous && before === release) return html`<span class="muted">within ${release}</span>`;
-  return html`<${Badge} tone="info">${before ? `${before} → ${release}` : release}<//>`;
+function Release({ now, before, first }) {
+  if (!now) return null;
+  if (!first && before === now) return html`<span class="muted">within ${now}</span>`;
+  return html`<${Badge} tone="info">${before ? `${before} → ${now}` : now}<//>`;
 }
 
-const Entry = ({ change, tool }) =>
-  html`<li class="stack">
+/** An entry has a `change` of the list, a cache that was `broken`, or both. */
+function Entry({ href, start, change, broken }) {
+  const first = change && !change.changes;
+  return html`<li class="stack ${broken ? "broken" : ""}">
     <div class="row wrapping">
-      <a data-row href=${callLink({ id: change.call, trace_id: change.trace_id }, tool)}>${moment(change.start)}</a>
-      <${Release} change=${change} />
-      <span class="muted">${change.previous ? "" : "first seen, with "}${toolCount(change.tools)}</span>
+      <a data-row href=${href}>${moment(start)}</a>
+      ${
+        change &&
+        html`<${Release}
+            now=${change.release ?? change.version}
+            before=${change.previous_release ?? change.previous_version}
+            first=${first}
+          />
+          <span class="muted">${first ? "first seen, with " : ""}${toolCount(change.tools)}</span>`
+      }
     </div>
-    ${change.changes ? html`<${Changes} diff=${change.changes} />` : html`<${Names} names=${change.tools} most=${8} />`}
+    ${change && (first ? html`<${Names} names=${change.tools} most=${8} />` : html`<${Changes} diff=${change.changes} />`)}
+    ${broken && html`<${CacheBreak} broken=${broken} />`}
   </li>`;
+}
 
-function Agent({ history: { agent, service, environment, calls, changes, more }, tool, limit }) {
-  const name = agent ?? service ?? "Unnamed agent";
-  const details = [agent && service, environment, count(calls, "call")].filter(Boolean);
+function Timeline({ name, details, entries, more, limit }) {
   const longer = here({ limit: Math.min(MOST_CHANGES, limit * 5) });
   return html`<section class="panel stack" aria-label=${name}>
-    <h2 class="title">${name} <span class="muted">${details.join(" · ")}</span></h2>
+    <h2 class="title">${name} <span class="muted">${details.filter(Boolean).join(" · ")}</span></h2>
     <ol class="timeline">
-      ${changes.map((change) => html`<${Entry} key=${change.trace_id + change.call} change=${change} tool=${tool} />`)}
+      ${entries.map((entry) => html`<${Entry} key=${entry.href} ...${entry} />`)}
     </ol>
     ${more && (limit < MOST_CHANGES ? html`<a href=${longer}>Show earlier changes</a>` : html`<p class="muted">There are earlier changes.</p>`)}
   </section>`;
+}
+
+function Agent({ history: { agent, service, environment, calls, changes, more }, breaks, tool, limit }) {
+  const entries = new Map();
+  const add = ({ call, trace_id, start }, fields) => {
+    const href = callLink({ id: call, trace_id }, tool);
+    entries.set(href, { ...entries.get(href), href, start, ...fields });
+  };
+  for (const change of changes) add(change, { change });
+  // A break may have no change beside it: its conversation can meet a new list long after the agent first did.
+  for (const broken of breaks)
+    if (broken.agent === agent && broken.service === service && broken.environment === environment)
+      add(broken, { broken });
+  const newestFirst = [...entries.values()].sort((a, b) => new Date(b.start) - new Date(a.start));
+  return html`<${Timeline}
+    name=${agent ?? service ?? "Unnamed agent"}
+    details=${[agent && service, environment, count(calls, "call")]}
+    entries=${newestFirst.slice(0, limit)}
+    more=${more || entries.size > limit}
+    limit=${limit}
+  />`;
+}
+
+function Server({ history: { name, service, environment, changes, more }, limit }) {
+  const entries = changes.map((change) => ({ href: `/calls/${change.call}`, start: change.start, change }));
+  return html`<${Timeline}
+    name=${name}
+    details=${["MCP server", service, environment]}
+    entries=${entries}
+    more=${more}
+    limit=${limit}
+  />`;
 }
 
 export function History({ query, status }) {
   useTitle("History");
   const tool = query.tool_name;
   const limit = Number(query.limit) || SHOWN_CHANGES;
-  const agents = (history) => {
-    if (tool && !history.known)
-      return html`<${NoSuchTool} similar=${history.similar} href=${(name) => here({ tool_name: name })} />`;
-    if (!history.agents.length) return html`<${Nothing} query=${query} status=${status} />`;
-    return history.agents.map((each) => html`<${Agent} history=${each} tool=${tool} limit=${limit} />`);
+  // This is not live, as it reads far more calls than the timelines do.
+  const cache = useApi(link("/api/cache", { ...conditions(query), limit: MOST_BREAKS }));
+  const lost = !cache.stale && cache.data;
+  const breaks = lost ? lost.breaks.filter((each) => !tool || each.tools.includes(tool)) : [];
+  const timelines = ({ known, similar, agents, servers }) => {
+    if (tool && !known) return html`<${NoSuchTool} similar=${similar} href=${(name) => here({ tool_name: name })} />`;
+    if (agents.length + servers.length === 0) return html`<${Nothing} query=${query} status=${status} />`;
+    return html`
+      ${agents.map((each) => html`<${Agent} history=${each} breaks=${breaks} tool=${tool} limit=${limit} />`)}
+      ${servers.map((each) => html`<${Server} history=${each} limit=${limit} />`)}
+    `;
   };
   return html`<div class="page">
     <header class="page-head">
@@ -57,6 +107,12 @@ export function History({ query, status }) {
       ${tool && html`<a href=${here({ tool_name: null })}>All tools</a>`}
     </header>
     <${Filters} query=${query} without=${["replays"]} />
-    <${Live} path=${link("/api/history", { ...conditions(query), tool_name: tool, limit })}>${agents}<//>
+    <div class="with-aside" aria-busy=${cache.stale}>
+      <div class="stack">
+        <${Live} path=${link("/api/history", { ...conditions(query), tool_name: tool, limit })}>${timelines}<//>
+      </div>
+      ${cache.error && html`<${Notice} tone="bad">Cache breaks cannot be shown: ${cache.error.message}<//>`}
+      ${lost && !tool && html`<${CacheSummary} cache=${lost} />`}
+    </div>
   </div>`;
 }

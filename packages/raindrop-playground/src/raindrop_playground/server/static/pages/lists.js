@@ -1,7 +1,8 @@
 import { html } from "../vendor/preact.js";
-import { duration, moment, number } from "../lib/format.js";
+import { cost, duration, moment, number } from "../lib/format.js";
 import { callLink, link } from "../lib/router.js";
-import { Badge, useTitle } from "../parts/common.js";
+import { Badge, openRow, useTitle } from "../parts/common.js";
+import { Expected } from "../parts/expectation.js";
 import { conditions, Filters, Pager } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { Nothing } from "../parts/nothing.js";
@@ -9,19 +10,17 @@ import { Outcome } from "../parts/outcomes.js";
 import { CaptureBadge, Names, NEVER_OFFERED, toolCount, Verdict } from "../parts/verdicts.js";
 
 const CostHeads = () =>
-  html`<th class="optional">User</th>
+  html`<th class="spare">User</th>
     <th class="figure optional">Tokens</th>
+    <th class="figure optional">Cost</th>
     <th class="figure optional">Took</th>`;
 
-const CostCells = ({ user, input_tokens: input, output_tokens: output, seconds }) => html`
-  <td class="optional muted"><div class="clip name">${user}</div></td>
+const CostCells = ({ user, input_tokens: input, output_tokens: output, seconds, ...priced }) => html`
+  <td class="spare muted"><div class="clip name">${user}</div></td>
   <td class="figure optional">${input + output > 0 && `${number(input ?? 0)} → ${number(output ?? 0)}`}</td>
+  <td class="figure optional ${priced.cost_usd == null ? "muted" : ""}">${cost(priced)}</td>
   <td class="figure optional">${duration(seconds * 1000)}</td>
 `;
-
-// The whole row opens its link, while the link itself serves the keyboard and the middle button.
-const openRow = ({ target, currentTarget }) =>
-  target.closest("a, button") || getSelection().toString() || currentTarget.querySelector("a").click();
 
 const Offered = ({ call }) =>
   html`<span class="row" title=${call.tools?.join(", ")}>
@@ -51,7 +50,7 @@ export const CallTable = ({ calls, tool }) =>
           <th>Called</th>
           <th>Offered</th>
           <th>${calls.some((call) => call.agent) ? "Agent and model" : "Model"}</th>
-          <${CostHeads} />
+          ${!tool && html`<${CostHeads} />`}
         </tr>
       </thead>
       <tbody>
@@ -60,7 +59,7 @@ export const CallTable = ({ calls, tool }) =>
             html`<tr key=${call.trace_id + call.id} onClick=${openRow}>
               <td><a class="time" data-row href=${callLink(call, tool)}>${moment(call.start)}</a></td>
               ${tool && html`<td title=${call.reason}><${Verdict} verdict=${judgedMark(call, tool)} /></td>`}
-              <${Prompt} text=${call.prompt}><${Outcome} call=${call} /><//>
+              <${Prompt} text=${call.prompt}><${Outcome} call=${call} /><${Expected} call=${call} /><//>
               <td><${Names} names=${call.called} failed=${call.failed_tools} most=${2} tone="good" /></td>
               <td><${Offered} call=${call} /></td>
               <td>
@@ -68,7 +67,7 @@ export const CallTable = ({ calls, tool }) =>
                   ${call.agent && `${call.agent} `}<span class="muted">${call.model ?? "unnamed model"}</span>
                 </div>
               </td>
-              <${CostCells} ...${call} />
+              ${!tool && html`<${CostCells} ...${call} />`}
             </tr>`,
         )}
       </tbody>
@@ -85,7 +84,7 @@ const TraceTable = ({ traces, tool }) =>
           <th>Trace</th>
           <th class="figure">Calls</th>
           <th>Called</th>
-          <th class="optional">Models</th>
+          <th class="spare">Models</th>
           <${CostHeads} />
         </tr>
       </thead>
@@ -100,7 +99,7 @@ const TraceTable = ({ traces, tool }) =>
               <td><div class="clip name" title=${trace.name}>${trace.name}</div></td>
               <td class="figure calls">${number(trace.call_count)}</td>
               <td><${Names} names=${trace.called} tone="good" /></td>
-              <td class="optional muted"><div class="clip name">${trace.models.join(", ")}</div></td>
+              <td class="spare muted"><div class="clip name">${trace.models.join(", ")}</div></td>
               <${CostCells} ...${trace} />
             </tr>`,
         )}

@@ -5,12 +5,13 @@ import { Loaded, Notice, Remove, useListener, useTitle } from "../parts/common.j
 import { toolCount } from "../parts/verdicts.js";
 import { useBatches } from "../playground/batches.js";
 import { Conversation } from "../playground/conversation.js";
-import { continued, newKey, offered, toDraft, toVariant, unreadable } from "../playground/draft.js";
+import { continued, newKey, offered, renamed, toDraft, toVariant, unreadable } from "../playground/draft.js";
 import { keep, keepAddress, recall } from "../playground/kept.js";
 import { Preview } from "../playground/preview.js";
 import { Results } from "../playground/results.js";
 import { Settings } from "../playground/settings.js";
 import { Tools } from "../playground/tools.js";
+import { TrialDialog } from "../trials/starting.js";
 
 // Each running variant holds one of the six connections that a browser allows to a host.
 const LETTERS = "ABCD";
@@ -22,7 +23,9 @@ function Variant({ letter, variant, providers, suggestion, batch, refusal, updat
   const prepared = useApi("/api/replay/prepare", { body: draft, delay: 200 });
   const fault = unreadable(variant);
   const stale = batch && (Boolean(fault) || JSON.stringify(batch.sent) !== JSON.stringify(draft));
+  const [trying, setTrying] = useState(false);
   return html`<div class="variant panel" role="region" aria-label="Variant ${letter}">
+    ${trying && html`<${TrialDialog} draft=${draft} renamed=${renamed(variant)} onClose=${() => setTrying(false)} />`}
     ${
       onRemove &&
       html`<header>
@@ -40,7 +43,10 @@ function Variant({ letter, variant, providers, suggestion, batch, refusal, updat
       </div>
       <${Tools} variant=${variant} provider=${provider} suggestion=${suggestion} update=${update} />
       <section class="stack answer">
-        <header><h2>Answer</h2></header>
+        <header>
+          <h2>Answer</h2>
+          ${draft.source && html`<button disabled=${Boolean(fault)} onClick=${() => setTrying(true)}>Try on similar calls</button>`}
+        </header>
         ${fault ? html`<${Notice} tone="bad">${fault}<//>` : html`<${Preview} answer=${prepared} variant=${variant} update=${update} />`}
         ${refusal && html`<${Notice} tone="bad">The last run was not sent. ${refusal}<//>`}
         <${Results}
@@ -159,7 +165,7 @@ function Opened({ query }) {
   // The shortcut works wherever the focus is, and while the draft is still loading.
   const [asked, setAsked] = useState(false);
   useListener("keydown", (event) => {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.closest("dialog")) return;
     event.preventDefault();
     setAsked(true);
   });

@@ -1,6 +1,6 @@
 import { html, useEffect } from "../vendor/preact.js";
 import { useApi } from "../lib/api.js";
-import { duration, moment, number } from "../lib/format.js";
+import { cost, duration, moment, number } from "../lib/format.js";
 import { callLink, link, navigate, whyLink } from "../lib/router.js";
 import { Attributes, CallPanel } from "../parts/call.js";
 import { Badge, Facts, Fold, Loaded, Notice, useTitle } from "../parts/common.js";
@@ -37,7 +37,7 @@ function SpanPanel({ span: { id, name, kind, seconds, error, attributes } }) {
   `;
 }
 
-function TraceView({ trace, query: { span, tool } }) {
+function TraceView({ trace, query: { span, tool }, status }) {
   useTitle(trace.name);
   const steps = trace.spans.filter((each) => each.call);
   const selected = trace.spans.find(({ id }) => id === span) ?? steps[0] ?? trace.spans[0];
@@ -61,7 +61,7 @@ function TraceView({ trace, query: { span, tool } }) {
     <header class="page-head">
       <h1 class="grow">${trace.name}</h1>
       <${Facts}
-        facts=${{ Started: moment(trace.start), Took: duration(trace.seconds * 1000), Tokens: tokens, User: filter("user"), Conversation: filter("conversation") }}
+        facts=${{ Started: moment(trace.start), Took: duration(trace.seconds * 1000), Tokens: tokens, Cost: tokens && cost(trace), User: filter("user"), Conversation: filter("conversation") }}
       />
     </header>
     <div class="split">
@@ -73,6 +73,7 @@ function TraceView({ trace, query: { span, tool } }) {
                 call=${selected.call}
                 step=${step + 1}
                 tool=${tool}
+                writable=${status.writable}
                 judged=${verdicts[selected.id]}
                 verdictOf=${(name) => grid.get(name)?.[step] ?? "unknown"}
               />`
@@ -83,9 +84,11 @@ function TraceView({ trace, query: { span, tool } }) {
   </div>`;
 }
 
-export function Trace({ id, query }) {
+export function Trace({ id, query, status }) {
   const answer = useApi(`/api/traces/${encodeURIComponent(id)}`, { live: true });
-  return html`<${Loaded} answer=${answer}>${(trace) => html`<${TraceView} trace=${trace} query=${query} />`}<//>`;
+  return html`<${Loaded} answer=${answer}
+    >${(trace) => html`<${TraceView} trace=${trace} query=${query} status=${status} />`}<//
+  >`;
 }
 
 export function CallRedirect({ id, query }) {

@@ -2,12 +2,13 @@ import { html } from "../vendor/preact.js";
 import { parse, useApi } from "../lib/api.js";
 import { count, number, percent } from "../lib/format.js";
 import { here, link, whyLink } from "../lib/router.js";
-import { Fold, Loaded, Meter, Notice, useTitle } from "../parts/common.js";
+import { Fold, Loaded, Meter, Name, Notice, prose, useTitle } from "../parts/common.js";
 import { conditions, Filters, Pager } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { NoSuchTool, Nothing } from "../parts/nothing.js";
 import { Commonest } from "../parts/outcomes.js";
 import { Text } from "../parts/messages.js";
+import { ServerSupply } from "../parts/servers.js";
 import { MARKS, NEVER_OFFERED, Verdict } from "../parts/verdicts.js";
 import { CallTable } from "./lists.js";
 
@@ -39,17 +40,13 @@ function Counts({ why: { counts, turns, reasons, total }, chosen }) {
           aria-current=${verdict === chosen ? "true" : null}
         >
           <${Verdict} verdict=${verdict} />
-          <span
-            ><strong>${number(calls)}</strong>
-            <span class="muted"
-              >${calls > 0 && percent(calls, total)}${turns[verdict] > 0 && ` · ${count(turns[verdict], "turn")}`}</span
-            ></span
-          >
+          <strong>${number(calls)}</strong>
           <${Meter} share=${calls / total} tone=${MARKS[verdict].tone} />
+          ${calls > 0 && html`<small class="muted">${percent(calls, total)}${turns[verdict] > 0 && ` · ${count(turns[verdict], "turn")}`}</small>`}
           ${reasons
             .filter((each) => each.verdict === verdict && each.reason)
             .slice(0, 3)
-            .map((each) => html`<small class="muted">${number(each.count)}: ${each.reason}</small>`)}
+            .map((each) => html`<small class="muted">${number(each.count)}: ${prose(each.reason)}</small>`)}
         </a>`,
     )}
   </nav>`;
@@ -68,6 +65,8 @@ function Findings({ why, query }) {
     <section class="stack">
       <p class="headline">${headline(why)}</p>
       ${why.causes.map(({ text }) => html`<${Notice} tone="warn">${text}<//>`)}
+      ${why.servers.map((server) => html`<${ServerSupply} server=${server} />`)}
+      ${why.known && why.similar.length > 0 && html`<p>Requests held it as${why.similar.map((name) => html` <a href=${whyLink(name, conditions(query))}><${Name} name=${name} /></a>`)}.</p>`}
       <${Commonest} of=${why} />
     </section>
     <${Counts} why=${why} chosen=${query.verdict} />

@@ -28,10 +28,10 @@ const isToolCall = (part) => part?.type === "tool_call" || part?.type === "serve
 const withoutToolCalls = (message) =>
   Array.isArray(message?.parts) ? { ...message, parts: message.parts.filter((part) => !isToolCall(part)) } : message;
 
-export function Answer({ call: { prompt, output, tool_calls, remarks } }) {
+export function Answer({ call: { prompt, output, tool_calls, remarks }, children }) {
   const said = output.map(withoutToolCalls).filter((message) => message?.parts?.length !== 0);
   const answered = said.length + tool_calls.length + remarks.length > 0;
-  if (!prompt && !answered) return null;
+  if (!prompt && !answered && !children) return null;
   return html`<section aria-label="Prompt and answer">
     ${
       prompt &&
@@ -51,5 +51,6 @@ export function Answer({ call: { prompt, output, tool_calls, remarks } }) {
         </div>
       </div>`
     }
+    ${children}
   </section>`;
 }

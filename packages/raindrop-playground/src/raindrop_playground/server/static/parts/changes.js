@@ -34,7 +34,7 @@ function Change({ change: { path, kind, before, after, words } }) {
 
 const Line = ({ label, children }) => html`<div class="row top"><span class="role">${label}</span>${children}</div>`;
 
-function Changed({ label, tool, open }) {
+export function Changed({ label, tool, open }) {
   const summary = html`<${Name} name=${tool.name} /> <${Badge} tone=${CLASS_TONES[tool.class]}>${tool.class}<//>`;
   return html`<${Line} label=${label}>
     <${Fold} class="grow" open=${open} summary=${summary}>
@@ -43,16 +43,17 @@ function Changed({ label, tool, open }) {
   <//>`;
 }
 
+export const namesLine = (label, list, tone) =>
+  list.length > 0 && html`<${Line} label=${label}><${Names} names=${list} most=${SHOWN_NAMES} tone=${tone} /><//>`;
+
 export function Changes({ diff: { added, removed, changed, moves, metadata, key_order } }) {
-  const names = (label, list, tone) =>
-    list.length > 0 && html`<${Line} label=${label}><${Names} names=${list} most=${SHOWN_NAMES} tone=${tone} /><//>`;
   return html`<div class="changes stack">
-    ${names("Added", added, "good")} ${names("Removed", removed, "bad")}
+    ${namesLine("Added", added, "good")} ${namesLine("Removed", removed, "bad")}
     ${changed.map((tool) => html`<${Changed} label="Changed" tool=${tool} open=${changed.length <= OPEN_UP_TO} />`)}
-    ${names(
+    ${namesLine(
       "Moved",
       moves.map(({ name, before, after }) => `${name} ${before + 1} → ${after + 1}`),
     )}
-    ${names("Key order", key_order)} ${metadata.map((tool) => html`<${Changed} label="Metadata" tool=${tool} />`)}
+    ${namesLine("Key order", key_order)} ${metadata.map((tool) => html`<${Changed} label="Metadata" tool=${tool} />`)}
   </div>`;
 }

@@ -17,6 +17,10 @@ export const Name = ({ name }) =>
       .map((word) => html`${word}<wbr />`)}</code
   >`;
 
+/** The server's sentences put code between backticks. */
+export const prose = (text = "") =>
+  text.split("`").map((piece, index) => (index % 2 ? html`<code>${piece}</code>` : piece));
+
 export const Meter = ({ share, tone = "" }) =>
   html`<span class="meter ${tone}"><span style=${{ width: share ? `max(2px, ${100 * share}%)` : 0 }} /></span>`;
 
@@ -46,6 +50,10 @@ export const Facts = ({ facts }) =>
         </div>`,
     )}
   </dl>`;
+
+// The whole row opens its link, while the link itself serves the keyboard and the middle button.
+export const openRow = ({ target, currentTarget }) =>
+  target.closest("a, button") || getSelection().toString() || currentTarget.querySelector("a").click();
 
 /** Scrolls a box, and not the page, so that its element which matches `selector` is in view. */
 export function useReveal(selector, key) {

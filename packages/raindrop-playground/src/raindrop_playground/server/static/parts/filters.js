@@ -1,5 +1,6 @@
 // Filters and paging, both kept in the URL.
 import { html, useEffect, useState } from "../vendor/preact.js";
+import { quoted } from "../lib/commands.js";
 import { here, setQuery } from "../lib/router.js";
 
 const AGES = { "": "Any time", "15m": "Last 15 minutes", "1h": "Last hour", "1d": "Last day", "7d": "Last week" };
@@ -19,6 +20,7 @@ const FIELDS = {
 const SWITCHES = {
   failed: ["Failed", "The call failed, or one of its tools did"],
   invalid: ["Invalid arguments", "The model's arguments broke the tool's schema"],
+  expected: ["Expected", "Somebody has marked what the call should have done"],
   replays: ["Replays", "Include replays"],
 };
 // These come only from links and typed addresses.
@@ -31,6 +33,13 @@ export const conditions = (query) =>
       .filter((name) => query[name])
       .map((name) => [name, query[name]]),
   );
+
+/** The filters in force, as options of `raindrop trial`, where `--model` and `--provider` would be part of the change. */
+export const trialOptions = (query) =>
+  Object.entries(conditions(query)).map(([name, value]) => {
+    const option = name === "model" || name === "provider" ? `--from-${name}` : `--${name}`;
+    return name in SWITCHES ? option : `${option}=${quoted(value)}`;
+  });
 
 const apply = (name, value) => setQuery({ [name]: value.trim(), cursor: null });
 

@@ -19,7 +19,8 @@ export const offered = (variant) => (variant.tools ?? []).filter((tool) => tool.
 
 function recordedRow(text) {
   const { namespace, name } = parse(text);
-  return toolRow({ name: namespace ? `${namespace}.${name}` : name, text });
+  const recordedAs = namespace ? `${namespace}.${name}` : name;
+  return { ...toolRow({ name: recordedAs, text }), recordedAs };
 }
 
 export function toVariant({ tools, extra_body, ...draft }) {
@@ -37,8 +38,8 @@ export function jsonOrText(text) {
 
 /** The variant's tool choice, with each tool under the name that it has now. */
 export function currentChoice({ choice, tools }) {
-  const renamed = (name) => tools?.find((tool) => tool.chosenAs === name)?.name ?? name;
-  return choice && { ...choice, toolName: renamed(choice.toolName), allowed: choice.allowed?.map(renamed) };
+  const current = (name) => tools?.find((tool) => tool.chosenAs === name)?.name ?? name;
+  return choice && { ...choice, toolName: current(choice.toolName), allowed: choice.allowed?.map(current) };
 }
 
 export function toDraft(variant) {
@@ -49,6 +50,12 @@ export function toDraft(variant) {
     choice: currentChoice(variant),
     extra_body: extra.trim() ? jsonOrText(extra) : {},
   };
+}
+
+/** From the recorded name to the new one. The draft alone cannot tell a renamed tool from a removed and an added one. */
+export function renamed(variant) {
+  const tools = offered(variant).filter(({ name, recordedAs }) => recordedAs && recordedAs !== name);
+  return Object.fromEntries(tools.map(({ name, recordedAs }) => [recordedAs, name]));
 }
 
 /** Why the variant cannot be sent as it is shown, if an edit of a tool cannot be read. */

@@ -118,7 +118,7 @@ export function Tools({ variant, provider, suggestion, update }) {
       const at = isFunction(tool) ? rows.findIndex(({ name }) => name === tool.name) : -1;
       if (at < 0) rows.push(toolRow(tool));
       else {
-        rows[at] = { ...toolRow(tool), chosenAs: rows[at].chosenAs };
+        rows[at] = { ...toolRow(tool), chosenAs: rows[at].chosenAs, recordedAs: rows[at].recordedAs };
         replacedNames.push(tool.name);
       }
     }
