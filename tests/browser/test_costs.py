@@ -28,6 +28,8 @@ def test_dollars_are_shown_for_calls_and_tools_and_an_unknown_price_is_not_zero(
     send(ui, priced("home-made"))
     expect(page.locator("main")).to_contain_text("The price of 1 call is unknown (home-made).")
     expect(page.get_by_role("group", name="Estimated tokens")).to_be_visible()
+    page.goto("/tools?model=gpt-4o-2024-05-13")
+    expect(page.locator(".command")).to_contain_text("--only-called --from-model=gpt-4o-2024-05-13")
     page.goto("/?user=payer")
     expect(page.locator("tbody tr")).to_contain_text(["unknown", "$0.50"])
 

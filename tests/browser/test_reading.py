@@ -77,7 +77,7 @@ def test_recorded_text_stays_text(page, ui):
     page.locator(".grid").get_by_role("link", name=text).click()
     page.get_by_role("link", name="All calls", exact=True).click()
     expect(page.get_by_role("heading")).to_have_text(f"Did the model have {text}?")
-    for path in (page.url, "/", "/traces", "/tools?find=img", "/history", f"/playground?call={0x30:016x}"):
+    for path in (page.url, "/", "/traces", "/tools?find=img", "/history?limit=100", f"/playground?call={0x30:016x}"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text(text)
         assert page.locator("main img").count() == 0

@@ -4,7 +4,7 @@ import { compact, contains, count, dollars, number, percent } from "../lib/forma
 import { link, setQuery, whyLink } from "../lib/router.js";
 import { Chart, tone } from "../parts/chart.js";
 import { Meter, Name, Notice, useTitle } from "../parts/common.js";
-import { conditions, Filters, options } from "../parts/filters.js";
+import { conditions, Filters, trialOptions } from "../parts/filters.js";
 import { Live } from "../parts/live.js";
 import { Nothing } from "../parts/nothing.js";
 import { Commonest } from "../parts/outcomes.js";
@@ -108,8 +108,8 @@ function Idle({ usage: { never_called: idle, estimated_tokens: tokens }, query, 
   const cost = idle.cost_usd == null ? "" : `, or ${dollars(idle.cost_usd)}`;
   return html`<p class="muted">
     Tools that were never called took ${percent(idle.estimated_tokens, tokens)} of those tokens${cost}. To test dropping
-    them:${" "}<code class="tool-name"
-      >${command("trial", status, ["--only-called", ...options(query)].join(" "))}</code
+    them:${" "}<code class="command"
+      >${command("trial", status, ["--only-called", ...trialOptions(query)].join(" "))}</code
     >
   </p>`;
 }

@@ -111,7 +111,7 @@ const TrialTable = ({ trials }) =>
             html`<tr key=${trial.id} onClick=${openRow}>
               <td><a class="time" data-row href="/trials/${trial.id}">${moment(trial.start)}</a></td>
               <td><${TrialState} trial=${trial} /></td>
-              <td class="wide wrap prompt-cell"><code class="tool-name">${changeOf(trial)}</code></td>
+              <td class="wide wrap prompt-cell"><code class="command">${changeOf(trial)}</code></td>
               <td>
                 <span class="row results">
                   ${found(trial).map((result) => html`<${Badge} tone=${RESULTS[result].tone}>${number(trial.counts[result])} ${result}<//>`)}
