@@ -136,6 +136,7 @@ def questions(folder, path=None):
         "trace": lambda: store.trace("last"),
         "why": lambda: store.why(busiest),
         "tools": store.tools,
+        "cache": lambda: store.cache(Filter(since="2026-02-28T21:00Z")),
         "history": store.history,
     }.items():
         timed(f"in Python: {label}", lambda query=query: msgspec.json.encode(query()))
