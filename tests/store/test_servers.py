@@ -70,6 +70,19 @@ def test_why_tells_left_out_from_not_listed_from_offered(holding):
     assert (why.known, reasons(why)["not_offered", "`github` 1.10 did not list it"]) == (False, 2)
 
 
+def test_no_server_is_blamed_for_the_programs_own_tool(holding):
+    why = holding(upgraded_server()).why("web_find")
+    assert (reasons(why), why.servers) == ({("not_called", ""): 2, ("not_offered", ""): 1}, [])
+
+
+def test_why_names_the_agents_that_never_had_a_tool(holding):
+    lists = [("desk", []), ("desk", [tool("find")]), ("billing", []), ("billing", [tool("credit")])]
+    store = holding([call(tools, at=at, attributes={names.AGENT_NAME: it}) for at, (it, tools) in enumerate(lists)])
+    [cause] = store.why("credit").causes
+    assert (cause.count, cause.text) == (2, "Agents that had it: billing. Agents that never did: desk.")
+    assert store.why("credit", Filter(agent="billing")).causes == []
+
+
 def test_tools_history_and_show_name_the_server(holding):
     store = holding(upgraded_server())
     usage = store.tools()

@@ -149,7 +149,8 @@ class Reason(Struct):
 
 
 class Cause(Struct):
-    kind: str  # never_offered, token_limit, content_filter, malformed_call, call_as_text, invalid, failed or repeated
+    # never_offered, token_limit, content_filter, malformed_call, call_as_text, invalid, failed, repeated, other_agents
+    kind: str
     count: int
     text: str  # a whole sentence
 

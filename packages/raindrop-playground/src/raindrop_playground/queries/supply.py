@@ -91,7 +91,7 @@ class Supply:
 
     def _fates_of(self, situation: Situation) -> list[_Fate]:
         """Nothing is said of a call whose list does not prove what its request held."""
-        if not self._listings or situation.judge(self._tool)[0] in ("unknown", "catalog_only"):
+        if not self._listings or self._is_local or situation.judge(self._tool)[0] in ("unknown", "catalog_only"):
             return []
         if situation.offer not in self._fates:
             self._fates[situation.offer] = [self._fate(it, situation) for it in self._listings.of(situation)]
@@ -115,6 +115,12 @@ class Supply:
             meant = {plain(self._tool), *self._unprefixed.get(listing.server, ())}
             self._names[listing] = {name for name in listing.tools.names if plain(name) in meant}
         return self._names[listing]
+
+    @functools.cached_property
+    def _is_local(self) -> bool:
+        """A tool that requests held and no server listed is the program's own, so no server is to blame for it."""
+        groups, _ = self._everything
+        return not self.listed and any(self._tool in situation.by_name for _, situation in groups)
 
     @functools.cached_property
     def _unprefixed(self) -> dict[str, set[str]]:

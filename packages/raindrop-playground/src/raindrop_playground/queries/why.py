@@ -1,7 +1,7 @@
 """Did the model not have a tool, not use it, or use it in vain?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict, replace
 
@@ -16,6 +16,7 @@ from raindrop_playground.store import BadQuery
 from raindrop_playground.store.engine import Engine, Selection
 
 _ORDER = list(VERDICTS)
+_MOST_AGENTS = 5
 
 
 def why(
@@ -58,11 +59,12 @@ def why(
         known, similar = True, supply.other_names()
     elif not known:
         similar = supply.endings() or similar
+    causes = [*_causes(engine, selection, groups, reasons, use), _other_agents(tool, groups, uncalled)]
     return Why(
         tool=tool,
         known=known,
         similar=similar,
-        causes=[cause for cause in _causes(engine, selection, groups, reasons, use) if cause.count],
+        causes=[cause for cause in causes if cause.count],
         total=reasons.total(),
         counts={name: sum(count for (each, _), count in reasons.items() if each == name) for name in VERDICTS},
         turns=_turns(engine, selection, tool, uncalled),
@@ -110,6 +112,23 @@ def _causes(
         yield Cause("failed", failed, f"It failed in {failed:,} of {_calls(use.called)} to it.")
     repeated = use.repeated or 0
     yield Cause("repeated", repeated, f"The model repeated a call to it, with the same arguments, {_times(repeated)}.")
+
+
+def _other_agents(tool: str, groups: Groups, uncalled: dict[int, str]) -> Cause:
+    """Where agents hand work to each other, the turn may have gone to one that never has the tool."""
+    holders = {group.origin.agent for group, situation in groups if tool in situation.by_name}
+    possible = {group.origin.agent for group, _ in groups if uncalled[group.key] != "not_offered"}
+    lacking = [group for group, _ in groups if group.origin.agent and group.origin.agent not in possible]
+    if not holders or None in holders:
+        return Cause("other_agents", 0, "")
+    text = f"Agents that had it: {_names(holders)}. Agents that never did: {_names(it.origin.agent for it in lacking)}."
+    return Cause("other_agents", sum(group.count for group in lacking), text)
+
+
+def _names(agents: Iterable[str | None]) -> str:
+    names = sorted(set(filter(None, agents)))
+    more = len(names) - _MOST_AGENTS
+    return ", ".join(names[:_MOST_AGENTS]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _providers_words(engine: Engine, selection: Selection) -> str:
