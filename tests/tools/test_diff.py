@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from raindrop.tools import diff
 from raindrop.tools.comparison import Change, Changed, Move
+from raindrop.tools.describing import describe
 from raindrop.tools.schemas import walk
 from raindrop.tools.words import compare_words
 from support.data import catalog, needs_data
@@ -150,3 +151,14 @@ def test_a_new_order_of_keys_is_told_but_is_no_change():
         [{"name": "f", "parameters": obj(a=TEXT, b=TEXT)}], [{"name": "f", "parameters": obj(b=TEXT, a=TEXT)}]
     )
     assert (bool(result), result.key_order) == (False, ["f"])
+
+
+def test_mcp_metadata_is_folded_unless_it_breaks():
+    old = {"name": "find", "description": "Finds", "inputSchema": {"type": "object"}}
+    new = old | {"description": "Seeks", "title": "Find", "outputSchema": {"type": "object"}}
+    assert list(describe(diff([old], [new])))[:3] == [
+        "~ find",
+        '    wording   changed /description: "Finds" -> "Seeks"',
+        "0 added, 0 removed, 1 changed, 0 reordered; MCP metadata differs in 1 (see --full)",
+    ]
+    assert [line.split()[0] for line in describe(diff([new], [old]))][:4] == ["~", "wording", "breaking", "0"]

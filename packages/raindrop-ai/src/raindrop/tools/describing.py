@@ -15,13 +15,20 @@ def describe(diff: Diff, full: bool = False) -> Iterator[str]:
     """With `full`, nothing is cut short, and changed text is shown word by word."""
     yield from (f"+ {name}" for name in diff.added)
     yield from (f"- {name}" for name in diff.removed)
-    metadata = [tool for tool in diff.metadata if full or tool.impact != "cosmetic"]
-    for tool in diff.changed + metadata:
-        yield from describe_tool(tool, full)
+    shown = {tool.name: list(tool.changes) for tool in diff.changed}
+    folded = 0
+    for tool in diff.metadata:
+        # A server's new release often adds such fields to every tool, which would bury the changes that a model reads.
+        changes = [change for change in tool.changes if full or change.impact == "breaking"]
+        folded += len(changes) < len(tool.changes)
+        if changes:
+            shown.setdefault(tool.name, []).extend(changes)
+    for name, changes in shown.items():
+        yield from describe_tool(Changed(name, changes), full)
     yield from (f"> {move.name} moved from place {move.before + 1} to {move.after + 1}" for move in diff.moves)
     summary = [_counts({kind: getattr(diff, kind) for kind in ("added", "removed", "changed", "reordered")})]
-    if len(metadata) < len(diff.metadata):
-        summary.append(f"MCP metadata differs in {len(diff.metadata)} (see --full)")
+    if folded:
+        summary.append(f"MCP metadata differs in {folded} (see --full)")
     if diff.key_order:
         summary.append(f"only the order of keys differs in {len(diff.key_order)}")
     yield "; ".join(summary)
