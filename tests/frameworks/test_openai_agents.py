@@ -114,6 +114,15 @@ def test_the_list_has_handoffs_and_hosted_tools_and_no_disabled_tool(provider, c
     assert [spans.above(span) for span in spans.models] == [["agent", "agent"]] * 2
 
 
+def test_a_test_can_pick_calls_by_their_agent(provider, raindrop_calls):
+    provider.script(Call("transfer_to_clerk"))
+    Runner.run_sync(desk(provider, handoffs=[desk(provider, refund, name="clerk")]), QUESTION)
+    assert {call.agent: call.tool_names for call in raindrop_calls} == {
+        "desk": ["transfer_to_clerk"],
+        "clerk": ["refund"],
+    }
+
+
 @pytest.mark.parametrize("given", ["factory", "run"])
 def test_an_agent_as_a_tool_and_a_guardrail_keep_their_own_lists(provider, collector, given):
     @agents.input_guardrail(run_in_parallel=False)

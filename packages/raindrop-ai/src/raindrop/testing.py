@@ -80,6 +80,11 @@ class Call:
         return None if text is None else msgspec.convert(loads(text), ToolChoice)
 
     @property
+    def agent(self) -> str | None:
+        """The name of the agent that made it, if a framework's package or the program gave one."""
+        return self.record.attributes.get(names.AGENT_NAME)
+
+    @property
     def model(self) -> str | None:
         return self.record.attributes.get(names.REQUEST_MODEL)
 
