@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from raindrop_playground import trials
 from raindrop_playground.cli.app import app
 from support.provider import Reply
-from support.trials import HARMFUL, HARMLESS, reader, saved, shop
+from support.trials import HARMFUL, HARMLESS, TOOLS, reader, saved, shop
 from support.viewer import RAINDROP
 
 WORDS = ["status", "money", "stop"]
@@ -48,6 +48,48 @@ def test_dollars_are_in_the_estimate_and_the_result(ids, monkeypatch):
     assert (printed["estimate"]["cost_usd"], printed["cost_usd"]) == (0.081, 0.075)
 
 
+def test_an_edit_with_no_schema_keeps_the_recorded_one(ids, provider):
+    saved("words.json", {"name": "refund", "description": "For money back, in full"})
+    assert run("trial", "--edit", "words.json", "--yes").exit_code == 0
+    wanted = {"name": "refund", "description": "For money back, in full", "schema": TOOLS[1]["inputSchema"]}
+    assert [request.tools[1] for request in provider.requests] == [wanted] * 3
+
+
+def test_mcps_own_fields_are_neither_a_change_nor_a_loss(ids):
+    saved("same.json", TOOLS[1] | {"title": "Refund", "annotations": {"readOnlyHint": False}})
+    assert "3 left out: not touched" in run("trial", "--edit", "same.json", "--dry-run").output
+    saved("new.json", HARMLESS | {"title": "Refund"})
+    estimate = json.loads(run("trial", "--edit", "new.json", "--dry-run", "--json").stdout)
+    assert (estimate["calls"], estimate["notes"]) == (3, [])
+
+
+def test_a_new_list_that_lacks_called_tools_is_noted_before_spending(ids):
+    assert (
+        "lacks tools that were called: cancel, lookup." in run("trial", "--tools", "harmless.json", "--dry-run").output
+    )
+
+
+def test_accepting_a_decision_expects_it_of_each_call_that_changed_to_it(store):
+    ids = shop(store, ["money", "status", "money"])
+    saved("harmful.json", HARMFUL)
+    assert run("trial", "--edit", "harmful.json", "--yes").exit_code == 1
+    refused = run("trials", "last", "--accept", "cancel")
+    assert (refused.exit_code, "some did to 'lookup'" in refused.stderr) == (2, True)
+    assert run("trials", "last", "--accept", "lookup").stdout == "Recorded lookup as the expectation of 2 calls.\n"
+    assert [store.call(id).expected for id in ids] == [["lookup"], None, ["lookup"]]
+    assert run("trial", "--edit", "harmful.json", "--yes").exit_code == 0
+
+
+@pytest.mark.parametrize(("tools", "status"), [(TOOLS, 1), ([TOOLS[0], HARMLESS], 1), ([HARMFUL, TOOLS[1]], 0)])
+def test_require_fixed_fails_when_a_fix_is_taken_back(ids, store, tools, status):
+    store.expect(ids[1], ["lookup"])
+    saved("tools.json", *tools)
+    result = run("trial", "--tools", "tools.json", "--expected", "--require-fixed", "--yes", "--report", "trial.xml")
+    assert result.exit_code == status
+    assert ("FAIL: 1 call misses its expectation." in result.stdout) == bool(status)
+    assert len(ElementTree.parse("trial.xml").findall(".//failure")) == 2 * status
+
+
 def test_a_failure_shows_both_arms_and_is_kept(ids):
     result = run("trial", "--edit", "harmful.json", "--yes")
     assert result.exit_code == 1
@@ -62,7 +104,7 @@ def test_a_failure_shows_both_arms_and_is_kept(ids):
         "    1  changed   refund -> lookup",
         "FAIL: the change alters decisions (p = 0.029).",
     ]
-    assert f"raindrop expect {ids[1][:10]} lookup" in result.stderr
+    assert " --accept lookup" in result.stderr
     assert "2 same, 1 changed  edit lookup" in run("trials").stdout
     assert run("trials", "last").stdout.endswith(result.stdout)
 

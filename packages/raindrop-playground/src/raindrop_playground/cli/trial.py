@@ -45,6 +45,9 @@ def trial(
     limit: Annotated[int, typer.Option(min=1, help="Try at most this many calls.")] = 100,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Send this many requests at a time.")] = 8,
     max_requests: Annotated[int | None, typer.Option(min=0, help="Never send more, retries included.")] = None,
+    require_fixed: Annotated[
+        bool, typer.Option("--require-fixed", help="Fail if a call still misses its expectation, as CI should.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Spend without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the estimate and send nothing.")] = False,
     reports: Reports = None,
@@ -59,7 +62,14 @@ def trial(
         fail("give a change to try, such as --edit FILE, --add FILE, --without TOOL, --only-called or --model NAME")
     check_reports(reports)
     with progress_bar() as show:
-        chosen = plan(change, cases or open_db(db), filter, limit, progress=lambda n: show("Choosing calls", n, limit))
+        chosen = plan(
+            change,
+            cases or open_db(db),
+            filter,
+            limit,
+            require_fixed=require_fixed,
+            progress=lambda count: show("Choosing calls", count, limit),
+        )
     if dry_run and as_json:
         print_json(chosen.estimate)
     for line in _estimate_lines(chosen.estimate, max_requests):

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = [
     "raindrop_playground.trials",
+    "raindrop_playground.trials.keeping",
     "raindrop_playground.trials.reports",
     "raindrop_playground.trials.wording",
 ]
@@ -15,8 +16,9 @@ import typer
 
 from raindrop_playground.cli.common import AsJson, Db, fail, open_db, suggest
 from raindrop_playground.text.calls import ID_LENGTH, brief, clock
-from raindrop_playground.text.terminal import notice, print_json, safe, say, table
-from raindrop_playground.trials import Result, Summary, TrialCall, kept, load, write_report
+from raindrop_playground.text.terminal import counted, notice, print_json, safe, say, table
+from raindrop_playground.trials import Result, Summary, TrialCall, accept, kept, load, write_report
+from raindrop_playground.trials.keeping import new_decision
 from raindrop_playground.trials.reports import writer_for
 from raindrop_playground.trials.wording import arms
 
@@ -32,13 +34,24 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 def trials(
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A trial's id, a prefix of it, or last.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="List at most this many.")] = 20,
+    decision: Annotated[
+        str | None,
+        typer.Option("--accept", metavar="DECISION", help="Expect it of each call that the trial changed to it."),
+    ] = None,
     reports: Reports = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """List the trials that the store keeps, or show one with both arms of each call that differed."""
     store = open_db(db)
-    if id or reports:
+    if decision is not None:
+        accepted = accept(store, load(store, id or "last"), decision)
+        if as_json:
+            print_json(accepted)
+        else:
+            say(f"Recorded {safe(decision)} as the expectation of {counted(len(accepted), 'call')}.")
+            suggest(db, "calls --expected")
+    elif id or reports:
         check_reports(reports)
         present(load(store, id or "last"), db, as_json, reports, full=True)
     elif as_json:
@@ -98,9 +111,8 @@ def _next_steps(result: "Result") -> list[str]:
     if not result.calls or (first := result.calls[0]).result == "same":
         return ["export --expected -o cases.jsonl" if result.estimate.expected else "export -o cases.jsonl"]
     steps = [f"show {first.id[:ID_LENGTH]}"]
-    decisions = {tuple(run.called) for run in first.changed}
-    if first.result == "changed" and len(decisions) == 1 and list(decision := decisions.pop()) != first.recorded.called:
-        steps.append(f"expect {first.id[:ID_LENGTH]} {shlex.join(decision) or '--none'}")
+    if (answer := new_decision(first)) is not None:
+        steps.append(f"trials {result.id[:ID_LENGTH]} --accept {shlex.quote(answer.label)}")
     return steps
 
 

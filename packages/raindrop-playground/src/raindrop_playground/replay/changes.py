@@ -38,7 +38,11 @@ class _Declared:
             tools = parse([declaration])
             for tool in tools:
                 shape = tools.origins[tool.qualified_name]
-                found.append(cls(tool, declaration, shape) if len(tools) == 1 else cls.written(tool, shape))
+                if shape == "mcp" and tool.provider_options:
+                    # No client sends a model these fields, such as annotations, so leaving them out is no loss.
+                    found.append(cls.written(replace(tool, provider_options=None), shape))
+                else:
+                    found.append(cls(tool, declaration, shape) if len(tools) == 1 else cls.written(tool, shape))
         return found
 
     @classmethod
@@ -71,7 +75,7 @@ class Change:
     """Declarations may be in any shape. Every field names a tool as it was recorded, and renaming comes last."""
 
     tools: Sequence[Any] | None = None  # replaces the whole list
-    edit: Sequence[Any] = ()  # each replaces the tool of its name, in its place
+    edit: Sequence[Any] = ()  # each replaces the tool of its name, in its place; one with no schema keeps the old
     add: Sequence[Any] = ()  # each is appended, in the calls that have no tool of its name
     without: Collection[str] = ()
     only_called: bool = False  # leaves out the tools that the call's agent never called
@@ -133,7 +137,7 @@ class Change:
         source = Source(call)
         return self._prepare(source, self._apply(source, recordings), recordings, Forced())
 
-    def arms(self, call: SpanRecord, recordings: Recordings) -> Arms | None:
+    def arms(self, call: SpanRecord, recordings: Recordings, *, even_if_same: bool = False) -> Arms | None:
         """Both requests, or None if the change makes no difference. Raises `ReplayError` if it cannot be applied.
 
         What an edit forces on the changed request, such as dropping signed thinking, is done to both.
@@ -141,7 +145,7 @@ class Change:
         source = Source(call)
         draft = self._apply(source, recordings)
         try:
-            if not Composer(draft, source, get_provider(draft.provider), recordings).edited:
+            if not (even_if_same or Composer(draft, source, get_provider(draft.provider), recordings).edited):
                 return None
         except ToolError as error:
             raise ReplayError(f"The tools cannot be sent: {error}.") from None
@@ -233,6 +237,10 @@ class Change:
             return old
         deferred = tool.defer_loading if new.tool.defer_loading is None else new.tool.defer_loading
         placed = replace(new.tool, name=tool.name, namespace=tool.namespace, defer_loading=deferred)
+        if placed.type == "function" and placed.input_schema is None:
+            # Whoever writes only a name and a description wants new wording, and not a tool without parameters.
+            strict = tool.strict if placed.strict is None else placed.strict
+            placed = replace(placed, input_schema=tool.input_schema, strict=strict)
         if dumps(placed) == dumps(tool):
             return old
         return new if placed == new.tool else _Declared.written(placed, "canonical")

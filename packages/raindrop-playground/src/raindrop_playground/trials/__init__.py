@@ -2,7 +2,7 @@
 
 from raindrop_playground.queries import Filter
 from raindrop_playground.replay import Change
-from raindrop_playground.trials.keeping import kept, load
+from raindrop_playground.trials.keeping import accept, kept, load
 from raindrop_playground.trials.planning import EVERYTHING, LIMIT, Calls, Plan, plan
 from raindrop_playground.trials.reports import write_report
 from raindrop_playground.trials.results import Answer, Estimate, Result, Summary, TrialCall
@@ -19,6 +19,7 @@ __all__ = [
     "Summary",
     "Trial",
     "TrialCall",
+    "accept",
     "kept",
     "load",
     "plan",
@@ -35,9 +36,11 @@ def run(
     *,
     concurrency: int = CONCURRENCY,
     max_requests: int | None = None,
+    require_fixed: bool = False,
 ) -> Result:
     """Spends money without asking. `calls` is a store or an exported file. The result is true only for a pass."""
-    trial = Trial(plan(change, calls, filter, limit), concurrency=concurrency, max_requests=max_requests)
+    chosen = plan(change, calls, filter, limit, require_fixed=require_fixed)
+    trial = Trial(chosen, concurrency=concurrency, max_requests=max_requests)
     try:
         trial.wait()
     finally:

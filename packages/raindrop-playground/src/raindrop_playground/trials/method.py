@@ -44,7 +44,7 @@ def conduct(calls: Sequence[Evidence], send: Send) -> None:
     run("confirm", _suspects(calls))
 
 
-def judge(calls: Sequence[Evidence]) -> Judgement:
+def judge(calls: Sequence[Evidence], *, require_fixed: bool = False) -> Judgement:
     """It may be asked at any time, and concludes only what the runs so far show."""
     suspects = _suspects(calls)
     chances = {
@@ -63,7 +63,8 @@ def judge(calls: Sequence[Evidence]) -> Judgement:
     for call in calls:
         last: Stage = "confirm" if call in suspects else "retest" if _needs_retest(call) else "screen"
         if finding := _harm(call) if call in harmed else _finding(call, last):
-            findings[call] = finding
+            required = require_fixed and finding.result == "unfixed"
+            findings[call] = finding._replace(harmed=True) if required else finding
     return Judgement(p, findings)
 
 

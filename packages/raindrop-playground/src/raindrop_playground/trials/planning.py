@@ -54,6 +54,7 @@ class Plan:
     estimate: Estimate
     store: Store | None  # where the trial is kept
     prices: Prices
+    require_fixed: bool = False
 
 
 def plan(
@@ -63,15 +64,21 @@ def plan(
     limit: int = LIMIT,
     *,
     first: Sequence[Call] = (),
+    require_fixed: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> Plan:
-    """Sends nothing. `first` are tried whatever the filter says. `progress` is told how many calls are chosen."""
+    """Sends nothing. `first` are tried whatever the filter says. `progress` is told how many calls are chosen.
+
+    With `require_fixed`, a call that still misses its expectation fails the trial. Calls with an expectation are then
+    tried even if the change does not touch them, because a fix that was taken back leaves the request as recorded.
+    """
     if limit < 1:
         raise BadQuery(f"the limit must be at least 1, not {limit}")
     store = calls if isinstance(calls, Store) else _load(calls)
-    matched, chooser = store.count(filter), _Chooser(change, store)
+    matched, chooser = store.count(filter), _Chooser(change, store, require_fixed)
     firsts = {(call.trace_id, call.id) for call in first}
-    others = sampling.candidates(store, _narrowed(filter, change) if matched > sampling.PAGE else [filter])
+    narrow = matched > sampling.PAGE and not require_fixed
+    others = sampling.candidates(store, _narrowed(filter, change) if narrow else [filter])
     for call in chain(first, (call for call in others if (call.trace_id, call.id) not in firsts)):
         chooser.consider(call)
         if progress:
@@ -79,7 +86,8 @@ def plan(
         if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) == _PATIENCE * max(limit, LIMIT):
             break
     keeper = store if store is calls and store.writable else None
-    return Plan(chooser.cases, _estimate(change, chooser, matched, store.prices), keeper, store.prices)
+    estimate = _estimate(change, chooser, matched, store.prices)
+    return Plan(chooser.cases, estimate, keeper, store.prices, require_fixed)
 
 
 def _load(file: str | os.PathLike[str]) -> Store:
@@ -99,19 +107,21 @@ def _narrowed(filter: Filter, change: Change) -> list[Filter]:
 
 
 class _Chooser:
-    def __init__(self, change: Change, store: Store) -> None:
+    def __init__(self, change: Change, store: Store, require_fixed: bool) -> None:
         self.cases: list[Case] = []
         self.untouched = self.duplicates = 0
         self.skipped = Counter[str]()
         self.loaded = 0
         self._change, self._store, self._recordings = change, store, Recordings(store)
+        self._require_fixed = require_fixed
         self._untouched_kinds: set[object] = set()
         self._requests: set[bytes] = set()
         self._lists: dict[ToolList | None, ToolList | None] = {}
 
     def consider(self, call: Call) -> None:
         change, kind = self._change, (call.digest, dumps(call.choice), call.model, call.agent, call.service)
-        if kind in self._untouched_kinds:
+        required = self._require_fixed and call.expected is not None
+        if kind in self._untouched_kinds and not required:
             self.untouched += 1
             return
         record = self._store.record(f"{call.trace_id}:{call.id}")
@@ -121,7 +131,7 @@ class _Chooser:
             # Calls with an expectation come first, so of identical requests it is such a one that is kept.
             if (request := _request_digest(record)) in self._requests:
                 self.duplicates += 1
-            elif arms := change.arms(record, self._recordings):
+            elif arms := change.arms(record, self._recordings, even_if_same=required):
                 self.cases.append(_usable(Case(call, arms, recorded_answer(record))))
                 self._requests.add(request)
             else:
@@ -171,7 +181,7 @@ def _estimate(change: Change, chooser: _Chooser, matched: int, prices: Prices) -
         untouched=chooser.untouched,
         duplicates=chooser.duplicates,
         skipped=dict(chooser.skipped.most_common()),
-        notes=[*_untried(change, cases), *_notes(cases)],
+        notes=[*_untried(change, cases), *_displaced(change, cases), *_notes(cases)],
     )
 
 
@@ -196,6 +206,21 @@ def _untried(change: Change, cases: Sequence[Case]) -> Iterator[str]:
     tried = {name for tool in tools for name in (tool.name, tool.qualified_name)} if change.named_tools else set()
     if cases and (untried := sorted(change.named_tools - tried)):
         yield f"No chosen call has these tools, so what the change does to them is not tried: {listed(untried)}."
+
+
+def _displaced(change: Change, cases: Sequence[Case]) -> Iterator[str]:
+    """One server's or one agent's list is easily given to calls that had other tools too."""
+    if change.tools is None:
+        return
+    lost = set[str]()
+    for case in cases:
+        kept = case.arms.decision([tool.name for tool in case.arms.changed.tools])
+        lost.update(name for name in case.recorded.called if name in (case.call.tools or ()) and name not in kept)
+    if lost:
+        yield (
+            f"The new list replaces each call's whole list, and lacks tools that were called: {listed(sorted(lost))}. "
+            "To keep them, choose one agent's calls, or edit the list in place of replacing it."
+        )
 
 
 def _notes(cases: Iterable[Case]) -> list[str]:

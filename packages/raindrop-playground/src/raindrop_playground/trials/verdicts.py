@@ -38,7 +38,7 @@ def conclude(calls: Sequence[Evidence], judgement: Judgement, stopped: str | Non
     # A call that is noisy, or wrong in any case, could not have shown a harm.
     share = could_miss(sum(finding.result in ("same", "fixed") for finding in findings.values()))
     if share == 1:
-        return Conclusion("pass", "no evidence of harm, but so few steady calls could have missed any.", share)
+        return Conclusion("pass", "no evidence of harm, but too few calls were steady to rule any out.", share)
     limit = f"A change that breaks up to {math.ceil(share * 100)}% of such calls could have been missed."
     return Conclusion("pass", f"no evidence of harm. {limit}", share)
 
@@ -50,4 +50,6 @@ def _harm(harmed: Counter[CallResult], p: float) -> str:
     if harmed["broken"] or harmed["changed"]:
         what = "breaks expectations" if harmed["broken"] else "alters decisions"
         causes.append(f"the change {what} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})")
+    if unfixed := harmed["unfixed"]:
+        causes.append("1 call misses its expectation" if unfixed == 1 else f"{unfixed:,} calls miss their expectations")
     return ", and ".join(causes) + "."
