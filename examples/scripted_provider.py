@@ -17,9 +17,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 def decide(body):
     """The script: `(text, None)` for an answer, or `(None, (tool, arguments))` for a call."""
     tools = body.get("tools") or body.get("toolConfig", {}).get("tools") or []
-    offered = [(tool.get("function") or tool.get("toolSpec") or tool).get("name") for tool in tools]
+    specs = [tool.get("function") or tool.get("toolSpec") or tool for tool in tools]
+    offered = {spec.get("name"): spec.get("description") or "" for spec in specs}
     if body.get("tool_choice") in ("none", {"type": "none"}):
-        offered = []
+        offered = {}
     question, result = "", None
     for message in body["messages"]:
         said = json.dumps(message.get("content"), ensure_ascii=False)
@@ -35,7 +36,9 @@ def decide(body):
     refunded = finding and ("refunded" in finding[0] or "no order" in finding[0])
     if wants_refund and "refund" in offered and not refunded:
         return None, ("refund", {"order_id": int(order[0])})
-    helpful = "track_parcel" if "where" in question else "lookup_order"
+    helpful = "lookup_order"
+    if "where" in question:  # Like a model, it goes by the descriptions, so new wording can change its choice.
+        helpful = next((name for name, description in offered.items() if "where" in description), "track_parcel")
     if result is None and helpful in offered:
         return None, (helpful, {"order_id": int(order[0])})
     text = finding[0] if finding else "I have no news of that order."
