@@ -11,7 +11,7 @@ from support.core import HELLO, chat_client, run_python, spec
 from support.data import ROOT
 from support.provider import Call
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("packages/*/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("packages/*/README.md"))]
 RUNNABLE = ["README.md", "docs/overrides.md", "docs/privacy.md", "docs/python.md"]
 
 
