@@ -112,6 +112,12 @@ class Store:
         """A call's span, with its list and its body as they were written."""
         return self._record(finding.call(self._engine, id, replays=replays))
 
+    def records(self, calls: Sequence[Call]) -> list[SpanRecord | None]:
+        """`record` for many calls at once, which is quicker. None stands for one that has been deleted since."""
+        found = self._engine.whole_spans([(call.trace_id, call.id) for call in calls]) if calls else []
+        by_ids = {(f"{record.trace_id:032x}", f"{record.span_id:016x}"): record for record in found}
+        return [by_ids.get((call.trace_id, call.id)) for call in calls]
+
     def whole_traces(self, filter: Filter = EVERYTHING) -> Iterator[list[SpanRecord]]:
         """The spans of each trace that holds a call which passes the filter, as they were written. Oldest first.
 

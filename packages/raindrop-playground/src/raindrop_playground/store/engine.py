@@ -341,6 +341,10 @@ class Engine(ABC):
     def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
         """A trace's spans, or one of them. Unless they are `whole`, they lack lists, bodies and input messages."""
 
+    def whole_spans(self, ids: Sequence[tuple[str, str]]) -> list[SpanRecord]:
+        """For pairs of a trace's id and a span's, in any order."""
+        return [record for trace_id, span_id in ids for record in self.spans(trace_id, span_id)]
+
     @abstractmethod
     def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
         """These calls' spans, less lists, bodies and input messages."""

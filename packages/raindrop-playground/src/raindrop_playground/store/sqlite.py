@@ -49,6 +49,7 @@ _SPELLED = {
 }
 _CALL = ", ".join(_SPELLED.get(column, column) for column in CALL_COLUMNS)
 _NEWEST_FIRST, _OLDEST_FIRST = "calls.start_ns DESC, calls.id DESC", "calls.start_ns, calls.id"
+_HAS_IDS = f"spans.key IN (SELECT spans.key FROM {SPANS_BY_IDS})"
 _MARK_CHANGE = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'spans'"  # `marker` reads this.
 
 
@@ -244,10 +245,13 @@ class Sqlite(Engine):
         with self._reading() as db:
             return list(loading.spans(db, where, trace_id, *values, whole=whole).values())
 
-    def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
-        where, ids = f"spans.key IN (SELECT spans.key FROM {SPANS_BY_IDS})", [(row.trace_id, row.id) for row in calls]
+    def whole_spans(self, ids: Sequence[tuple[str, str]]) -> list[SpanRecord]:
         with self._reading() as db:
-            return list(loading.spans(db, where, ids, whole=False).values())
+            return list(loading.spans(db, _HAS_IDS, list(ids)).values())
+
+    def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
+        with self._reading() as db:
+            return list(loading.spans(db, _HAS_IDS, [(row.trace_id, row.id) for row in calls], whole=False).values())
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
         source = "calls CROSS JOIN traces ON key = trace WHERE calls.id BETWEEN :id AND :id || 'g'"

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import batched, chain
 
 from msgspec.structs import replace
 
@@ -33,6 +33,7 @@ from raindrop_playground.trials.spending import Ledger, cost_of
 LIMIT = 100
 EVERYTHING = Filter()
 
+_BATCH = 50  # calls that are loaded together
 _MOST_NAMES = 20  # Beyond this, looking up each tool's calls costs more than it saves.
 _PATIENCE = 20  # for each call that is wanted, how many may be loaded and passed over; the least is 2,000
 _OF_THE_REQUEST = (
@@ -75,15 +76,16 @@ def plan(
     if limit < 1:
         raise BadQuery(f"the limit must be at least 1, not {limit}")
     store = calls if isinstance(calls, Store) else _load(calls)
-    matched, chooser = store.count(filter), _Chooser(change, store, require_fixed)
+    matched, chooser = store.count(filter), _Chooser(change, store, limit, require_fixed)
     firsts = {(call.trace_id, call.id) for call in first}
     narrow = matched > sampling.PAGE and not require_fixed
     others = sampling.candidates(store, _narrowed(filter, change) if narrow else [filter])
-    for call in chain(first, (call for call in others if (call.trace_id, call.id) not in firsts)):
-        chooser.consider(call)
+    ordered = chain(first, (call for call in others if (call.trace_id, call.id) not in firsts))
+    for batch in batched(ordered, _BATCH, strict=False):
+        chooser.consider(batch)
         if progress:
             progress(len(chooser.cases))
-        if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) == _PATIENCE * max(limit, LIMIT):
+        if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) >= _PATIENCE * max(limit, LIMIT):
             break
     keeper = store if store is calls and store.writable else None
     estimate = _estimate(change, chooser, matched, store.prices)
@@ -107,7 +109,8 @@ def _narrowed(filter: Filter, change: Change) -> list[Filter]:
 
 
 class _Chooser:
-    def __init__(self, change: Change, store: Store, require_fixed: bool) -> None:
+    def __init__(self, change: Change, store: Store, limit: int, require_fixed: bool) -> None:
+        self._limit = limit
         self.cases: list[Case] = []
         self.untouched = self.duplicates = 0
         self.skipped = Counter[str]()
@@ -118,13 +121,18 @@ class _Chooser:
         self._requests: set[bytes] = set()
         self._lists: dict[ToolList | None, ToolList | None] = {}
 
-    def consider(self, call: Call) -> None:
-        change, kind = self._change, (call.digest, dumps(call.choice), call.model, call.agent, call.service)
-        required = self._require_fixed and call.expected is not None
-        if kind in self._untouched_kinds and not required:
-            self.untouched += 1
-            return
-        record = self._store.record(f"{call.trace_id}:{call.id}")
+    def consider(self, calls: Sequence[Call]) -> None:
+        promising = [call for call in calls if self._is_required(call) or _kind(call) not in self._untouched_kinds]
+        self.untouched += len(calls) - len(promising)
+        for call, record in zip(promising, self._store.records(promising), strict=True):
+            if record and len(self.cases) < self._limit:
+                self._consider(call, record)
+
+    def _is_required(self, call: Call) -> bool:
+        return self._require_fixed and call.expected is not None
+
+    def _consider(self, call: Call, record: SpanRecord) -> None:
+        change, required = self._change, self._is_required(call)
         record.tools = self._lists.setdefault(record.tools, record.tools)  # The cases share one copy of each list.
         self.loaded += 1
         try:
@@ -137,9 +145,13 @@ class _Chooser:
             else:
                 self.untouched += 1
                 if change.system is None and not (change.parameters or change.provider or change.repair):
-                    self._untouched_kinds.add(kind)  # Nothing else about a call bears on such a change.
+                    self._untouched_kinds.add(_kind(call))  # Nothing else about a call bears on such a change.
         except ReplayError as error:
             self.skipped[str(error)] += 1
+
+
+def _kind(call: Call) -> object:
+    return call.digest, dumps(call.choice), call.model, call.agent, call.service
 
 
 def _usable(case: Case) -> Case:

@@ -73,9 +73,12 @@ def _has_reference(value: Any) -> bool:
 
 
 def review(request: Outgoing) -> None:
+    if request.format != "gemini":
+        return
+
     def given(name: str) -> bool:
         return bool(request.body.get(spelling(name, request.body) or name))
 
     beside = [name for name in ("tools", "toolConfig", "systemInstruction") if given(name)]
-    if request.format == "gemini" and given("cachedContent") and beside:
+    if given("cachedContent") and beside:
         request.faults.append(f"Gemini takes no {' or '.join(beside)} beside cachedContent, which holds its own.")
