@@ -14,6 +14,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from check_installs import ROOT, environment
 
@@ -105,6 +106,16 @@ def compare(span, request):
     print(f"{request.format}, {len(listed)} tools: an LLM span with the tools, choice, messages and usage")
 
 
+def check_import(page, requests):
+    from raindrop_playground import import_traces, open_store
+
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "spans.json")).write_bytes(page)
+        import_traces(store := open_store(Path(folder, "traces.db")), file)
+        assert [call.tools for call in store.every_call()] == [[tool["name"] for tool in it.tools] for it in requests]
+    print(f"raindrop import read back all {len(requests)} calls")
+
+
 def check(program):
     sys.path.insert(0, str(ROOT / "tests"))
     from support.isolation import isolate_process
@@ -116,6 +127,7 @@ def check(program):
         make_calls(provider)
         total = len(provider.requests) + 2  # and each turn's span
         body = wait_for("/v1/projects/default/spans", lambda body: len(json.loads(body)["data"]) >= total)
+        check_import(wait_for("/v1/projects/default/spans/otlpv1"), provider.requests)
     spans = sorted(json.loads(body)["data"], key=lambda span: span["start_time"])
     for span, request in zip([each for each in spans if each["parent_id"]], provider.requests, strict=True):
         compare(span, request)

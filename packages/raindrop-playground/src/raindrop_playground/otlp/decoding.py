@@ -82,6 +82,8 @@ def _spans(export: Any) -> Iterator[SpanRecord | Problem]:
     if not isinstance(export, dict):
         raise TypeError("it is not an object")
     export = export.get("trace") or export.get("result") or export  # the envelopes of Tempo's and Jaeger's newer APIs
+    if "next_cursor" in export and "data" in export:
+        export = _from_phoenix(export["data"])
     if "resourceSpans" not in export and "batches" not in export:
         raise ValueError("it has no resourceSpans")
     for group in export.get("resourceSpans") or export.get("batches") or ():
@@ -94,6 +96,27 @@ def _spans(export: Any) -> Iterator[SpanRecord | Problem]:
                     yield _span(span, resource, scope_name)
                 except _MALFORMED as error:
                     yield Problem(f"a span is malformed: {error!r}")
+
+
+def _from_phoenix(spans: list[Json]) -> Json:
+    """Phoenix's API gives bare spans, with no resource."""
+    if any("context" in span for span in spans):
+        raise ValueError("it is from Phoenix's /spans; ask for /spans/otlpv1")
+    return {"resourceSpans": [{"scopeSpans": [{"spans": _respelled(spans)}]}]}
+
+
+def _respelled(value: Any) -> Any:
+    """Phoenix writes OTLP's keys in snake case, and null for each field that is unset."""
+    if isinstance(value, list):
+        return [_respelled(item) for item in value]
+    if isinstance(value, dict):
+        return {_camel_case(key): _respelled(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _camel_case(key: str) -> str:
+    first, *others = key.split("_")
+    return first + "".join(map(str.title, others))
 
 
 def _span(span: Json, resource: Json, scope: str | None) -> SpanRecord | Problem:
