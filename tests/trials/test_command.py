@@ -55,6 +55,11 @@ def test_an_edit_with_no_schema_keeps_the_recorded_one(ids, provider):
     assert [request.tools[1] for request in provider.requests] == [wanted] * 3
 
 
+def test_an_edit_that_states_nothing_changes_nothing(ids):
+    Path("blank.yaml").write_text("name: refund\ndescription:\n")
+    assert "3 left out: not touched" in run("trial", "--edit", "blank.yaml", "--dry-run").output
+
+
 def test_mcps_own_fields_are_neither_a_change_nor_a_loss(ids):
     saved("same.json", TOOLS[1] | {"title": "Refund", "annotations": {"readOnlyHint": False}})
     assert "3 left out: not touched" in run("trial", "--edit", "same.json", "--dry-run").output

@@ -75,7 +75,7 @@ class Change:
     """Declarations may be in any shape. Every field names a tool as it was recorded, and renaming comes last."""
 
     tools: Sequence[Any] | None = None  # replaces the whole list
-    edit: Sequence[Any] = ()  # each replaces the tool of its name, in its place; one with no schema keeps the old
+    edit: Sequence[Any] = ()  # each replaces the tool of its name, in its place; one with no schema amends it
     add: Sequence[Any] = ()  # each is appended, in the calls that have no tool of its name
     without: Collection[str] = ()
     only_called: bool = False  # leaves out the tools that the call's agent never called
@@ -239,8 +239,8 @@ class Change:
         placed = replace(new.tool, name=tool.name, namespace=tool.namespace, defer_loading=deferred)
         if placed.type == "function" and placed.input_schema is None:
             # Whoever writes only a name and a description wants new wording, and not a tool without parameters.
-            strict = tool.strict if placed.strict is None else placed.strict
-            placed = replace(placed, input_schema=tool.input_schema, strict=strict)
+            stated = {"description": placed.description, "strict": placed.strict, "defer_loading": deferred}
+            placed = replace(tool, **{name: value for name, value in stated.items() if value is not None})
         if dumps(placed) == dumps(tool):
             return old
         return new if placed == new.tool else _Declared.written(placed, "canonical")
