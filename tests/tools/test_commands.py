@@ -180,3 +180,13 @@ def test_a_body_is_never_read_as_its_tools_key_alone(body, names):
     assert [tool["name"] for tool in json.loads(run("convert", "-", "--to", "canonical", stdin=body).stdout)] == names
     with pytest.raises(ToolError, match="also declares or changes tools"):
         parse(body)
+
+
+def test_check_takes_several_files_and_keeps_their_lists_apart(tmp_path):
+    files = [tmp_path / name for name in ("a.json", "b.json", "c.json")]
+    for file, name in zip(files, ("find", "crm.find", "find"), strict=True):
+        file.write_text(json.dumps([{"name": name, "inputSchema": {"type": "object", "properties": {}}}]))
+    result = run("check", *map(str, files), "--for", "openai")
+    assert result.exit_code == 1
+    assert f"{files[1]}: 1 tool, 1 error" in result.stderr and f"convert {files[1]} " in result.stderr
+    assert len(json.loads(run("check", *map(str, files), "--for", "openai", "--json").stdout)) == 1

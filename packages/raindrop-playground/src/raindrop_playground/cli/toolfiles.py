@@ -68,7 +68,7 @@ def convert(
 def check(
     filter: "Filter",
     target: Annotated[str, typer.Option("--for", help=_TARGETS)],
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=_INPUT)] = None,
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help=_INPUT)] = None,
     calls: Annotated[bool, typer.Option("--calls", help="Check each distinct list that recorded calls had.")] = False,
     model: Model = None,
     source: Source = None,
@@ -78,23 +78,29 @@ def check(
 ) -> None:
     """Name each tool and rule that a provider would refuse. Exits 1 for an error, but not for a warning."""
     target_name(target)
-    if calls == (file is not None):
+    if calls == bool(files):
         fail("give either a FILE or --calls")
-    if file is None:
+    findings: list[tools.Finding] = []
+    refused = "CALL"
+    if calls:
         findings = _check_calls(filter, target, model, db, as_json)
     elif filter != Filter():
         fail("filters choose recorded calls, so they need --calls")
-    else:
+    for file in files or ():
         found = read_tools(file, db, source, mcp_config=mcp_config)
-        findings = tools.check(found, target, model=model)
-        if as_json:
-            print_json(findings)
-        else:
-            print_findings(findings)
-            notice(f"{counted(len(found), 'tool')}, {tally(findings)} for {target}")
+        findings += (own := tools.check(found, target, model=model))
+        shown = "mcp:URL" if file.startswith("mcp:http") else file  # A URL may hold a key.
+        if errors_among(own):
+            refused = shown
+        if not as_json:
+            print_findings(own)
+            label = "" if files == [file] else f"{shown}: "
+            notice(f"{label}{counted(len(found), 'tool')}, {tally(own)} for {target}")
+    if files and as_json:
+        print_json(findings)
     if errors_among(findings):
-        if not as_json and not (file or "").startswith("mcp:http"):  # A URL may hold a key.
-            suggest(db, f"convert {shlex.quote(file or 'CALL')} --to {target} --repair")
+        if not as_json:
+            suggest(db, f"convert {shlex.quote(refused)} --to {target} --repair")
         raise typer.Exit(1)
 
 
