@@ -77,7 +77,7 @@ def test_show(recorded):
 def test_why_tools_and_diff(recorded):
     assert [each["verdict"] for each in data("why", "find")["calls"]] == ["not_called", "not_called", "unknown"]
     assert "2      1  offered, not called" in raindrop("why", "find").stdout
-    assert raindrop("why", "refnud").stdout.startswith("No call ever held a tool named refnud. Did you mean refund?")
+    assert raindrop("why", "refnud").stdout.startswith("No known list holds a tool named refnud. Did you mean refund?")
     assert data("tools", "--user", "u")["calls"] == 1
     assert "refund was called 1 time without being offered" in raindrop("tools").stdout
     assert data("diff", "a", "b")["removed"] == ["refund"]
@@ -135,10 +135,21 @@ def test_help_is_also_h():
     assert "Find the call:\n  calls " in raindrop("--help").stdout
 
 
+def test_the_suggested_trial_keeps_a_filter_from_becoming_a_change(recorded):
+    suggested = raindrop("tools", "--model", "m", "--provider", "openai").stderr
+    assert "trial --only-called --from-model=m --from-provider=openai" in suggested
+
+
+def test_unknown_lists_prove_nothing_to_why_or_check(store):
+    store.write([call(None)])
+    assert raindrop("why", "refund").stdout.startswith("No known list holds a tool named refund.")
+    assert "nothing to check" in raindrop("check", "--calls", "--for", "openai", status=2).stderr
+
+
 def test_prune(recorded):
     assert raindrop("prune", "--before", "1d", "--dry-run").stdout == "Would delete 3 calls (3 spans in 2 traces).\n"
     raindrop("prune", status=2)
-    assert data("prune", "--before", "1d") == {"calls": 3, "spans": 3, "traces": 2}
+    assert data("prune", "--before", "1d") == {"calls": 3, "spans": 3, "traces": 2, "trials": 0}
     assert data("calls") == []
 
 

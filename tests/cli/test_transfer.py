@@ -18,7 +18,7 @@ from raindrop_playground.otlp import encoding
 from support.core import run_python
 from support.data import DATA
 from support.provider import Call
-from support.stores import call, function
+from support.stores import call, exchange, function
 from support.traces import SHAPES
 from support.viewer import export, model_span
 
@@ -95,6 +95,15 @@ def test_a_filter_chooses_whole_traces(store):
     store.write([call(["a"], ["a"], trace=1), call(["a"], trace=1), call(["a"], trace=2)])
     assert data("export", "--called", "a", "-o", "some.jsonl") == {"traces": 1, "calls": 2, "spans": 2}
     assert {record.trace_id for record in read_spans("some.jsonl")} == {1}
+
+
+def test_a_result_that_another_trace_carried_goes_with_its_call(store):
+    asking, carrying = exchange("Where is it?", "lookup", {"error": "no such parcel"})
+    store.write([asking, replace(carrying, trace_id=5)])
+    assert data("export", "--failed", "-o", "bug.jsonl")["calls"] == 1
+    raindrop("import", "bug.jsonl", "--db", "copy.db")
+    for question in (("show", f"{asking.span_id:016x}"), ("calls", "--failed", "--search", "parcel")):
+        assert data(*question, "--db", "copy.db") == data(*question)
 
 
 def test_a_failed_export_overwrites_nothing(store):

@@ -10,6 +10,7 @@ import mcp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from raindrop.records import attributes as names
 from raindrop_playground import open_store
 from raindrop_playground.mcp_server.serving import pages
 from support.data import ROOT
@@ -75,6 +76,19 @@ async def test_every_tool_answers_in_pages_and_nothing_is_started_or_written(tmp
         for name in ("mcp:x", "-"):
             assert re.match("FAILED .*neither a call's id nor a file", await ask("diff", a=name, b="last"))
     assert (store.marker(), (tmp_path / "started").exists()) == (marker, False)
+
+
+async def test_the_agent_is_told_what_an_answer_leaves_out(tmp_path):
+    catalog = {names.TOOLS_CAPTURE: "catalog", names.TOOLS_SOURCE: "x"}
+    open_store(db := tmp_path / "traces.db").write([call(None), call(["a"], attributes=catalog)])
+    (tmp_path / "page.json").write_text('{"tools": [], "nextCursor": "2"}')
+    async with serving(db) as (_, ask):
+        assert "the tools of 1 call are unknown" in await ask("check", target="openai")
+        assert re.match("FAILED .*nothing to check", await ask("check", target="openai", filter={"user": "x"}))
+        compared = await ask("diff", a="last", b="page.json")
+        assert "is from its catalog" in compared and "one page of a longer list" in compared
+        for name in ("tools", "cache", "history"):
+            assert await ask(name, filter={"user": "x"}) == "No call matches."
 
 
 @settings(derandomize=True, database=None)

@@ -27,7 +27,7 @@ def aimed(name, **fields):
 def test_a_capture_of_hand_written_posts_does_not_record_a_replay_again(store):
     with testing.capture(capture_http=True) as calls:
         sent(store, aimed("openai"))
-    assert [names.REPLAY_OF in call.attributes for call in calls] == [True]
+    assert (len(calls), names.REPLAY_OF in store.record("last", replays=True).attributes) == (0, True)
 
 
 def secrets(request):
@@ -274,3 +274,8 @@ def test_half_an_emoji_is_sent_as_recorded(store, provider, name):
     body = json.loads(json.dumps(CONVERSATIONS[name]).replace("Go on", r"Go \ud83e"))
     sent(store, drafted(store, name, body), stream=False)
     assert provider.last.json == body
+
+
+def test_a_role_that_is_not_valid_text_is_refused(store):
+    draft = replay.Draft(model="m", messages=[{"role": "\ud83e", "parts": []}])
+    assert replay.prepare(store, draft).refusals[0].startswith("The draft cannot be read")

@@ -104,7 +104,7 @@ def test_it_is_replayed_as_an_ordinary_call(make, route, record, provider):
 def test_a_submitted_call_says_that_it_has_no_answer(make, record):
     record(make)
     assert "to be answered later" in run("show", "last").stdout
-    assert "only submitted" in run("why", "f").stdout
+    assert "the answer was not recorded" in run("why", "f").stdout
 
 
 @pytest.mark.parametrize("make", [realtime, live])

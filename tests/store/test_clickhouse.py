@@ -9,6 +9,7 @@ from openai import BadRequestError, OpenAI
 import raindrop
 from raindrop.records import attributes as names
 from raindrop_playground import Filter, Store, StoreError, Unavailable, open_store
+from raindrop_playground.replay.source import Source
 from raindrop_playground.store.clickhouse import ClickHouse
 from raindrop_playground.store.clickhouse_sql import BRIEF_COLUMN
 from support.data import ROOT
@@ -116,3 +117,8 @@ def test_an_error_is_one_line_without_the_password(chdb, url, cause):
             open_store(url.format(server=server, closed=f"127.0.0.1:{unused.getsockname()[1]}")).calls()
     assert "s3cret" not in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+def test_a_replay_gets_the_recorded_headers(holding):
+    store = holding([call(attributes={names.REQUEST_HEADER + "anthropic-beta": ("one,two",)})])
+    assert Source(store.record("last")).headers == {"anthropic-beta": ["one", "two"]}

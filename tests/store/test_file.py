@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from raindrop_playground import BadQuery, Filter, StoreError, open_store
 from raindrop_playground.plugin import raindrop_store
@@ -269,3 +270,10 @@ def test_of_spans_with_the_same_ids_the_last_to_end_is_kept(store, batches):
         store.write([spans[index] for index in batch])
     assert (store.count(), store.record("last"), len(store.trace("last").spans)) == (1, spans[1], 1)
     assert [(row.name, row.offered, row.called) for row in store.tools().tools] == [("b", 1, 1)]
+
+
+def test_an_expectation_outlasts_a_later_copy_of_its_span(store):
+    store.write([first := call(["a"])])
+    store.expect("last", ["a"])
+    store.write([replace(first, end_ns=first.end_ns + 1)])
+    assert [each.expected for each in store.every_call()] == [["a"]]

@@ -225,3 +225,8 @@ def test_lists_definitions_and_tool_calls_are_those_within_the_filter(holding):
     ]
     assert (store.definition("a")[1], store.definition("a", Filter(release="1"))[1]) == (new, old)
     assert [(call.agent, use.arguments) for call, use in store.tool_calls("a")] == [("desk", {"n": 1})]
+
+
+def test_a_call_is_found_by_its_trace_however_many_traces_repeat_its_id(holding):
+    store = holding([call(trace=trace, span_id=7) for trace in range(1, 31)])
+    assert store.record(f"{30:032x}:{7:016x}").trace_id == 30

@@ -56,6 +56,7 @@ def assert_whole(store, path, *, spooled=True):
     assert len(found) == len(expected)
     for fields in expected:
         span = found[fields["span_id"]]
+        span.attributes.pop("raindrop.tools.results", None)  # Only an export has this.
         assert fields == {
             **{name: getattr(span, name) for name in fields},
             "trace_id": f"{span.trace_id:032x}",

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+import raindrop
 from raindrop_playground import Filter, export_traces, trials
 from raindrop_playground.replay import ReplayError
 from raindrop_playground.trials import Change, sampling
@@ -144,8 +145,16 @@ def test_a_trial_is_kept_and_its_runs_are_not_traffic(store):
     assert (store.tools(), store.why("refund"), store.traces()) == before
     assert (store.count(Filter(replays=True)), store.count(Filter(trial=result.id))) == (4, 12)
     assert store.call(result.calls[0].changed[0].id).replay_of == ids[1]
-    store.prune("0s")
+    assert store.prune("0s", dry_run=True).trials == store.prune("0s").trials == 1
     assert trials.kept(store) == []
+
+
+def test_a_trials_runs_do_not_go_to_the_destinations_of_the_program_that_runs_it(store, collector):
+    shop(store, WORDS)
+    raindrop.init(endpoint=collector.url + "/v1/", store=store.location)
+    result = trials.run(Change(edit=[HARMLESS]), store)
+    assert raindrop.flush()
+    assert (collector.spans, store.count(Filter(replays=True)), store.count(Filter(trial=result.id))) == ([], 4, 4)
 
 
 def test_a_file_of_cases_needs_no_store_and_carries_expectations(store, tmp_path):

@@ -36,3 +36,7 @@ def load_tools(data: bytes, shape: str | None) -> Parsed:
         found.origins = dict.fromkeys(found.origins, error.dialect)
         found.choice, found.request = tools.parse_choice(error.body), error.body
         return found
+
+
+def doubt_about_file(label: str, found: Parsed) -> str | None:
+    return f"{label} is one page of a longer list: it has a nextCursor" if found.partial else None

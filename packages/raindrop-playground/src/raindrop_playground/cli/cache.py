@@ -1,6 +1,10 @@
 """`raindrop cache`."""
 
-__lazy_modules__ = ["raindrop_playground.text.cache", "raindrop_playground.text.calls"]
+__lazy_modules__ = [
+    "raindrop_playground.text.cache",
+    "raindrop_playground.text.calls",
+    "raindrop_playground.text.notes",
+]
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +12,9 @@ import typer
 
 from raindrop_playground.cli.common import AsJson, Db, open_db, progress, suggest
 from raindrop_playground.cli.filters import filtered
-from raindrop_playground.cli.reading import explain_nothing
 from raindrop_playground.text.cache import print_cache
 from raindrop_playground.text.calls import ID_LENGTH
+from raindrop_playground.text.notes import on_nothing
 from raindrop_playground.text.terminal import notice, print_json
 
 if TYPE_CHECKING:
@@ -39,7 +43,7 @@ def cache(
     elif report.calls:
         print_cache(report)
     if not report.calls:
-        explain_nothing(store)
+        notice(on_nothing(store))
     if report.breaks and not as_json:
         worst = report.breaks[0]
         ids = f"{worst.previous[:ID_LENGTH]} {worst.call[:ID_LENGTH]}"

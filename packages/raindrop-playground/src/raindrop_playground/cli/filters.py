@@ -4,7 +4,7 @@ __lazy_modules__ = ["raindrop_playground.queries"]
 
 import functools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
@@ -39,9 +39,10 @@ _FLAGS = {
 }
 
 
-def as_options(filter: "Filter") -> str:
-    """The options that give a filter, each after a space."""
-    texts = [f" --{name}={shlex.quote(value)}" for name in _FILTERS if (value := getattr(filter, name))]
+def as_options(filter: "Filter", taken: Container[str] = ()) -> str:
+    """The options that give a filter, each after a space. `taken` are the command's own, as in `filtered`."""
+    given = {f"from-{name}" if name in taken else name: getattr(filter, name) for name in _FILTERS}
+    texts = [f" --{option}={shlex.quote(value)}" for option, value in given.items() if value]
     return "".join(texts + [f" --{name}" for name in _FLAGS if getattr(filter, name) and name != "replays"])
 
 

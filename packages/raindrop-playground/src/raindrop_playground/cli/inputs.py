@@ -10,16 +10,15 @@ from typing import Annotated, Any
 import typer
 
 from raindrop import tools
-from raindrop.records.attributes import TOOLS_CAPTURE
 from raindrop.tools import decoding, files
 from raindrop.tools.dialects import dialect
 from raindrop.tools.jsonio import Json, dumps
 from raindrop.tools.model import REDACTED
 from raindrop.tools.parsing import Parsed
 from raindrop_playground.cli.common import fail, open_db
-from raindrop_playground.queries.checks import tools_of_call
+from raindrop_playground.queries.checks import doubt_about_call, tools_of_call
 from raindrop_playground.text.terminal import counted, notice
-from raindrop_playground.tool_files import is_call_id, load_tools
+from raindrop_playground.tool_files import doubt_about_file, is_call_id, load_tools
 
 McpConfig = Annotated[
     str | None,
@@ -63,8 +62,8 @@ def _read(name: str, db: str | None, shape: str | None, mcp_config: str | None) 
         found = load_tools(data, shape)
     except tools.ToolError as error:
         fail(f"{label}: {error}")
-    if found.partial:
-        notice(f"{label} is one page of a longer list: it has a nextCursor")
+    if doubt := doubt_about_file(label, found):
+        notice(doubt)
     return found, data
 
 
@@ -74,9 +73,9 @@ def _stdin() -> bytes:
 
 def _of_call(id: str, db: str | None) -> Parsed:
     store = open_db(db)
-    found, capture = tools_of_call(store, id), store.record(id).attributes.get(TOOLS_CAPTURE)
-    if capture in ("override", "catalog"):
-        notice(f"the list of call {id} is from its {capture}, and may differ from what was sent")
+    found = tools_of_call(store, id)
+    if doubt := doubt_about_call(store, id):
+        notice(doubt)
     return found
 
 

@@ -50,4 +50,5 @@ def prune(
         print_json(pruned)
     else:
         what = f"{counted(pruned.calls, 'call')} ({counted(pruned.spans, 'span')} in {counted(pruned.traces, 'trace')})"
-        say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+        trials = f" and {counted(pruned.trials, 'trial')}" if pruned.trials else ""
+        say(f"{'Would delete' if dry_run else 'Deleted'} {what}{trials}.")

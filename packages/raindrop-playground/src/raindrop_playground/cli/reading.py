@@ -1,6 +1,11 @@
 """`raindrop calls`, `trace`, `show`, `why`, `tools` and `history`."""
 
-__lazy_modules__ = ["raindrop_playground.text.calls", "raindrop_playground.text.summaries", "shlex"]
+__lazy_modules__ = [
+    "raindrop_playground.text.calls",
+    "raindrop_playground.text.notes",
+    "raindrop_playground.text.summaries",
+    "shlex",
+]
 
 import shlex
 import sys
@@ -10,15 +15,15 @@ import typer
 
 from raindrop_playground.cli.common import AsJson, Db, open_db, suggest
 from raindrop_playground.cli.filters import as_options, filtered
-from raindrop_playground.text.calls import ID_LENGTH, names_within, print_call, print_calls, print_trace
+from raindrop_playground.text.calls import ID_LENGTH, print_call, print_calls, print_trace
+from raindrop_playground.text.notes import on_history, on_nothing, on_usage, on_why
 from raindrop_playground.text.summaries import print_history, print_usage, print_why
 from raindrop_playground.text.terminal import notice, print_json, print_json_array
 
 if TYPE_CHECKING:
-    from raindrop_playground.queries import Filter, Store
+    from raindrop_playground.queries import Filter
 
 _TABLE_ROWS = 50
-_NO_OUTCOMES = "Tools' failures are not available on ClickHouse, except for one run: see raindrop trace."
 
 Replays = Annotated[bool, typer.Option("--replays", help="Let last be a replay.")]
 
@@ -41,7 +46,7 @@ def calls(
     if as_json:
         print_json_array(found)
     if not page.items:
-        explain_nothing(store)
+        notice(on_nothing(store))
     elif not as_json:
         print_calls(found)
         if page.next and latest != limit:
@@ -104,16 +109,10 @@ def why(
         print_json(found)
     elif found.total:
         print_why(found)
-    if not found.total:
-        explain_nothing(store)
+    for note in on_why(store, found, name):
+        notice(note)
     if found.next:
         notice(f"The list holds the latest {len(found.calls)}; see --verdict and --limit.")
-    if any(server.offered_as == found.tool != name for server in found.servers):
-        notice(f"Requests hold {name} under the name {found.tool}.")
-    elif found.tool != name:
-        notice(f"Answers name a tool without its namespace, so this counts every tool named {found.tool}.")
-    if found.failed is None and found.counts["called"]:
-        notice(_NO_OUTCOMES)
     if found.calls and not as_json:
         steps = [f"why {shlex.quote(each)}" for each in found.similar[:1]]
         suggest(db, *steps or [f"show {found.calls[-1].id[:ID_LENGTH]}", f"history {shlex.quote(found.tool)}"])
@@ -128,14 +127,12 @@ def tools(filter: "Filter", db: Db = None, as_json: AsJson = False) -> None:
         print_json(usage)
     elif usage.calls:
         print_usage(usage)
-    if any(row.called and row.failed is None for row in usage.tools):
-        notice(_NO_OUTCOMES)
-    if usage.unpriced_models:
-        notice(f"No price is known for {names_within(usage.unpriced_models, 100)}: give yours in RAINDROP_PRICES.")
-    if not usage.calls:
-        explain_nothing(store)
-    elif not as_json:
-        dropping = [f"trial --only-called{as_options(filter)}"] if usage.never_called.tools else []
+    for note in on_usage(store, usage):
+        notice(note)
+    if usage.calls and not as_json:
+        # To a trial, `--model` and `--provider` would state another change.
+        trial = f"trial --only-called{as_options(filter, taken=('model', 'provider'))}"
+        dropping = [trial] if usage.never_called.tools else []
         suggest(db, "why TOOL", f"cache{as_options(filter)}", *dropping)
 
 
@@ -159,18 +156,7 @@ def history(
         print_json(found)
     else:
         print_history(found, full)
-    if found.servers and not found.agents:
-        notice("None of these calls was offered a tool of that name.")
-    elif not found.agents and store.count(filter):
-        notice("None of these calls lists that tool." if name else "None of these calls has a known list.")
-    elif not found.agents:
-        explain_nothing(store)
-    elif not as_json:
+    for note in on_history(store, found, filter):
+        notice(note)
+    if found.agents and not as_json:
         suggest(db, "show ID")
-
-
-def explain_nothing(store: "Store") -> None:
-    if store.calls(limit=1).items:
-        notice("No call matches.")
-    else:
-        notice(f"No calls in {store.location}." + (" Record some with: raindrop run app.py" if store.writable else ""))

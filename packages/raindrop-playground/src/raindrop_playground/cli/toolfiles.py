@@ -1,6 +1,10 @@
 """`raindrop convert`, `check` and `diff`."""
 
-__lazy_modules__ = ["raindrop_playground.queries", "raindrop_playground.queries.checks"]
+__lazy_modules__ = [
+    "raindrop_playground.queries",
+    "raindrop_playground.queries.checks",
+    "raindrop_playground.text.notes",
+]
 
 import shlex
 from typing import Annotated, Literal
@@ -17,6 +21,7 @@ from raindrop_playground.queries import Filter
 from raindrop_playground.queries.checks import check_calls
 from raindrop_playground.text.diffs import print_diff
 from raindrop_playground.text.findings import errors_among, print_checked_lists, print_findings, print_upgrade, tally
+from raindrop_playground.text.notes import on_checked_calls
 from raindrop_playground.text.terminal import counted, notice, print_json
 
 _INPUT = "A file of tools in any shape, - for stdin, a call (its id, a prefix of it, or last), mcp:NAME or mcp:URL."
@@ -107,23 +112,14 @@ def check(
 def _check_calls(
     filter: "Filter", target: str, model: str | None, db: str | None, as_json: bool
 ) -> list[tools.Finding]:
-    store = open_db(db)
-    if not (total := store.count(filter)):
-        fail(f"no call in {store.location} matches, so there is nothing to check")
-    checked, report = [], progress("Checked", "list")
-    for each in check_calls(store, target, filter, model):
-        checked.append(each)
-        report(len(checked))
+    checked = check_calls(open_db(db), target, filter, model, progress("Checked", "list"))
     if as_json:
-        print_json(checked)
+        print_json(checked.lists)
     else:
-        print_checked_lists(checked)
-    failing = [each for each in checked if errors_among(each.findings)]
-    refused = f"{len(failing):,} of {counted(len(checked), 'list')}"
-    notice(f"{target} would refuse {refused}, used in {sum(it.calls for it in failing):,} of {counted(total, 'call')}")
-    if unknown := store.tools(filter).unknown_calls:
-        notice(f"the tools of {counted(unknown, 'call')} are unknown, and were not checked")
-    return [finding for each in checked for finding in each.findings]
+        print_checked_lists(checked.lists)
+    for note in on_checked_calls(checked, target):
+        notice(note)
+    return checked.findings
 
 
 @filtered

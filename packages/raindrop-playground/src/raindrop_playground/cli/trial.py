@@ -64,7 +64,7 @@ def trial(
     with progress_bar() as show:
         chosen = plan(
             change,
-            cases or open_db(db),
+            open_db(db) if cases is None else cases,
             filter,
             limit,
             require_fixed=require_fixed,

@@ -1,6 +1,7 @@
 """The tools of `raindrop mcp`. Each takes the store and prints an answer; its docstring is what the agent reads."""
 
 import os
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
@@ -10,14 +11,15 @@ from raindrop import tools as tool_lists
 from raindrop.tools.parsing import Parsed
 from raindrop.tools.targets import TARGETS
 from raindrop_playground.queries import BadQuery, Filter, Store
-from raindrop_playground.queries.checks import check_calls, tools_of_call
+from raindrop_playground.queries.checks import check_calls, doubt_about_call, tools_of_call
+from raindrop_playground.text import notes
 from raindrop_playground.text.cache import print_cache
 from raindrop_playground.text.calls import print_call, print_calls, print_trace
 from raindrop_playground.text.diffs import print_diff
 from raindrop_playground.text.findings import print_checked_lists, print_findings, print_upgrade, tally
 from raindrop_playground.text.summaries import print_history, print_usage, print_why
 from raindrop_playground.text.terminal import counted, safe, say
-from raindrop_playground.tool_files import is_call_id, load_file
+from raindrop_playground.tool_files import doubt_about_file, is_call_id, load_file
 
 _FILTER_HELP = (
     "Which calls count. Keys: search (words), since, until (2h, 7d or ISO), user, conversation, event, agent, service, "
@@ -34,7 +36,7 @@ def search(store: Store, text: str = "", filter: Conditions = None, limit: Limit
     """List the latest model calls whose prompt, answer, arguments or results hold all the words of `text`."""
     found = store.calls(_filter({**(filter or {}), "search": text} if text else filter), limit, cursor)
     if not found.items:
-        say(f"No call in {store.location} matches.")
+        _tell([notes.on_nothing(store)])
         return
     print_calls(reversed(found.items))
     if found.next:
@@ -55,25 +57,33 @@ def why(store: Store, tool: str, filter: Conditions = None, verdict: Verdict | N
     """Tell whether the model lacked a tool, did not use it, or used it in vain. `verdict` narrows the calls listed."""
     found = store.why(tool, _filter(filter), verdict, limit)
     found.calls.reverse()
-    print_why(found)
+    if found.total:
+        print_why(found)
+    _tell(notes.on_why(store, found, tool))
 
 
 def tools(store: Store, filter: Conditions = None) -> None:
     """Show how often each tool was offered, called and failed, what it costs, and its MCP server."""
-    print_usage(store.tools(_filter(filter)))
+    usage = store.tools(_filter(filter))
+    if usage.calls:
+        print_usage(usage)
+    _tell(notes.on_usage(store, usage))
 
 
 def cache(store: Store, filter: Conditions = None, limit: Limit = 10) -> None:
     """Find the changes of tools that broke a prompt cache: the cause, the tool, the cost, and what to do."""
-    print_cache(store.cache(_filter(filter), limit))
+    report = store.cache(_filter(filter), limit)
+    if report.calls:
+        print_cache(report)
+    else:
+        _tell([notes.on_nothing(store)])
 
 
 def history(store: Store, tool: str = "", filter: Conditions = None, limit: Limit = 10, full: Full = False) -> None:
     """Show when each agent's tools and each MCP server's changed, or only the changes to one tool."""
     found = store.history(tool or None, _filter(filter), limit)
-    if not (found.agents or found.servers):
-        say("No call that matches has such a list.")
     print_history(found, full)
+    _tell(notes.on_history(store, found, _filter(filter)))
 
 
 def diff(
@@ -101,9 +111,10 @@ def check(
         say(f"{counted(len(found), 'tool')}, {tally(findings)} for {safe(target)}")
         print_findings(findings)
     else:
-        checked = list(check_calls(store, target, _filter(filter), model or None))
-        say(f"{counted(len(checked), 'list')}, {tally([it for each in checked for it in each.findings])}")
-        print_checked_lists(checked)
+        checked = check_calls(store, target, _filter(filter), model or None)
+        say(f"{counted(len(checked.lists), 'list')}, {tally(checked.findings)}")
+        _tell(notes.on_checked_calls(checked, target))
+        print_checked_lists(checked.lists)
 
 
 ANSWERS = (search, show, trace, why, tools, cache, history, diff, check)
@@ -121,7 +132,16 @@ def _filter(conditions: dict[str, str | bool] | None) -> Filter:
 def _read(store: Store, name: str) -> Parsed:
     """Only the command line starts a server, and stdin is the agent's connection."""
     if is_call_id(name):
+        _tell([doubt_about_call(store, name)])
         return tools_of_call(store, name)
     if not os.path.isfile(name):
         raise BadQuery(f"{name!r} is neither a call's id nor a file; mcp:NAME works on the command line alone")
-    return load_file(name)
+    found = load_file(name)
+    _tell([doubt_about_file(name, found)])
+    return found
+
+
+def _tell(lines: Iterable[str | None]) -> None:
+    """The agent never sees stderr, so what the command line says there is part of the answer."""
+    for line in filter(None, lines):
+        say(safe(line))

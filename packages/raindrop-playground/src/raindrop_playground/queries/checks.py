@@ -1,6 +1,5 @@
 """Recorded lists of tools, as `check` and `convert` take them."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from raindrop import tools
@@ -9,8 +8,10 @@ from raindrop.records import attributes as names
 from raindrop.tools.jsonio import loads
 from raindrop.tools.parsing import Parsed
 from raindrop_playground.queries.filters import Filter
-from raindrop_playground.queries.results import CheckedList
+from raindrop_playground.queries.results import CheckedCalls, CheckedList, ListInUse
 from raindrop_playground.queries.store import Store
+from raindrop_playground.queries.upgrades import Progress
+from raindrop_playground.store import NotFound
 
 
 def tools_of_call(store: Store, id: str) -> Parsed:
@@ -26,13 +27,35 @@ def tools_of_call(store: Store, id: str) -> Parsed:
     return found
 
 
-def check_calls(store: Store, target: str, filter: Filter, model: str | None = None) -> Iterator[CheckedList]:
-    """Each distinct list that holds a tool, as its latest call sent it. The most used comes first."""
-    for each in store.tool_lists(filter):
+def doubt_about_call(store: Store, id: str) -> str | None:
+    capture = store.record(id).attributes.get(names.TOOLS_CAPTURE)
+    if capture in ("override", "catalog"):
+        return f"the list of call {id} is from its {capture}, and may differ from what was sent"
+    return None
+
+
+def check_calls(
+    store: Store, target: str, filter: Filter, model: str | None = None, progress: Progress | None = None
+) -> CheckedCalls:
+    """Checks each distinct list as its latest call sent it. A check that has seen no list must not pass."""
+    lists = store.tool_lists(filter)
+    if not (calls := store.count(filter)):
+        raise NotFound(f"no call in {store.location} matches, so there is nothing to check")
+    if not lists:
+        raise NotFound("the tools of all these calls are unknown, so there is nothing to check")
+    checked = []
+    for each in lists:
         if each.tools:
-            try:
-                findings = tools.check(tools_of_call(store, each.call), target, model=model)
-            except tools.ToolError as error:  # Capture keeps entries that no provider would take.
-                findings = [tools.Finding(None, "unreadable", str(error), "error")]
-            listed = [tool.name for tool in each.tools]
-            yield CheckedList(digest=each.digest, tools=listed, calls=each.calls, call=each.call, findings=findings)
+            checked.append(_checked(store, each, target, model))
+        if progress:
+            progress(len(checked))
+    return CheckedCalls(calls=calls, unknown_calls=calls - sum(each.calls for each in lists), lists=checked)
+
+
+def _checked(store: Store, used: ListInUse, target: str, model: str | None) -> CheckedList:
+    try:
+        findings = tools.check(tools_of_call(store, used.call), target, model=model)
+    except tools.ToolError as error:  # Capture keeps entries that no provider would take.
+        findings = [tools.Finding(None, "unreadable", str(error), "error")]
+    listed = [tool.name for tool in used.tools]
+    return CheckedList(digest=used.digest, tools=listed, calls=used.calls, call=used.call, findings=findings)

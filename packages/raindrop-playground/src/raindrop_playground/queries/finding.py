@@ -49,6 +49,8 @@ def call(engine: Engine, id: str, *, replays: bool = False) -> CallRow:
     """Programs that make up their own ids may repeat one in another trace; `TRACE:CALL` tells those apart."""
     if id == "last":
         selection = Filter(replays=replays).selection()
+    elif whole := re.fullmatch("([0-9a-f]{32}):([0-9a-f]{16})", id):
+        selection = Selection(purposes=PURPOSES, traces=[whole[1]], equal={"id": whole[2]})
     else:
         trace, _, prefix = id.lower().rpartition(":")
         fitting = [ids for ids in (engine.call_ids(prefix) if _is_hex(prefix) else ()) if ids[0].startswith(trace)]
@@ -57,7 +59,7 @@ def call(engine: Engine, id: str, *, replays: bool = False) -> CallRow:
         selection = Selection(purposes=PURPOSES, traces=[trace], equal={"id": span})
     for row in engine.calls(selection, 1):
         return row
-    raise NotFound(f"no calls in {engine.location}")
+    raise NotFound(f"no calls in {engine.location}" if id == "last" else f"no call {id!r} in {engine.location}")
 
 
 def trace_id(engine: Engine, id: str, *, replays: bool = False) -> str:

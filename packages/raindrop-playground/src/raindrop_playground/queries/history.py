@@ -23,6 +23,9 @@ def history(engine: Engine, tool: str | None, selection: Selection, limit: int) 
     for group, situation in sorted(groups, key=lambda pair: -pair[0].start_ns):
         if situation.tools:
             by_agent[group.origin.caller].append((group, situation))
+    # Nor does a catalog or an override, beside the lists that the agent really sent.
+    for key, own in by_agent.items():
+        by_agent[key] = [(group, situation) for group, situation in own if situation.captured] or own
     agents = {key: own for key, own in by_agent.items() if tool is None or any(tool in it.by_name for _, it in own)}
 
     numbers: dict[tuple[str, ...], int] = {}

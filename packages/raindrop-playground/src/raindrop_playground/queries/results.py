@@ -40,7 +40,7 @@ class Call(Struct, kw_only=True):
     reasoning_tokens: int | None  # these are among the output tokens
     cost_usd: float | None  # None if the price or the usage is unknown
     outcome: str | None
-    ending: str | None  # token_limit, content_filter or malformed_call; None if the answer ended as usual
+    ending: str | None  # token_limit, content_filter, malformed_call or unrecorded; None if it ended as usual
     error: str | None
     prompt: str | None  # the start of the latest user message
     failed_tools: list[str] | None  # those of `called` that failed; None where the store cannot tell
@@ -91,7 +91,7 @@ class CallDetail(Call, kw_only=True):
     remarks: list[str]  # what went wrong with the answer, in sentences
     tool_calls: list[ToolUse]
     previous: str | None  # the same agent's previous call, or a replay's source
-    changes: Diff | None  # since `previous`; None if there is none, or if either list is unknown
+    changes: Diff | None  # since `previous`; None if there is none, or if the lists cannot be compared
     replays: list[Call]
     servers: list[ServerOffer]
     attributes: dict[str, Any]  # all but the list, the body and the messages
@@ -227,7 +227,7 @@ class ServerUsage(Struct, kw_only=True):
 
 
 class NeverCalled(Struct, kw_only=True):
-    """The tools that were in a prompt, and that none of the calls called."""
+    """The functions that were in a prompt whose answer is known, and that none of the calls called."""
 
     tools: list[str]  # costliest first
     estimated_tokens: int
@@ -237,6 +237,7 @@ class NeverCalled(Struct, kw_only=True):
 class Usage(Struct, kw_only=True):
     calls: int
     unknown_calls: int
+    unrecorded_answers: int  # the calls of which nobody can tell what they called
     estimated_tokens: int
     cost_usd: float | None  # the tools' share of `calls_cost_usd`
     calls_cost_usd: float | None  # None if no call has a cost
@@ -307,6 +308,16 @@ class CheckedList(Struct, kw_only=True):
     calls: int
     call: str
     findings: list[Finding]
+
+
+class CheckedCalls(Struct, kw_only=True):
+    calls: int
+    unknown_calls: int  # those whose list is unknown, and so was not checked
+    lists: list[CheckedList]  # each that holds a tool, the most used first
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for each in self.lists for finding in each.findings]
 
 
 class Refusal(Struct):
@@ -388,3 +399,4 @@ class Pruned(Struct):
     calls: int
     spans: int
     traces: int
+    trials: int

@@ -44,7 +44,7 @@ def _as_read(tool: Tool, name: str) -> Tool:
 def _left_out(listing: Listing, matches: list[Match], situation: Situation) -> list[str]:
     reached = {source.tool.name for each in matches for source in each.sources if source.listing == listing}
     others = (name for name in listing.tools.names if name not in reached)
-    return [name for name in others if situation.lacks(name) or (situation.captured and name in situation.by_name)]
+    return [name for name in others if situation.proves(name)]
 
 
 def totals(engine: Engine, groups: Groups, rows: dict[str, ToolUsage]) -> list[ServerUsage]:

@@ -47,7 +47,7 @@ from raindrop_playground.queries.results import (
 from raindrop_playground.queries.upgrades import Progress, upgrade
 from raindrop_playground.queries.usage import usage
 from raindrop_playground.queries.why import why
-from raindrop_playground.store import BadQuery, NotFound, StoreError, locate
+from raindrop_playground.store import RESULTS, BadQuery, NotFound, StoreError, locate, results
 from raindrop_playground.store.clickhouse import ClickHouse
 from raindrop_playground.store.clickhouse_url import connect
 from raindrop_playground.store.engine import PURPOSES, TRAFFIC, CallRow, Engine, Selection
@@ -119,13 +119,13 @@ class Store:
         return [by_ids.get((call.trace_id, call.id)) for call in calls]
 
     def whole_traces(self, filter: Filter = EVERYTHING) -> Iterator[list[SpanRecord]]:
-        """The spans of each trace that holds a call which passes the filter, as they were written. Oldest first.
+        """The spans of each trace that holds a call which passes the filter, for an export. Oldest first.
 
         Then come the MCP listings that those traces refer to, each of which is a trace of one span.
         """
         referred: set[str] = set()
         for trace_id in dict.fromkeys(row.trace_id for row in self._engine.every_call(self._select(filter))):
-            yield (records := self._engine.spans(trace_id))
+            yield (records := self._with_results(trace_id))
             referred.update(id for it in records for id in str(it.attributes.get(names.MCP_LISTINGS, "")).split())
         yield from ([record] for record in (self._engine.listings(sorted(referred)) if referred else ()))
 
@@ -266,6 +266,16 @@ class Store:
     def prune(self, before: str | datetime, *, dry_run: bool = False) -> Pruned:
         """Delete the traces that ended before a time or an age such as `30d`, but for those with an expectation."""
         return Pruned(*self._local().prune(nanoseconds(before), dry_run=dry_run))
+
+    def _with_results(self, trace_id: str) -> list[SpanRecord]:
+        """A trace's spans. Each call gains its tools' results, since the request that carried one may be elsewhere."""
+        records = self._engine.spans(trace_id)
+        if any(names.TOOLS_CALLED in record.attributes for record in records):
+            outcomes = self._engine.outcomes(trace_id)
+            for record in records:
+                if told := results.for_export(outcomes.get(f"{record.span_id:016x}", ())):
+                    record.attributes[RESULTS] = told
+        return records
 
     def _local(self) -> Sqlite:
         if not isinstance(self._engine, Sqlite):

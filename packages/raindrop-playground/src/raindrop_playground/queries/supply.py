@@ -91,7 +91,7 @@ class Supply:
 
     def _fates_of(self, situation: Situation) -> list[_Fate]:
         """Nothing is said of a call whose list does not prove what its request held."""
-        if not self._listings or self._is_local or situation.judge(self._tool)[0] in ("unknown", "catalog_only"):
+        if not self._listings or self._is_local or not situation.proves(self._tool):
             return []
         if situation.offer not in self._fates:
             self._fates[situation.offer] = [self._fate(it, situation) for it in self._listings.of(situation)]

@@ -17,6 +17,7 @@ from raindrop_playground.queries.matching import Listing, match
 from raindrop_playground.queries.results import Refusal, Unjudged, Upgrade
 from raindrop_playground.queries.verdicts import Situation
 from raindrop_playground.store import NotFound
+from raindrop_playground.store.answers import UNRECORDED
 from raindrop_playground.store.arguments import ToolCall, called_names, faults, parts_of, tool_calls, was_edited
 from raindrop_playground.store.engine import CallRow, Engine, Offer, Selection
 
@@ -26,6 +27,7 @@ type _Meanings = dict[str, list[str]]  # from a name in a request to the old too
 _CALLS_AT_ONCE = 500
 _NOT_ARGUMENTS = "more than its arguments changed"
 _NAMELESS = "answers do not call it by a name of its own"  # as with a server that the provider connects to
+_NO_ANSWER = "their answers were not recorded"
 _UNREADABLE = "the arguments were withheld or edited, or could not be checked"
 
 
@@ -53,6 +55,11 @@ def upgrade(
     unjudged = Counter({(name, _NOT_ARGUMENTS): called[name] for name in _beyond_arguments(changes)})
     total = sum(group.count for group, _ in groups)
     unjudged.update({(name, _NAMELESS): total for name in changes.classes["breaking"] if name not in before})
+    at_risk = before.keys() & changes.classes["breaking"]
+    for group, situation in groups:
+        if group.offer.ending == UNRECORDED:
+            held = _may_have_held(situation, meanings[group.offer])
+            unjudged.update({(name, _NO_ANSWER): group.count for name in sorted(at_risk & held)})
     refused, checked, judge = [], 0, _Judge(before, after)
     for spelled, keys in cohorts.items():
         calling = replace(selection, called=(*selection.called, spelled), cohorts=sorted(keys))
@@ -92,6 +99,11 @@ def _meanings(situation: Situation, old: ToolList, listings: Listings) -> _Meani
             is_old = source.tool.name in own_names and shared[source.listing] == max(shared.values())
             found[each.offered.name] = [source.tool.name] if is_old else []
     return dict(found)
+
+
+def _may_have_held(situation: Situation, meanings: _Meanings) -> set[str]:
+    """The old tools that a request may have offered."""
+    return {name for spelled, names in meanings.items() if not situation.lacks(spelled) for name in names}
 
 
 def _beyond_arguments(changes: Diff) -> set[str]:

@@ -10,6 +10,7 @@ from raindrop_playground.queries import servers
 from raindrop_playground.queries.finding import Groups, situate
 from raindrop_playground.queries.results import Common, NeverCalled, ToolUsage, Usage
 from raindrop_playground.queries.spending import Spent, spending
+from raindrop_playground.store.answers import UNRECORDED
 from raindrop_playground.store.engine import Engine, Selection
 from raindrop_playground.store.estimates import estimate_each
 from raindrop_playground.store.results import as_text
@@ -33,10 +34,11 @@ def usage(engine: Engine, prices: Prices, selection: Selection) -> Usage:
     rows = _offers(_list_uses(groups, spent))
     count_uses(engine, selection, groups, rows)
     calls, priced = sum(group.count for group, _ in groups), sum(each.priced_calls for each in spent.values())
-    idle = sorted((row for row in rows.values() if row.estimated_tokens and not row.called), key=_costliest)
+    idle = _never_called(groups, rows)
     return Usage(
         calls=calls,
         unknown_calls=sum(group.count for group, situation in groups if situation.tools is None),
+        unrecorded_answers=sum(group.count for group, _ in groups if group.offer.ending == UNRECORDED),
         estimated_tokens=sum(row.estimated_tokens for row in rows.values()),
         cost_usd=total(row.cost_usd for row in rows.values() if row.offered)[0] if priced else None,
         calls_cost_usd=rounded(sum(each.dollars for each in spent.values())) if priced else None,
@@ -52,6 +54,14 @@ def usage(engine: Engine, prices: Prices, selection: Selection) -> Usage:
         tools=sorted(rows.values(), key=_costliest),
         servers=servers.totals(engine, groups, rows),
     )
+
+
+def _never_called(groups: Groups, rows: dict[str, ToolUsage]) -> list[ToolUsage]:
+    """A provider's own tool, such as a remote toolset, is left out, since its calls may go by other names."""
+    lists = {it.tools for _, it in groups if it.tools and it.captured and it.offer.ending != UNRECORDED}
+    functions = {tool.name for tools in lists for tool in tools.tools if tool.type == "function"}
+    offered = (rows[name] for name in functions)
+    return sorted((row for row in offered if row.estimated_tokens and not row.called), key=_costliest)
 
 
 def _costliest(row: ToolUsage) -> tuple[float, int, str]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from raindrop.tools.jsonio import Json, loads
 from raindrop.tools.model import Tool, ToolList
+from raindrop_playground.store.answers import UNRECORDED
 from raindrop_playground.store.engine import Offer
 
 VERDICTS = {
@@ -21,6 +22,7 @@ ENDINGS = {
     "token_limit": "the answer was cut off by the token limit",
     "content_filter": "the answer was stopped by a content filter or a refusal",
     "malformed_call": "the model made a malformed call",
+    UNRECORDED: "the answer was not recorded",
 }
 AS_TEXT = "the answer holds a call to it written as text"
 
@@ -76,15 +78,21 @@ class Situation:
         # The name is barred only if the tools of that name in other namespaces are too.
         if self._bar(tool) and all(bars := [self._bar(each) for each in self.tools.tools if each.name == name]):
             return "barred", str(bars[0])
+        if self.offer.ending == UNRECORDED:
+            return "unknown", f"it was offered, but {ENDINGS[UNRECORDED]}"
         if self.offer.ending:
             return "not_called", ENDINGS[self.offer.ending]
         if self.offer.written in (tool.name, tool.qualified_name):
             return "not_called", AS_TEXT
-        return "not_called", "" if self.offer.answered else "the call failed, was cut short or was only submitted"
+        return "not_called", "" if self.offer.answered else "the call failed or was cut short"
 
     def lacks(self, name: str) -> bool:
         """Whether the model provably did not have a tool of this name."""
         return name not in self.by_name and self.judge(name)[0] == "not_offered"
+
+    def proves(self, name: str) -> bool:
+        """Whether the record proves that the request held a tool of this name, or that it did not."""
+        return (self.captured and name in self.by_name) or self.lacks(name)
 
     def _why_called(self, name: str) -> str:
         # A tool that the provider runs may answer under another name than its own.

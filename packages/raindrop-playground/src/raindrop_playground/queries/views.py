@@ -92,7 +92,7 @@ def call_detail(
         remarks=_remarks(this, record),
         tool_calls=uses,
         previous=previous[0].id if previous else None,
-        changes=changes(previous[1].tools if previous else None, tools),
+        changes=_changes_since(previous, this),
         replays=replays,
         servers=servers,
         attributes=_without_messages(attributes),
@@ -123,6 +123,14 @@ def changes(before: ToolList | None, after: ToolList | None) -> Diff | None:
     if before is None or after is None:
         return None
     return diff((), ()) if before == after else diff(before.tools, after.tools)
+
+
+def _changes_since(previous: Situated | None, this: Situated) -> Diff | None:
+    """A catalog or an override may differ from what was sent though nothing changed. A replay is made from it."""
+    if previous is None:
+        return None
+    (_, before), (row, now) = previous, this
+    return changes(before.tools, now.tools) if before.captured == now.captured or row.replay_of else None
 
 
 def trace(prices: Prices, row: TraceRow, calls: list[CallRow]) -> Trace:
@@ -177,7 +185,7 @@ def trace_detail(
                 call=_with_failures(call(prices, *this), uses) if this else None,
                 tool_calls=uses,
                 previous=before[0].id if before else None,
-                changes=changes(before[1].tools, this[1].tools) if this and before else None,
+                changes=_changes_since(before, this) if this else None,
             )
         )
     end = max(record.end_ns for record in records)

@@ -69,7 +69,7 @@ class Draft(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """Raises unless the writers can rely on the shape of the messages and parameters."""
         try:
             msgspec.convert({name: getattr(self, name) for name in _Shape.__annotations__}, _Shape)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             raise ReplayError(f"The draft cannot be read: {error}") from None
         if unknown := self.parameters.keys() - Parameters.__annotations__.keys():
             raise ReplayError(f"There is no parameter {min(unknown)!r}. A provider's own fields go in the extra body.")

@@ -62,6 +62,7 @@ class Run:
 
         route = route_for("", (Recorder(sinks=(self._sink,)),))
         assert route is not None
+        route = route.only({self._sink})  # A program that runs replays must not export them as its own calls.
         address = urlsplit(target.url or "")
         self._call = ModelCall(route, owner(prepared.provider).name, self._format)
         self._call.attributes[names.REPLAY_OF] = prepared.source or ""

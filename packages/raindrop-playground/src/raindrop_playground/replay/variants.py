@@ -54,7 +54,7 @@ def tally(runs: Iterable[tuple[list[str], str | None, str | None]]) -> dict[str,
         if outcome != "complete":
             counts[f"({outcome})"] += 1
         elif ending:
-            counts[f"({_ENDINGS[ending]})"] += 1
+            counts[f"({_ENDINGS.get(ending, ending)})"] += 1
         else:
             counts.update(list(dict.fromkeys(called)) or ["(no tool)"])
     return dict(counts.most_common())

@@ -10,6 +10,7 @@ RUN_VARIABLE = "RAINDROP_RUN_ID"
 RUN_ID = "raindrop.run.id"  # which `raindrop run` recorded the span
 TRIAL_ID = "raindrop.trial.id"  # which trial the call is a run of
 EXPECTED = "raindrop.expected.tools"  # the names of the tools that the call should have called
+RESULTS = "raindrop.tools.results"  # in an export, what came of each tool call, which another trace may have told
 
 
 class StoreError(Exception):

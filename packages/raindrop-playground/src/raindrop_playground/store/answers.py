@@ -24,6 +24,8 @@ ENDINGS = {  # Providers' finish reasons, in lower case.
     "unexpected_tool_call": "malformed_call",
 }
 
+UNRECORDED = "unrecorded"  # the ending of an answer of which the span does not tell what it called
+
 _NAME = r"([A-Za-z_][A-Za-z0-9_.-]{0,127})"
 WRITTEN_CALLS = (
     r'"(?:name|tool|function)" ?: ?"' + _NAME + r'",\s*"(?:arguments|parameters|input|args)" ?:',

@@ -60,6 +60,7 @@ _TYPED = re.compile(
     r"gen_ai\.usage\..*|gen_ai\.request\.(?!model$|encoding|service_tier|reasoning).*|gen_ai\.response\.finish_reasons"
     r"|raindrop\.(tools\.called|call\.cache_hit|content\.(shed|edited)|expected\.tools)"
     r"|raindrop\.usage\..*|raindrop\.billing\.(.*_tokens|web_searches)|server\.port|http\.response\.status_code"
+    r"|http\.request\.header\..*"
 )
 _TABLE = "{table:Identifier}"
 _NEWEST_FIRST = "start_ns DESC, id DESC"

@@ -86,7 +86,7 @@ class Columns:
             "start_ns": START,
             "end_ns": END,
             "error": ERROR,
-            "called": self._text(names.TOOLS_CALLED),
+            "called": self._called(),
             "failed_tools": "NULL",
             "wire_tools": "NULL",
             "tool_tokens": "NULL",
@@ -148,7 +148,19 @@ class Columns:
     def _ending(self) -> str:
         pattern = literal(f'"({"|".join(answers.ENDINGS)})"')
         reason = f"extract(lower({self._text(names.FINISH_REASONS)}), {pattern})"
-        return f"nullIf(transform({reason}, {_array(answers.ENDINGS)}, {_array(answers.ENDINGS.values())}, ''), '')"
+        told = f"nullIf(transform({reason}, {_array(answers.ENDINGS)}, {_array(answers.ENDINGS.values())}, ''), '')"
+        lacks_answer = (  # as in `facts._ending`
+            f"error IS NULL AND NOT {self._has(names.TOOLS_CALLED)} AND ({self._text(names.OUTCOME)} = 'submitted' "
+            f"OR {self._text(names.WITHHELD)} = 'all' "
+            f"OR NOT ({self._has(names.OUTCOME)} OR {self._has(names.OUTPUT_MESSAGES)}))"
+        )
+        return f"ifNull({told}, if({lacks_answer}, '{answers.UNRECORDED}', NULL))"
+
+    def _called(self) -> str:
+        """Other instrumentations name the tools called only in the answer."""
+        is_named = f"{self._has(names.OUTCOME)} OR {self._has(names.TOOLS_CALLED)}"
+        in_answer = "toJSONString(arrayMap(part -> JSONExtractString(part, 'name'), parts))"
+        return f"if({is_named}, {self._text(names.TOOLS_CALLED)}, {in_answer})"
 
     def _written(self, output: str) -> str:
         text = f"arrayStringConcat(arrayFlatten(arrayMap(message -> {_texts_in('message')}, {output})), '\\n')"

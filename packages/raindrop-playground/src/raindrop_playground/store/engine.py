@@ -69,7 +69,7 @@ class Offer(Struct, frozen=True):
     withheld: str | None
     choice: str | None
     answered: bool  # a whole answer came
-    ending: str | None = None  # one of the values of `answers.ENDINGS`
+    ending: str | None = None  # one of the values of `answers.ENDINGS`, or `answers.UNRECORDED`
     written: str | None = None  # the tool whose call the answer spells out as text
     listings: str | None = None  # the MCP listings that the span refers to
 

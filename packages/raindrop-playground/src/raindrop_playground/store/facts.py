@@ -10,7 +10,7 @@ from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools import jsonio
 from raindrop.tools.jsonio import Json, dumps, encodable
-from raindrop_playground.store import EXPECTED, answers, engine, pieces, results, words
+from raindrop_playground.store import EXPECTED, RESULTS, answers, engine, pieces, results, words
 from raindrop_playground.store.arguments import ToolCall, called_names, objects, parts_of, tool_calls, was_edited
 from raindrop_playground.store.engine import CallRow, Offer, Origin, Tokens
 from raindrop_playground.store.estimates import estimate_list
@@ -28,7 +28,7 @@ class Made(Struct):
     call: ToolCall
     arguments: int  # their fingerprint
     repeated: bool
-    hosted: tuple[Any, str | None] | None  # the result and the error, if the provider ran it
+    result: tuple[Any, str | None] | None  # with its error, if the provider ran the tool or an export tells of it
 
 
 class Facts(Struct):
@@ -74,10 +74,14 @@ def _read_call(record: SpanRecord, facts: Facts) -> None:
     facts.call = call = _row(record, facts.agent, messages, called, _said(asked[-1:]), _texts_in(answer))
 
     seen = {(part.get("name"), results.fingerprint(part.get("arguments"))) for part in _calls_in(since_asked)}
-    for made in tool_calls(called, answer, call.offer, record.tools, edited=was_edited(attributes)):
+    exported = results.from_export(attributes.get(RESULTS))
+    for position, made in enumerate(
+        tool_calls(called, answer, call.offer, record.tools, edited=was_edited(attributes))
+    ):
         arguments = results.fingerprint(made.arguments)
         hosted = results.of_hosted_call(made.id, made.arguments, answer) if made.server else None
-        facts.made.append(Made(made, arguments, made.arguments is not None and (made.name, arguments) in seen, hosted))
+        repeated = made.arguments is not None and (made.name, arguments) in seen
+        facts.made.append(Made(made, arguments, repeated, hosted or exported.get(position)))
         seen.add((made.name, arguments))
 
     request = {"trace_id": call.trace_id, "start_ns": call.start_ns, "conversation": call.conversation}
@@ -88,7 +92,7 @@ def _read_call(record: SpanRecord, facts: Facts) -> None:
         _said(asked),
         _texts_in(answer),
         [results.parsed(made.call.arguments) for made in facts.made],
-        [made.hosted[0] for made in facts.made if made.hosted],
+        [results.parsed(made.result[0]) for made in facts.made if made.result],
         [results.parsed(result.value) for result in carried if result.fresh],
     ]
     facts.text = words.indexed(words.text_of(searched))
@@ -102,7 +106,7 @@ def _row(
     offer = Offer(
         digest=record.tools.digest if record.tools else None,
         answered=record.error is None and labels["outcome"] in (None, "complete"),
-        ending=answers.ending(called_names(attributes.get(names.FINISH_REASONS))),
+        ending=_ending(record),
         written=None if called else answers.written_call(answer),
         **_columns(attributes, engine.ABOUT_OFFER),
     )
@@ -136,6 +140,19 @@ def _row(
         origin=origin,
         **labels,
     )
+
+
+def _ending(record: SpanRecord) -> str | None:
+    attributes = record.attributes
+    if told := answers.ending(called_names(attributes.get(names.FINISH_REASONS))):
+        return told
+    if record.error is not None or names.TOOLS_CALLED in attributes:
+        return None
+    if attributes.get(names.OUTCOME) == "submitted" or attributes.get(names.WITHHELD) == "all":
+        return answers.UNRECORDED
+    # Our own spans name the tools called even without their messages. Those of other instrumentations do not.
+    is_foreign = names.OUTCOME not in attributes
+    return answers.UNRECORDED if is_foreign and names.OUTPUT_MESSAGES not in attributes else None
 
 
 def _tokens(attributes: Json, caching: Caching | None) -> Tokens:

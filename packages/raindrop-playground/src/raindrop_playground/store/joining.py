@@ -71,10 +71,10 @@ def join(db: sqlite3.Connection, new: dict[int, Facts]) -> None:
     told.sort(key=lambda pair: pair[1].start_ns)
 
     answers = [
-        _Answer(key, position, *made.hosted)
+        _Answer(key, position, *made.result)
         for key, span in new.items()
         for position, made in enumerate(span.made)
-        if made.hosted
+        if made.result
     ]
     waiting = set()
     candidates = _candidates(db, [result for _, result in told])

@@ -15,6 +15,7 @@ AND EXISTS (SELECT 1 FROM calls WHERE calls.cohort = cohorts.cohort AND trace NO
 """
 _SPARE_LISTINGS = f"DELETE FROM doomed WHERE key IN (SELECT trace FROM spans WHERE key IN ({LATEST_LISTINGS}))"
 _DELETE = """
+DELETE FROM trials WHERE id IN doomed_trials;
 DELETE FROM uses WHERE call IN (SELECT span FROM calls WHERE trace IN doomed);
 DELETE FROM calls WHERE trace IN doomed;
 DELETE FROM spans WHERE trace IN doomed;
@@ -44,17 +45,14 @@ INSERT INTO words (words) VALUES ('optimize')
 
 
 def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
-    """Mark the traces that ended before a time and hold no expectation. Counts their calls, their spans and them."""
+    """Mark the traces that ended before a time and hold no expectation. Gives the counts of `Pruned`."""
     db.execute(_CHOOSE, {"before": before})
     # A process exports an MCP listing once, and may go on referring to it for months.
     sql.run(db, _SPARE_LISTINGS, [id for (ids,) in db.execute(_STILL_REFERRED) for id in ids.split()])
-    sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed")
+    # A trial quotes prompts and answers, so it goes with the traces of its time.
+    db.execute("CREATE TEMP TABLE doomed_trials AS SELECT id FROM trials WHERE start_ns < ?", [before])
+    sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed", "doomed_trials")
     return tuple(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0] for source in sources)
-
-
-def delete_trials(db: sqlite3.Connection, before: int) -> int:
-    """They quote prompts and answers, so they go with the traces of their time."""
-    return db.execute("DELETE FROM trials WHERE start_ns < ?", [before]).rowcount
 
 
 def delete(db: sqlite3.Connection) -> None:

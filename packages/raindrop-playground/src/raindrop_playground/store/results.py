@@ -12,6 +12,7 @@ from msgspec import Struct
 from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import Json, dumps, encodable, loads, objects
+from raindrop_playground.store.engine import Outcome
 
 FAILED, RETURNED, UNANSWERED = "failed", "returned", "unanswered"
 
@@ -190,3 +191,22 @@ def of_hosted_call(call_id: Any, wire: Any, parts: Sequence[Json]) -> tuple[Any,
     if isinstance(wire, dict) and (wire.get("error") or wire.get("status") in ("completed", "failed")):
         return wire.get("output"), error_in(wire, flagged=wire.get("status") == "failed")
     return None
+
+
+def for_export(outcomes: Sequence[Outcome]) -> str | None:
+    """The results of one answer's tool calls, as the value of the attribute `RESULTS`."""
+    answered = [
+        {"position": position, "result": each.result, "error": each.error}
+        for position, each in enumerate(outcomes)
+        if each.outcome != UNANSWERED
+    ]
+    return dumps(answered) if answered else None
+
+
+def from_export(value: Any) -> dict[int, tuple[Any, str | None]]:
+    """What `for_export` wrote: by the position of a tool call, its result and its error."""
+    return {
+        each["position"]: (each.get("result"), None if each.get("error") is None else as_text(each["error"]))
+        for each in objects(parsed(value))
+        if isinstance(each.get("position"), int)
+    }

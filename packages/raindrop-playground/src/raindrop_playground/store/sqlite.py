@@ -99,12 +99,12 @@ class Sqlite(Engine):
             return found
 
     def prune(self, before: int, *, dry_run: bool) -> tuple[int, ...]:
-        """Delete the traces that ended before a time, and count their calls, their spans and them."""
+        """Delete the traces that ended before a time, and count the calls, spans, traces and trials that go."""
         with self._connect() as db:
             with db:
                 db.execute("BEGIN" if dry_run else "BEGIN IMMEDIATE")
                 counts = pruning.choose(db, before)
-                if dry_run or not (pruning.delete_trials(db, before) or any(counts)):
+                if dry_run or not any(counts):
                     return counts
                 pruning.delete(db)
                 db.execute(_MARK_CHANGE)

@@ -10,7 +10,7 @@ from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, encodable, encode
 from raindrop.tools.model import ToolList
-from raindrop_playground.store import EXPECTED, cohorts, facts, joining, pieces, results, sql
+from raindrop_playground.store import EXPECTED, RESULTS, cohorts, facts, joining, pieces, results, sql
 from raindrop_playground.store.engine import OWN_COLUMNS, TOKENS
 from raindrop_playground.store.facts import Facts
 from raindrop_playground.store.pieces import Piece
@@ -61,6 +61,7 @@ def _prepare(record: SpanRecord) -> Prepared:
     found = facts.read(record)
     if found.call:
         attributes.pop(EXPECTED, None)  # It has a column, since it can be changed.
+        attributes.pop(RESULTS, None)  # They are joined to the tool calls, as any results are.
     texts = {
         name: Piece(value.encode(errors="surrogatepass"))
         for name, value in attributes.items()
@@ -107,12 +108,19 @@ def _supersede(db: sqlite3.Connection, spans: list[Prepared]) -> list[Prepared]:
     ):
         if fresh[trace_id, id].record.end_ns > end_ns:
             replaced.append(key)
+            _keep_expectation(db, key, fresh[trace_id, id].facts)
         elif (call := fresh.pop((trace_id, id)).facts.call) and call.expected:
             db.execute("UPDATE calls SET expected = ? WHERE span = ? AND expected IS NULL", [call.expected, key])
     if replaced:
         for rows in ("uses WHERE call", "calls WHERE span", "waiting WHERE span", "spans WHERE key"):
             sql.run(db, f"DELETE FROM {rows} {sql.AMONG}", replaced)
     return list(fresh.values())
+
+
+def _keep_expectation(db: sqlite3.Connection, replaced: int, later: Facts) -> None:
+    """The user said it of the call, and not of one copy of its span."""
+    for (expected,) in db.execute("SELECT expected FROM calls WHERE span = ? AND expected IS NOT NULL", [replaced]):
+        later.call = later.call and replace(later.call, expected=expected)
 
 
 def _save_traces(db: sqlite3.Connection, spans: list[Prepared]) -> dict[str, int]:

@@ -12,6 +12,7 @@ from raindrop.tools.describing import describe_tool
 from raindrop.tools.jsonio import Json, dumps
 from raindrop_playground.prices.wording import dollars, left_out
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, TraceDetail
+from raindrop_playground.store.answers import UNRECORDED
 from raindrop_playground.text.diffs import print_diff
 from raindrop_playground.text.terminal import counted, safe, say, table
 
@@ -71,7 +72,7 @@ def _decision(call: Call) -> str:
         notes.append("replay")
     if call.error is not None or call.outcome not in (None, "complete"):
         notes.append(call.outcome or "failed")
-    if call.ending:
+    if call.ending and call.outcome != "submitted":
         notes.append(call.ending.replace("_", " "))
     if call.failed_tools:
         notes.append("tool failed")
@@ -131,6 +132,8 @@ def _decision_lines(call: Call, uses: Sequence[ToolUse], width: int | None) -> I
         yield f"the call failed: {brief(call.error, width) or 'no cause was recorded'}", "red"
     elif call.outcome == "submitted" and not uses:
         yield "not recorded; the call was submitted, to be answered later", None
+    elif call.ending == UNRECORDED:
+        yield "not recorded", None
     elif not uses:
         yield ("no tool" if call.outcome in (None, "complete") else f"no tool; the call was {call.outcome}"), None
     for use in uses:
@@ -257,7 +260,7 @@ def _call_lines(span: Span, call: Call, new_prompt: bool, width: int | None) -> 
     if span.changes:
         yield f"  list changed since {(span.previous or '')[:ID_LENGTH]}: {_summary(span.changes)}", "yellow"
     yield from ((f"  {text}", colour) for text, colour in _decision_lines(call, span.tool_calls, width))
-    if call.ending:
+    if call.ending and call.ending != UNRECORDED:
         yield f"  the answer ended by: {call.ending.replace('_', ' ')}", "red"
 
 

@@ -98,6 +98,8 @@ def print_usage(usage: Usage) -> None:
         cost = f"about {dollars(idle.cost_usd)}" if idle.cost_usd is not None else f"{idle.estimated_tokens:,} tokens"
         were = "1 tool was" if len(idle.tools) == 1 else f"{len(idle.tools):,} tools were"
         say(f"{were} never called, and cost {cost}: {safe(names_within(idle.tools, _QUOTE_WIDTH))}", bold=True)
+    if usage.unrecorded_answers:
+        say(f"The answers of {counted(usage.unrecorded_answers, 'call')} were not recorded, and may have called any.")
 
 
 def _print_servers(servers: Sequence[ServerUsage]) -> None:
@@ -182,4 +184,4 @@ def _release(change: ListChange) -> str:
 
 
 def _print_unknown(tool: str, similar: Sequence[str]) -> None:
-    say(safe(f"No call ever held a tool named {tool}.{did_you_mean(similar)}"), fg="red", bold=True)
+    say(safe(f"No known list holds a tool named {tool}.{did_you_mean(similar)}"), fg="red", bold=True)

@@ -9,6 +9,7 @@ from raindrop.tools.jsonio import Json
 from raindrop_playground.queries.results import Call
 from raindrop_playground.replay import Arms, Prepared
 from raindrop_playground.store import facts
+from raindrop_playground.store.answers import UNRECORDED
 from raindrop_playground.store.arguments import CALL_PARTS, ToolCall, faults, parts_of
 from raindrop_playground.trials.evidence import Arm
 from raindrop_playground.trials.results import Answer, Stage
@@ -54,6 +55,8 @@ class Case:
 def recorded_answer(record: SpanRecord) -> Answer:
     found = facts.read(record)
     assert found.call
+    if found.call.offer.ending == UNRECORDED:
+        return Answer(id=found.call.id, error="The answer was not recorded.")
     if not found.call.offer.answered:
         error = found.call.error or f"The answer is {found.call.outcome or 'failed'}."
         return Answer(id=found.call.id, error=error[:_LONGEST_TEXT])
