@@ -95,6 +95,14 @@ def test_require_fixed_fails_when_a_fix_is_taken_back(ids, store, tools, status)
     assert len(ElementTree.parse("trial.xml").findall(".//failure")) == 2 * status
 
 
+@pytest.mark.parametrize(("limit", "status"), [("1", 2), ("2", 0)])
+def test_require_fixed_cannot_pass_with_an_expectation_untried(ids, store, limit, status):
+    store.expect(ids[0], ["lookup"])
+    store.expect(ids[1], ["refund"])
+    result = run("trial", "--edit", "harmless.json", "--require-fixed", "--limit", limit, "--yes")
+    assert (result.exit_code, "past the limit: 1." in result.stdout) == (status, bool(status))
+
+
 def test_a_failure_shows_both_arms_and_is_kept(ids):
     result = run("trial", "--edit", "harmful.json", "--yes")
     assert result.exit_code == 1

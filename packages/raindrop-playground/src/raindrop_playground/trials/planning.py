@@ -56,6 +56,7 @@ class Plan:
     store: Store | None  # where the trial is kept
     prices: Prices
     require_fixed: bool = False
+    unchecked: int = 0  # calls whose expectation is required, but that were skipped or are past the limit
 
 
 def plan(
@@ -89,7 +90,8 @@ def plan(
             break
     keeper = store if store is calls and store.writable else None
     estimate = _estimate(change, chooser, matched, store.prices)
-    return Plan(chooser.cases, estimate, keeper, store.prices, require_fixed)
+    required = store.count(replace(filter, expected=True)) if require_fixed else 0
+    return Plan(chooser.cases, estimate, keeper, store.prices, require_fixed, max(required - chooser.checked, 0))
 
 
 def _load(file: str | os.PathLike[str]) -> Store:
@@ -115,6 +117,7 @@ class _Chooser:
         self.untouched = self.duplicates = 0
         self.skipped = Counter[str]()
         self.loaded = 0
+        self.checked = 0  # required calls that are among the cases, or are identical to one
         self._change, self._store, self._recordings = change, store, Recordings(store)
         self._require_fixed = require_fixed
         self._untouched_kinds: set[object] = set()
@@ -148,6 +151,8 @@ class _Chooser:
                     self._untouched_kinds.add(_kind(call))  # Nothing else about a call bears on such a change.
         except ReplayError as error:
             self.skipped[str(error)] += 1
+        else:
+            self.checked += required
 
 
 def _kind(call: Call) -> object:

@@ -41,7 +41,7 @@ class Trial:
         self.waiting = plan.estimate.requests  # requests that are known to be still to come, or are in flight
         self._estimate, self._store, self._concurrency = plan.estimate, plan.store if plan.cases else None, concurrency
         self._cases = {Evidence(case.recorded, case.expected): case for case in plan.cases}
-        self._require_fixed = plan.require_fixed
+        self._require_fixed, self._unchecked = plan.require_fixed, plan.unchecked
         self._sender = Sender(max_requests, plan.prices)
         self._lock = threading.Lock()  # over the evidence and the counts
         self._unsaved = deque[SpanRecord]()
@@ -138,7 +138,7 @@ class Trial:
             # The copies can be judged at leisure, while more answers come in.
             cases = {evidence.copy(): case for evidence, case in self._cases.items()}
         judgement = method.judge(list(cases), require_fixed=self._require_fixed)
-        conclusion = conclude(list(cases), judgement, self._sender.stopped)
+        conclusion = conclude(list(cases), judgement, self._sender.stopped, self._unchecked)
         calls = [_call(cases[evidence], evidence, finding) for evidence, finding in judgement.findings.items()]
         counts, usage = Counter(call.result for call in calls), self._sender.usage
         return Result(

@@ -19,8 +19,13 @@ class Conclusion(NamedTuple):
     could_miss: float | None = None
 
 
-def conclude(calls: Sequence[Evidence], judgement: Judgement, stopped: str | None = None) -> Conclusion:
-    """`stopped` says why some requests were not sent. Harm that is proved stands even so."""
+def conclude(
+    calls: Sequence[Evidence], judgement: Judgement, stopped: str | None = None, unchecked: int = 0
+) -> Conclusion:
+    """`stopped` says why some requests were not sent. Harm that is proved stands even so.
+
+    `unchecked` counts the required expectations that are not among the calls.
+    """
     findings = judgement.findings
     harmed = Counter(finding.result for finding in findings.values() if finding.harmed)
     if harmed:
@@ -29,6 +34,8 @@ def conclude(calls: Sequence[Evidence], judgement: Judgement, stopped: str | Non
         return Conclusion("inconclusive", "there are no calls to try the change on.")
     if stopped or len(findings) < len(calls):
         return Conclusion("inconclusive", f"{stopped or 'the trial did not finish'}.")
+    if unchecked:
+        return Conclusion("inconclusive", f"required expectations were skipped or past the limit: {unchecked:,}.")
     failed = [call for call in calls if findings[call].result == "failed"]
     if len(failed) > _MOST_FAILED * len(calls):
         return Conclusion("inconclusive", f"too many errors, in {len(failed):,} of {len(calls):,} calls.")
