@@ -53,6 +53,24 @@ def test_an_edit_is_reported_with_its_path_and_its_cost(holding):
     assert "time" in report.causes[0].advice
 
 
+def test_without_counts_a_list_that_is_already_cached_is_not_paid_for_again(holding):
+    lists = [[REFUND, FIND, TRACK]] * 2 + [[FIND, REFUND, TRACK]] * 2
+    usual = {names.PROVIDER: "openai", names.REQUEST_MODEL: "gpt-5-mini"}
+    spans = [
+        turn(
+            0,
+            tools,
+            at=at * 10,
+            read=None,
+            size=2000,
+            marker=None,
+            attributes=usual | {names.CONVERSATION: "ab"[at % 2]},
+        )
+        for at, tools in enumerate(lists)
+    ]
+    assert [each.call for each in holding(spans).cache().breaks] == [f"{spans[2].span_id:016x}"]
+
+
 def test_causes_and_breaks_come_costliest_first(holding):
     lists = [[REFUND, FIND], [REFUND, FIND, TRACK], [FIND, TRACK, REFUND], [REFUND, FIND, TRACK]]
     store = holding([turn(number, tools, size=4000 + 1000 * number) for number, tools in enumerate(lists)])

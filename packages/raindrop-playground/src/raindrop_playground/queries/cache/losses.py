@@ -71,13 +71,13 @@ def extra_cost(prices: Prices, step: Step, tokens: int) -> float | None:
 def _lost_conversation(pair: Pair, opening: Measure, *, only_choice: bool) -> int | None:
     """The call should have read all that the one before it left in the cache."""
     before, after = pair.before, pair.after
-    left, read = _left_in_cache(before), after.prompt.cache_read_tokens
+    left, read = _left_in_cache(before), _read(pair, opening)
     if left is None:
         return None if only_choice else _lost_opening(pair, opening, same_system=True)
     # The tokens of a new tool are not paid for again, unless another call had already put them in the cache.
     growth = _list_tokens(after) - _list_tokens(before)
     growth = growth if pair.warm else min(growth, 0)
-    if read is None and only_choice:
+    if after.prompt.cache_read_tokens is None and only_choice:
         read = opening(after).tools + opening(after).system
     lost = left + growth - (read or 0)
     if not read:
@@ -88,7 +88,7 @@ def _lost_conversation(pair: Pair, opening: Measure, *, only_choice: bool) -> in
 def _lost_opening(pair: Pair, opening: Measure, *, same_system: bool) -> int | None:
     """The prompts have only their tools in common, and perhaps the system prompt; or no more than that was cached."""
     before, after = pair.before, pair.after
-    rules, read, caching = after.cohort.rules, after.prompt.cache_read_tokens or 0, before.caching
+    rules, read, caching = after.cohort.rules, _read(pair, opening) or 0, before.caching
     with_system, exact = same_system, None
     if rules.starts == "marked":
         if caching and not (caching.tools or (caching.system and same_system)):
@@ -105,6 +105,15 @@ def _lost_opening(pair: Pair, opening: Measure, *, same_system: bool) -> int | N
         return None
     doubt = _DOUBT if pair.warm else _SCALED_DOUBT
     return None if read and read >= (1 - doubt) * shared - rules.block_tokens else max(shared - read, 1)
+
+
+def _read(pair: Pair, opening: Measure) -> int | None:
+    """Where usage has no count, a list that another call had just put in an automatic cache is taken to be read."""
+    after, rules = pair.after, pair.after.cohort.rules
+    if after.prompt.cache_read_tokens is None and pair.warm and rules.starts == "always":
+        tools = opening(after).tools
+        return tools if tools >= rules.least_tokens else None
+    return after.prompt.cache_read_tokens
 
 
 def _ends_in_opening(step: Step, sizes: Opening) -> bool:
