@@ -1,4 +1,4 @@
-"""Takes the README's picture from the README's example: the viewer, on the last call that lacked `refund`.
+"""Takes the README's picture from the README's example: the viewer, on the last turn, which lacked `refund`.
 
 python scripts/picture_viewer.py
 """
@@ -14,7 +14,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from support import isolation  # noqa: E402
 from support.viewer import RAINDROP, chromium, viewer, watched_page  # noqa: E402
 
-WINDOW = {"viewport": {"width": 1280, "height": 720}, "device_scale_factor": 1.5}
+WINDOW = {"viewport": {"width": 1280, "height": 760}, "device_scale_factor": 1.5}
 
 if __name__ == "__main__":
     isolation.isolate_process()
@@ -24,7 +24,7 @@ if __name__ == "__main__":
         with viewer(db) as ui, chromium() as browser, watched_page(browser, ui.origin, **WINDOW) as page:
             page.goto(ui.url)
             page.get_by_role("table").wait_for()
-            page.goto("/calls/last?tool=refund")
+            page.goto("/traces/last?tool=refund")
             page.locator(".finding.bad").wait_for()
             page.locator(".definitions").wait_for()
             page.screenshot(path=ROOT / "docs" / "images" / "viewer.png")

@@ -52,6 +52,18 @@ def test_a_broken_cache_is_on_its_agents_timeline_with_the_cause(page, ui):
     expect(field(page, "Cache breaks")).to_contain_text(re.compile(r"in 1 call.*changed order.*\$", re.S))
     expect(field(page, "shuffler").locator("li")).to_contain_text([re.compile("Moved.*cache lost", re.S), "first seen"])
 
+    def among_many_calls(route):
+        history = route.fetch().json()
+        history["agents"][0]["calls"] = 1_000_000
+        route.fulfill(json=history)
+
+    page.route("**/api/history?*", among_many_calls)
+    with page.expect_request(re.compile("/api/cache.*since=2023-11-1")):
+        page.reload()
+    expect(field(page, "Cache breaks")).to_contain_text("in 1 call")
+    with page.expect_request("**/api/cache?agent=shuffler&limit=1000"):
+        page.get_by_role("link", name="Check every call").click()
+
 
 def test_a_tool_is_followed_from_its_mcp_server_to_the_request(page, ui):
     def listing(number, version, *names):

@@ -20,14 +20,13 @@ function Operation({ method, path, operation: { description, parameters = [], re
     Object.entries(holder?.content ?? {})
       .map(([type, { schema }]) => (schema?.$ref ? typeOf(schema) : type))
       .join(" or ");
+  const returned = shape(responses[200] ?? responses[201]);
   return html`<section class="stack">
     <h2 class="row">
       <${Badge} tone=${method === "get" ? "info" : "warn"}>${method.toUpperCase()}<//><code>${path}</code>
     </h2>
     <p>${prose(description)}</p>
-    <p class="muted">
-      ${requestBody && `Takes ${shape(requestBody)}. `}${shape(responses[200]) && `Returns ${shape(responses[200])}.`}
-    </p>
+    <p class="muted">${requestBody && `Takes ${shape(requestBody)}. `}${returned && `Returns ${returned}.`}</p>
     ${
       parameters.length > 0 &&
       html`<${Fold}

@@ -14,6 +14,8 @@ import { Names, toolCount } from "../parts/verdicts.js";
 const SHOWN_CHANGES = 5;
 const MOST_CHANGES = 1000;
 const MOST_BREAKS = 1000;
+const CHECKED_AT_ONCE = 20_000;
+const HOUR_MS = 3_600_000;
 
 function Release({ now, before, first }) {
   if (!now) return null;
@@ -85,21 +87,45 @@ function Server({ history: { name, service, environment, changes, more }, limit 
   />`;
 }
 
+/** Finding breaks reads every call, so among many calls it starts a day before the latest change, on the hour. */
+function startOfCheck(agents, query) {
+  const calls = agents.reduce((sum, agent) => sum + agent.calls, 0);
+  const times = agents.flatMap(({ changes }) => changes.slice(0, 1)).map(({ start }) => Date.parse(start));
+  if (calls <= CHECKED_AT_ONCE || query.since || query.breaks === "all" || !times.length) return null;
+  return new Date((Math.floor(Math.max(...times) / HOUR_MS) - 24) * HOUR_MS).toISOString();
+}
+
+function Timelines({ history: { agents, servers }, query, limit }) {
+  const tool = query.tool_name;
+  const since = startOfCheck(agents, query);
+  const cache = useApi(link("/api/cache", { since, ...conditions(query), limit: MOST_BREAKS }));
+  const mayBeSlow = since || query.since || query.breaks;
+  const lost = !cache.stale && cache.data;
+  const breaks = lost ? lost.breaks.filter((each) => !tool || each.tools.includes(tool)) : [];
+  return html`
+    ${since && html`<p class="muted">Cache breaks are shown from ${moment(since)} on. <a href=${here({ breaks: "all" })}>Check every call</a></p>`}
+    ${cache.error && html`<${Notice} tone="bad">Cache breaks cannot be shown: ${cache.error.message}<//>`}
+    <div class="with-aside" aria-busy=${cache.stale}>
+      <div class="stack">
+        ${agents.map((each) => html`<${Agent} history=${each} breaks=${breaks} tool=${tool} limit=${limit} />`)}
+        ${servers.map((each) => html`<${Server} history=${each} limit=${limit} />`)}
+      </div>
+      ${cache.stale && mayBeSlow && html`<p class="loading">Looking for cache breaks…</p>`}
+      ${lost && !tool && html`<${CacheSummary} cache=${lost} />`}
+    </div>
+  `;
+}
+
 export function History({ query, status }) {
   useTitle("History");
   const tool = query.tool_name;
   const limit = Number(query.limit) || SHOWN_CHANGES;
-  // This is not live, as it reads far more calls than the timelines do.
-  const cache = useApi(link("/api/cache", { ...conditions(query), limit: MOST_BREAKS }));
-  const lost = !cache.stale && cache.data;
-  const breaks = lost ? lost.breaks.filter((each) => !tool || each.tools.includes(tool)) : [];
-  const timelines = ({ known, similar, agents, servers }) => {
-    if (tool && !known) return html`<${NoSuchTool} similar=${similar} href=${(name) => here({ tool_name: name })} />`;
-    if (agents.length + servers.length === 0) return html`<${Nothing} query=${query} status=${status} />`;
-    return html`
-      ${agents.map((each) => html`<${Agent} history=${each} breaks=${breaks} tool=${tool} limit=${limit} />`)}
-      ${servers.map((each) => html`<${Server} history=${each} limit=${limit} />`)}
-    `;
+  const answer = (history) => {
+    if (tool && !history.known)
+      return html`<${NoSuchTool} similar=${history.similar} href=${(name) => here({ tool_name: name })} />`;
+    if (history.agents.length + history.servers.length === 0)
+      return html`<${Nothing} query=${query} status=${status} />`;
+    return html`<${Timelines} history=${history} query=${query} limit=${limit} />`;
   };
   return html`<div class="page">
     <header class="page-head">
@@ -107,12 +133,6 @@ export function History({ query, status }) {
       ${tool && html`<a href=${here({ tool_name: null })}>All tools</a>`}
     </header>
     <${Filters} query=${query} without=${["replays"]} />
-    <div class="with-aside" aria-busy=${cache.stale}>
-      <div class="stack">
-        <${Live} path=${link("/api/history", { ...conditions(query), tool_name: tool, limit })}>${timelines}<//>
-      </div>
-      ${cache.error && html`<${Notice} tone="bad">Cache breaks cannot be shown: ${cache.error.message}<//>`}
-      ${lost && !tool && html`<${CacheSummary} cache=${lost} />`}
-    </div>
+    <${Live} path=${link("/api/history", { ...conditions(query), tool_name: tool, limit })}>${answer}<//>
   </div>`;
 }
