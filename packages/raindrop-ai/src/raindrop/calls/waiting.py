@@ -2,6 +2,7 @@
 
 Such a call stays open while the program keeps asking, so that one span holds both the request and the answer. If its
 span cannot wait, that goes out marked as submitted, and an answer that is fetched afterwards gets a second span.
+Both have the same start and response id, by which a store knows them for one call.
 """
 
 import _thread

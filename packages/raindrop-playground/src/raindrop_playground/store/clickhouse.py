@@ -275,7 +275,22 @@ class ClickHouse(Engine):
 
     def _calls(self, selection: Selection, values: Parameters, condition: str = "1") -> str:
         """What follows FROM to give the selected calls that also meet the condition."""
-        return self._calls_where(f"WHERE {self._columns.is_call} AND {_where(selection, values)} AND {condition}")
+        terms = [self._columns.is_call, _where(selection, values), self._not_superseded(selection, values), condition]
+        return self._calls_where(f"WHERE {' AND '.join(terms)}")
+
+    def _not_superseded(self, selection: Selection, values: Parameters) -> str:
+        """Leaves out a submitted call whose answer has a span of its own, as `submissions` does in the local store.
+
+        Few spans start in the same nanosecond as another, and only their attributes are read.
+        """
+        times = " AND ".join(["1", *_between(selection.since, selection.until, values)])
+        shared = f"SELECT Timestamp FROM {_TABLE} WHERE {times} GROUP BY Timestamp HAVING min(SpanId) != max(SpanId)"
+        identity, is_submitted = f"Timestamp, {self._columns.response}", self._columns.is_submitted
+        answered = (
+            f"SELECT {identity} FROM {_TABLE} PREWHERE {times} AND Timestamp IN ({shared}) "
+            f"WHERE NOT ({is_submitted}) AND {self._columns.response} != ''"
+        )
+        return f"NOT ({is_submitted} AND ({identity}) IN ({answered}))"
 
     def _calls_where(self, clause: str) -> str:
         return f"(SELECT {self._columns.select} FROM {_TABLE} {clause} LIMIT 1 BY trace_id, id)"

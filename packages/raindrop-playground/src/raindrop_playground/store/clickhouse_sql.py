@@ -75,6 +75,8 @@ class Columns:
     def __init__(self, *, brief: bool) -> None:
         self._map = BRIEF if brief else "SpanAttributes"
         self.is_call = f"{self._text(names.OPERATION)} IN {names.MODEL_OPERATIONS}"
+        self.is_submitted = f"{self._text(names.OUTCOME)} = 'submitted'"
+        self.response = self._text(names.RESPONSE_ID)
         hashed = self._text(names.TOOLS) if brief else f"hex(sipHash128({self._text(names.TOOLS)}))"
         # Other writers of the attribute give no digest.
         self.digest = f"if({self._has(names.TOOLS)}, ifNull({self._optional(names.TOOLS_DIGEST)}, {hashed}), NULL)"

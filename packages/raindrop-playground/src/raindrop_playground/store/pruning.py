@@ -1,4 +1,4 @@
-"""Deleting old traces, and everything that only they used."""
+"""Deleting spans, and old traces with everything that only they used."""
 
 import sqlite3
 
@@ -53,6 +53,12 @@ def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
     db.execute("CREATE TEMP TABLE doomed_trials AS SELECT id FROM trials WHERE start_ns < ?", [before])
     sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed", "doomed_trials")
     return tuple(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0] for source in sources)
+
+
+def delete_spans(db: sqlite3.Connection, keys: list[int]) -> None:
+    """Delete spans that others replace. Their pieces and search words stay until the next `prune`."""
+    for rows in ("uses WHERE call", "calls WHERE span", "waiting WHERE span", "spans WHERE key"):
+        sql.run(db, f"DELETE FROM {rows} {sql.AMONG}", keys)
 
 
 def delete(db: sqlite3.Connection) -> None:

@@ -10,7 +10,18 @@ from raindrop.records import attributes as names
 from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, encodable, encode
 from raindrop.tools.model import ToolList
-from raindrop_playground.store import EXPECTED, RESULTS, cohorts, facts, joining, pieces, results, sql
+from raindrop_playground.store import (
+    EXPECTED,
+    RESULTS,
+    cohorts,
+    facts,
+    joining,
+    pieces,
+    pruning,
+    results,
+    sql,
+    submissions,
+)
 from raindrop_playground.store.engine import OWN_COLUMNS, TOKENS
 from raindrop_playground.store.facts import Facts
 from raindrop_playground.store.pieces import Piece
@@ -93,6 +104,7 @@ def insert(db: sqlite3.Connection, spans: list[Prepared]) -> int:
     cohorts.move_calls(db, {key: agent for key, agent in inherited.items() if key <= last})
     cohorts.summarise_traces(db, list(traces.values()))
     joining.join(db, {key: span.facts for key, span in keyed.items()})
+    submissions.drop_answered(db, last)
     return len(spans)
 
 
@@ -112,8 +124,7 @@ def _supersede(db: sqlite3.Connection, spans: list[Prepared]) -> list[Prepared]:
         elif (call := fresh.pop((trace_id, id)).facts.call) and call.expected:
             db.execute("UPDATE calls SET expected = ? WHERE span = ? AND expected IS NULL", [call.expected, key])
     if replaced:
-        for rows in ("uses WHERE call", "calls WHERE span", "waiting WHERE span", "spans WHERE key"):
-            sql.run(db, f"DELETE FROM {rows} {sql.AMONG}", replaced)
+        pruning.delete_spans(db, replaced)
     return list(fresh.values())
 
 
