@@ -75,6 +75,15 @@ class TestGoogleADK(FrameworkContract):
         self.run(runner_of(model, [lookup], before_model_callback=clear), QUESTION)
         assert [call.tool_names for call in raindrop_calls] == [provider.last.tool_names] == [[]]
 
+    def test_a_call_after_a_handover_is_the_other_agents(self, provider, raindrop_calls):
+        provider.script(Call("transfer_to_agent", {"agent_name": "billing"}), ANSWER)
+        model = Gemini(model="gemini-2.5-flash", base_url=provider.url)
+        self.run(runner_of(model, [], sub_agents=[LlmAgent(name="billing", tools=[lookup])]), QUESTION)
+        assert [(call.agent, "lookup" in call.tool_names) for call in raindrop_calls] == [
+            ("desk", False),
+            ("billing", True),
+        ]
+
     def test_setup_captures_every_runner_and_a_tool_can_add_to_the_event(self, provider, collector):
         def annotate():
             get_active_interaction().set_property("plan", "pro")

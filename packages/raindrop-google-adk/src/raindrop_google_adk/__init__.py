@@ -73,17 +73,18 @@ def _as_json(model: Any, include: set[str] | None = None) -> Any:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
 
-_in_model_scope = modelled(_NAME, _describe)
+_in_model_scope = modelled(_NAME, _describe, agent=lambda call: call.args[1].agent.name)
 
 
 def _on_responses(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """Put a model scope around the model's generator.
 
-    The flow hands this method that generator, not yet started, and the request as the callbacks have left it.
+    The flow hands this method that generator, not yet started, the context of the agent whose turn it is, and the
+    request as the callbacks have left it.
     """
     if len(args) < 3:
         return wrapped(*args, **kwargs)
-    responses = _in_model_scope(lambda request: args[0], None, [args[2]], {})
+    responses = _in_model_scope(lambda request, context: args[0], None, [args[2], args[1]], {})
     return wrapped(responses, *args[1:], **kwargs)
 
 

@@ -113,12 +113,14 @@ def modelled(
     describe: Callable[[Invocation, list[Any]], tuple[Request, Response]],
     *,
     in_prompt: Callable[[Invocation], Any] | None = None,
+    agent: Callable[[Invocation], str] | None = None,
     cache_hit: Callable[[Invocation], bool] = lambda call: False,
     unless: Callable[[Invocation], object] = lambda call: False,
 ) -> Wrapper:
     """Runs a method that calls a model in a model scope, `unless` it will call none this time.
 
     If no seam sees a request, `describe` is given its results: one, a stream's items, or none after a failure.
+    `agent` names the caller, where several agents share one run.
     """
 
     def begin(call: Invocation) -> Work | None:
@@ -127,6 +129,8 @@ def modelled(
         scope = ModelScope(integration)
         if in_prompt:
             scope.in_prompt = lambda: in_prompt(call)
+        if agent:
+            scope.agent = agent(call)
 
         def end(result: Any, error: BaseException | None) -> None:
             results = scope.items or ([] if result is UNSET else [result])
