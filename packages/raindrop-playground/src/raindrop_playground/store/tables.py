@@ -1,4 +1,14 @@
-"""The tables of the SQLite file. docs/store.md says what each holds."""
+"""The tables of the SQLite file, which is in WAL mode. Each has one row for each:
+
+traces, spans              trace; span, with its short attributes as JSON and references to pieces and lists
+calls, uses                model call; tool call, with its faults and outcome
+cohorts                    combination of list, tool choice, ending, agent, release and model that some calls share
+call_tallies, use_tallies  cohort (and tool) on one day, with the sums that spare reading every call
+lists, pieces              distinct list; distinct tool, message, run of messages or long string
+trials                     trial, as JSON. Its runs are spans with `raindrop.trial.id`; `prune` goes by its start
+words                      call, in an FTS5 index
+waiting                    result whose tool call has not arrived
+"""
 
 from raindrop.records import attributes as names
 from raindrop_playground.store.engine import DAY_NS, PRICE_STEPS, TOKENS
