@@ -1,4 +1,11 @@
-"""Replays against a real model on this machine. Opt in by naming this directory; docs/replay.md has the commands."""
+"""Replays against a real model on this machine. Opt in by naming this directory:
+
+    LOCAL_MODEL_URL=http://127.0.0.1:8080 LOCAL_MODEL_PROVIDERS=compatible,openai-responses,anthropic pytest tests_live
+
+It takes a call recorded in Anthropic's format, adds the tool that it lacked, and expects the model to call it.
+SmolLM2-1.7B-Instruct (q8_0) under `llama-server` is enough, given a chat template that renders tools. `LOCAL_MODEL`
+names the model, for a server that has several.
+"""
 
 import os
 

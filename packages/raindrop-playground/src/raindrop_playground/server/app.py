@@ -1,4 +1,9 @@
-"""The application: its routes, who may call them, and the page."""
+"""The application: its routes, who may call them, and the page.
+
+The page is plain ES modules in `static`, with no build step; restart `raindrop ui` to see an edit. Only Preact, htm and
+CodeMirror are bundled, into `static/vendor` with their licences, by `npm install && npm run build` in the package's
+`web` folder. `npm run format` there formats the page, and `pytest tests/browser` drives it with the `chromium` on PATH.
+"""
 
 import hashlib
 import mimetypes
