@@ -1,20 +1,34 @@
 """`raindrop doctor`."""
 
+__lazy_modules__ = [
+    "importlib.metadata",
+    "raindrop",
+    "raindrop.options",
+    "raindrop.otel.private",
+    "raindrop.records.privacy",
+    "raindrop_playground.queries",
+]
+
+import importlib.metadata
+import os
 import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import typer
 
+from raindrop import __version__, guard, plugins
+from raindrop.options import Options
+from raindrop.otel.private import missing_names
+from raindrop.records.privacy import closed_gate
 from raindrop_playground.cli.common import AsJson, Db
+from raindrop_playground.queries import open_store
 from raindrop_playground.store import StoreError
 from raindrop_playground.text.terminal import counted, print_json, safe, say, table
 
 
 def doctor(db: Db = None, as_json: AsJson = False) -> None:
     """Show what is captured and where spans go. Exits 1 on a problem."""
-    from raindrop import __version__, guard
-    from raindrop.otel.private import missing_names
-    from raindrop.records.privacy import closed_gate
 
     problems: list[str] = []
     guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))
@@ -42,10 +56,6 @@ def doctor(db: Db = None, as_json: AsJson = False) -> None:
 
 
 def _integrations() -> list[dict[str, Any]]:
-    import os
-    from contextlib import redirect_stdout
-
-    from raindrop import plugins
 
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing it would download a price list
     found = []
@@ -67,7 +77,6 @@ def _integrations() -> list[dict[str, Any]]:
 
 def _destinations() -> list[str]:
     """Where a bare `init()` would send spans, without opening any of those places."""
-    from raindrop.options import Options
 
     if store := Options().store_path():
         return [f"the store {store} (RAINDROP_DB)"]
@@ -77,7 +86,6 @@ def _destinations() -> list[str]:
 
 
 def _store(db: str | None) -> dict[str, Any]:
-    from raindrop_playground.queries import open_store
 
     try:
         store = open_store(db)
@@ -88,7 +96,6 @@ def _store(db: str | None) -> dict[str, Any]:
 
 def _vendor_packages() -> list[str]:
     """The vendor publishes unrelated packages under our names. A third party's plugin has our entry point."""
-    import importlib.metadata
 
     return sorted(
         f"{each.name} {each.version}"

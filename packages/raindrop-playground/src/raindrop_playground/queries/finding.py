@@ -38,7 +38,7 @@ def page(engine: Engine, selection: Selection, limit: int, cursor: str | None) -
 
 
 def situate[Offered: (CallRow, Group)](engine: Engine, rows: Sequence[Offered]) -> list[tuple[Offered, Situation]]:
-    """Each beside its offer's list."""
+    """Pairs each call or group with its `Situation`. A list is loaded once, however many rows have it."""
     oldest_first = sorted(rows, key=lambda row: row.start_ns)
     lists = engine.lists({row.offer.digest: row.start_ns for row in oldest_first if row.offer.digest})
     situations = {offer: Situation(offer, lists.get(offer.digest or "")) for offer in {row.offer for row in rows}}

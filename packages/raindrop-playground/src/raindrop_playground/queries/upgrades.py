@@ -18,7 +18,7 @@ from raindrop_playground.queries.results import Refusal, Unjudged, Upgrade
 from raindrop_playground.queries.verdicts import Situation
 from raindrop_playground.store import NotFound
 from raindrop_playground.store.answers import UNRECORDED
-from raindrop_playground.store.arguments import ToolCall, called_names, faults, parts_of, tool_calls, was_edited
+from raindrop_playground.store.arguments import ToolCall, faults, parts_of, read_texts, tool_calls, was_edited
 from raindrop_playground.store.engine import CallRow, Engine, Offer, Selection
 
 type Progress = Callable[[int], None]
@@ -125,7 +125,7 @@ def _calls_to(
             attributes = spans.get((int(row.trace_id, 16), int(row.id, 16)), {})
             parts = [] if was_edited(attributes) else parts_of(attributes.get(names.OUTPUT_MESSAGES))
             # `edited` only spares the check against the schema of the time, which is seldom needed.
-            made = tool_calls(called_names(row.called), parts, row.offer, situations[row.offer].tools, edited=True)
+            made = tool_calls(read_texts(row.called), parts, row.offer, situations[row.offer].tools, edited=True)
             yield from ((row, each) for each in made if each.name == name)
 
 

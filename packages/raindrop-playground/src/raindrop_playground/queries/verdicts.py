@@ -28,11 +28,12 @@ AS_TEXT = "the answer holds a call to it written as text"
 
 
 class Situation:
-    """An offer with its list."""
+    """What a call's record says of its tools: its offer, with the list that the offer's digest stands for."""
 
     def __init__(self, offer: Offer, tools: ToolList | None) -> None:
         self.offer, self.tools = offer, tools
         self.capture = (offer.capture or ("catalog" if offer.source else "mirrored")) if tools else None
+        # A captured list is the request's own. A catalog or an override only says what the model may have had.
         self.captured = self.capture in ("exact", "carried", "mirrored") and not offer.source
 
     @property

@@ -17,7 +17,7 @@ from raindrop_playground.queries.filters import moment
 from raindrop_playground.queries.finding import Situated
 from raindrop_playground.queries.results import Call, CallDetail, ServerOffer, Span, ToolUse, Trace, TraceDetail
 from raindrop_playground.queries.verdicts import ENDINGS, Situation
-from raindrop_playground.store.arguments import called_names, objects, parts_of, tool_calls
+from raindrop_playground.store.arguments import parts_of, read_objects, read_texts, tool_calls
 from raindrop_playground.store.engine import CallRow, Outcome, TraceRow
 from raindrop_playground.store.estimates import estimate_within
 from raindrop_playground.store.facts import kind_of
@@ -43,15 +43,15 @@ def call(prices: Prices, row: CallRow, situation: Situation) -> Call:
         unknown=situation.unknown,
         digest=tools.digest if tools else None,
         choice=situation.choice,
-        called=called_names(row.called),
+        called=read_texts(row.called),
         **asdict(row.tokens),
         cost_usd=prices.of_call(row),
         outcome=row.outcome,
         ending=row.offer.ending,
         error=row.error,
         prompt=row.prompt,
-        failed_tools=None if row.failed_tools is None else called_names(row.failed_tools),
-        expected=None if row.expected is None else called_names(row.expected),
+        failed_tools=None if row.failed_tools is None else read_texts(row.failed_tools),
+        expected=None if row.expected is None else read_texts(row.expected),
         agent=origin.agent,
         service=origin.service,
         release=origin.release,
@@ -79,9 +79,9 @@ def call_detail(
         **asdict(_with_failures(call(prices, *this), uses)),
         definitions=msgspec.to_builtins(list(tools.tools)) if tools else None,
         tool_tokens=estimate_within(tools, row.origin.priced_model, row.tokens.input_tokens) if tools else None,
-        system=objects(attributes.get(names.SYSTEM)),
-        messages=objects(attributes.get(names.INPUT_MESSAGES)),
-        output=objects(attributes.get(names.OUTPUT_MESSAGES)),
+        system=read_objects(attributes.get(names.SYSTEM)),
+        messages=read_objects(attributes.get(names.INPUT_MESSAGES)),
+        output=read_objects(attributes.get(names.OUTPUT_MESSAGES)),
         parameters={
             name.removeprefix(_REQUEST): value
             for name, value in attributes.items()
@@ -103,7 +103,7 @@ def tool_uses(this: Situated, record: SpanRecord, outcomes: Sequence[Outcome]) -
     row, situation = this
     parts = parts_of(record.attributes.get(names.OUTPUT_MESSAGES))
     # The outcomes hold what the check of the arguments found, and `edited` keeps it from being made again.
-    made = tool_calls(called_names(row.called), parts, row.offer, situation.tools, edited=True)
+    made = tool_calls(read_texts(row.called), parts, row.offer, situation.tools, edited=True)
     return [
         ToolUse(**(asdict(each) | asdict(outcome)), never_offered=not each.server and situation.lacks(each.name))
         for each, outcome in zip(made, outcomes, strict=False)
@@ -112,8 +112,8 @@ def tool_uses(this: Situated, record: SpanRecord, outcomes: Sequence[Outcome]) -
 
 def finish_note(record: SpanRecord) -> str:
     """The provider's own words for how the answer ended, in brackets after a space; or nothing."""
-    reasons = called_names(record.attributes.get(names.FINISH_REASONS))
-    answers = objects(record.attributes.get(names.OUTPUT_MESSAGES))
+    reasons = read_texts(record.attributes.get(names.FINISH_REASONS))
+    answers = read_objects(record.attributes.get(names.OUTPUT_MESSAGES))
     words = _distinct([*reasons, *(str(answer.get("finish_message") or "") for answer in answers)])
     return f" ({': '.join(words)})" if words else ""
 
@@ -147,12 +147,12 @@ def trace(prices: Prices, row: TraceRow, calls: list[CallRow]) -> Trace:
         prompt=next((each.prompt for each in calls if each.prompt), None),
         user=next((each.user for each in calls if each.user), None),
         conversation=next((each.conversation for each in calls if each.conversation), None),
-        called=_distinct(name for each in calls for name in called_names(each.called)),
+        called=_distinct(name for each in calls for name in read_texts(each.called)),
         input_tokens=sum(each.tokens.input_tokens or 0 for each in calls),
         output_tokens=sum(each.tokens.output_tokens or 0 for each in calls),
         cost_usd=cost if calls else None,
         unpriced_calls=unpriced,
-        failed=bool(row.failed) or any(called_names(each.failed_tools) for each in calls),
+        failed=bool(row.failed) or any(read_texts(each.failed_tools) for each in calls),
         replay=any(each.replay_of is not None for each in calls),
     )
 
@@ -196,7 +196,7 @@ def trace_detail(
 
 
 def _grid(calls: list[Situated]) -> dict[str, list[str]]:
-    steps = [(situation, called_names(row.called)) for row, situation in calls]
+    steps = [(situation, read_texts(row.called)) for row, situation in calls]
     tools = _distinct(name for situation, called in steps for name in (*situation.by_name, *called))
     uncalled = {situation: {name: situation.judge(name)[0] for name in tools} for situation in {it for it, _ in steps}}
     return {name: ["called" if name in called else uncalled[it][name] for it, called in steps] for name in tools}

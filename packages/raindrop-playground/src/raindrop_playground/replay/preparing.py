@@ -35,6 +35,8 @@ _NOTHING = Forced()
 
 @dataclass(kw_only=True)
 class Prepared:
+    """A request that is ready to send, unless it has `refusals`."""
+
     provider: Api
     format: str
     source: str | None = None

@@ -30,6 +30,8 @@ _ROLES = {"developer": "system", "model": "assistant", "function": "tool", "huma
 
 
 class Source:
+    """A recorded call in neutral form, read from its body if it has one, and otherwise from its attributes."""
+
     def __init__(self, record: SpanRecord) -> None:
         plugins.manager()  # the call may be in a format that a plugin adds
         self.attributes = attributes = record.attributes

@@ -32,21 +32,23 @@ class ToolCall(msgspec.Struct, kw_only=True):
         return "server" if self.server else "invalid" if self.faults else "plain"
 
 
-def objects(value: Any) -> list[Json]:
+def read_objects(value: Any) -> list[Json]:
     """The objects in an array or its JSON text. Spans come from anywhere, so anything else is an empty list."""
     with suppress(ValueError, RecursionError):
         value = loads(value) if isinstance(value, str) else value
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list | tuple) else []
 
 
-def called_names(value: Any) -> list[str]:
+def read_texts(value: Any) -> list[str]:
+    """Like `read_objects`, for an array of texts, such as the names of the tools called."""
     with suppress(ValueError, RecursionError):
         value = loads(value) if isinstance(value, str) else value
     return [encodable(each) for each in value if isinstance(each, str)] if isinstance(value, list | tuple) else []
 
 
 def parts_of(messages: Any) -> list[Json]:
-    return [part for message in objects(messages) for part in objects(message.get("parts"))]
+    """The parts of all the messages in an attribute, in order."""
+    return [part for message in read_objects(messages) for part in read_objects(message.get("parts"))]
 
 
 def was_edited(attributes: Mapping[str, Any]) -> bool:

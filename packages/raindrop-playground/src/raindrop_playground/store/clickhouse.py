@@ -16,7 +16,7 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store import Unavailable, loading, results, schema, writing
-from raindrop_playground.store.arguments import called_names, objects, tool_calls
+from raindrop_playground.store.arguments import read_objects, read_texts, tool_calls
 from raindrop_playground.store.clickhouse_sql import (
     BRIEF,
     END,
@@ -113,7 +113,7 @@ class ClickHouse(Engine):
         for key, called, edited, parts, count in self._rows(query, values):
             if offer := offers.get(key):
                 listed = lists.get(offer.digest or "")
-                for call in tool_calls(called_names(called), objects(parts), offer, listed, edited=bool(edited)):
+                for call in tool_calls(read_texts(called), read_objects(parts), offer, listed, edited=bool(edited)):
                     if tool in (None, call.name):
                         yield UseCount(key, call.name, count, count * call.server, count * bool(call.faults), 0, 0, 0)
 

@@ -11,7 +11,7 @@ from raindrop.records.record import SpanRecord
 from raindrop.tools import jsonio
 from raindrop.tools.jsonio import Json, dumps, encodable
 from raindrop_playground.store import EXPECTED, RESULTS, answers, engine, pieces, results, words
-from raindrop_playground.store.arguments import ToolCall, called_names, objects, parts_of, tool_calls, was_edited
+from raindrop_playground.store.arguments import ToolCall, parts_of, read_objects, read_texts, tool_calls, was_edited
 from raindrop_playground.store.engine import CallRow, Offer, Origin, Tokens
 from raindrop_playground.store.estimates import estimate_list
 from raindrop_playground.store.prefixes import LONG, Caching, read_caching, read_prefixes
@@ -32,6 +32,8 @@ class Made(Struct):
 
 
 class Facts(Struct):
+    """Only a model call has `call`, `made` and `text`."""
+
     kind: str
     agent: str | None
     call: CallRow | None = None
@@ -68,9 +70,12 @@ def read(record: SpanRecord) -> Facts:
 
 def _read_call(record: SpanRecord, facts: Facts) -> None:
     attributes = record.attributes
-    messages, answer = objects(attributes.get(names.INPUT_MESSAGES)), parts_of(attributes.get(names.OUTPUT_MESSAGES))
+    messages, answer = (
+        read_objects(attributes.get(names.INPUT_MESSAGES)),
+        parts_of(attributes.get(names.OUTPUT_MESSAGES)),
+    )
     asked, since_asked = _latest_turn(messages)
-    called = called_names(attributes.get(names.TOOLS_CALLED))
+    called = read_texts(attributes.get(names.TOOLS_CALLED))
     facts.call = call = _row(record, facts.agent, messages, called, _said(asked[-1:]), _texts_in(answer))
 
     seen = {(part.get("name"), results.fingerprint(part.get("arguments"))) for part in _calls_in(since_asked)}
@@ -128,7 +133,7 @@ def _row(
         error=_text(record.error),
         called=dumps(called),
         failed_tools=None,
-        expected=dumps(called_names(attributes[EXPECTED])) if EXPECTED in attributes else None,
+        expected=dumps(read_texts(attributes[EXPECTED])) if EXPECTED in attributes else None,
         prompt=encodable(prompt[:PROMPT_LENGTH]) or None,
         wire_tools=_wire_tools(record.body) if record.body else None,
         tool_tokens=estimate_list(record.tools, origin.priced_model) if record.tools else None,
@@ -144,7 +149,7 @@ def _row(
 
 def _ending(record: SpanRecord) -> str | None:
     attributes = record.attributes
-    if told := answers.ending(called_names(attributes.get(names.FINISH_REASONS))):
+    if told := answers.ending(read_texts(attributes.get(names.FINISH_REASONS))):
         return told
     if record.error is not None or names.TOOLS_CALLED in attributes:
         return None

@@ -75,10 +75,12 @@ def fingerprint(value: Any) -> int:
 
 
 def link(call_id: Any, name: str | None) -> int:
+    """What a tool call and its result have in common: the id, or the name in a format that has no ids."""
     return fingerprint(["id", str(call_id)] if call_id else ["name", name])
 
 
 def place(trace_id: str, name: str | None) -> int:
+    """What a tool call has in common with a tool's span that lacks its id."""
     return fingerprint(["trace", trace_id, name])
 
 

@@ -8,7 +8,7 @@ from raindrop.records import attributes as names
 from raindrop.tools.jsonio import Json, encode
 from raindrop_playground.prices import Prices, rounded
 from raindrop_playground.queries.cache.pairing import Pair, Step
-from raindrop_playground.store.arguments import objects
+from raindrop_playground.store.arguments import read_objects
 from raindrop_playground.store.estimates import BYTES_PER_TOKEN, estimate_list
 from raindrop_playground.store.prefixes import LONG
 
@@ -27,8 +27,8 @@ class Opening(Struct, frozen=True):
 
 
 def measure_opening(step: Step, attributes: Json) -> Opening:
-    messages = objects(attributes.get(names.INPUT_MESSAGES))
-    instructions = objects(attributes.get(names.SYSTEM))
+    messages = read_objects(attributes.get(names.INPUT_MESSAGES))
+    instructions = read_objects(attributes.get(names.SYSTEM))
     tools = _list_tokens(step)
     system = _text_tokens([*instructions, *(each for each in messages if each.get("role") == "system")])
     scale = (step.prompt.input_tokens or 0) / (tools + _text_tokens([*instructions, *messages]) or 1)
