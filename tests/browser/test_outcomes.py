@@ -115,3 +115,14 @@ def test_a_changed_type_word_and_order_are_seen_in_a_call_and_in_its_agents_hist
     field(page, "Filter by release").fill("1.0")
     page.keyboard.press("Enter")
     expect(page.locator("tbody tr")).to_have_count(1)
+
+
+def test_an_answer_that_was_not_recorded_does_not_pass_for_one_that_called_nothing(page, ui):
+    silent = call([function("hum")], user="mute", attributes={"gen_ai.output.messages": None})
+    show(page, ui, silent)
+    expect(page.locator(".detail")).to_contain_text("answer not recorded")
+    button(page, "Mark what it should have done").click()
+    button(page, "No tool").click()
+    expect(field(page, "Expectation")).to_contain_text(re.compile(r"no tool\s*Change"))
+    page.goto("/tools?user=mute")
+    expect(page.locator(".headline")).to_have_text("1 of 1 tool was never seen to be called.")

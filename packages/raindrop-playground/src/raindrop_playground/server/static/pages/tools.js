@@ -99,6 +99,8 @@ function spending({ calls, unknown_calls: unknown, estimated_tokens: tokens, ...
     unpriced > 0 &&
       `The price of ${count(unpriced, "call")} is unknown${models.length ? ` (${models.join(", ")})` : ""}.`,
     unknown > 0 && `The list is unknown in ${count(unknown, "call")}.`,
+    usage.unrecorded_answers > 0 &&
+      `The answers of ${count(usage.unrecorded_answers, "call")} were not recorded, and may have called any tool.`,
   ];
   return sentences.filter(Boolean).join(" ");
 }
@@ -125,7 +127,7 @@ function Usage({ usage, query, status }) {
     <div class="panel">
       <section class="stack">
         <p class="headline">
-          ${idle.length ? `${number(idle.length)} of ${count(tools.length, "tool")} ${idle.length === 1 ? "was" : "were"} never called.` : tools.length ? "Every tool was called." : "No tools were recorded."}
+          ${idle.length ? `${number(idle.length)} of ${count(tools.length, "tool")} ${idle.length === 1 ? "was" : "were"} never ${usage.unrecorded_answers ? "seen to be " : ""}called.` : tools.length ? "Every tool was called." : "No tools were recorded."}
         </p>
         <p class="muted">${spending(usage)}</p>
         <${Idle} usage=${usage} query=${query} status=${status} />

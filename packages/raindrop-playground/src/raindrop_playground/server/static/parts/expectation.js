@@ -5,8 +5,8 @@ import { Badge, Notice, Remove } from "./common.js";
 import { Names } from "./verdicts.js";
 
 /** Whether a call did what was expected of it, if anything was. */
-export function Expected({ call: { expected, called } }) {
-  if (!expected) return null;
+export function Expected({ call: { expected, called, ending } }) {
+  if (!expected || ending === "unrecorded") return null;
   const met = new Set(expected).symmetricDifference(new Set(called)).size === 0;
   const title = `It should call ${expected.join(", ") || "no tool"}.`;
   return html`<${Badge} tone=${met ? "good" : "bad"} title=${title}>${met ? "as expected" : "not as expected"}<//>`;

@@ -10,6 +10,7 @@ export const ENDINGS = {
     label: "malformed call",
     sentence: "The model wrote a tool call that the provider could not read.",
   },
+  unrecorded: { label: "answer not recorded", sentence: "The span does not tell what the model called." },
 };
 
 export const TOOL_OUTCOMES = {
