@@ -58,7 +58,9 @@ def test_why_tells_left_out_from_not_listed_from_offered(holding):
         }
         assert (why.known, why.servers[0].status, why.servers[0].calls) == (True, "left_out", 2)
 
-    last = "`github` 1.10 did not list it; it last did as 0.27, for a call at 2026-01-01 00:00 UTC"
+    last = (
+        "`github` 1.10 did not list it; it was most recently listed by version 0.27 for a call at 2026-01-01 00:00 UTC"
+    )
     assert reasons(store.why("old")) == {("called", ""): 1, ("not_offered", last): 2}
     later = store.why("old", Filter(since="2026-01-01T00:00:30Z"), verdict="not_offered")
     assert [each.reason for each in later.calls] == [last, last]

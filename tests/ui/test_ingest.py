@@ -158,7 +158,7 @@ def test_a_bad_span_is_named_and_the_rest_are_kept(api):
         (b"\xff\xff", PROTOBUF, 400, "protobuf"),
         (b'{"resourceSpans": [', JSON, 400, "JSON"),
         (b'{"resourceLogs": []}', JSON, 400, "no resourceSpans"),
-        (b"", PROTOBUF, 400, "no span"),
+        (b"\x0a\x00", PROTOBUF, 400, "no span"),
         (b'{"resourceSpans": [{"otherSpans": [{}]}]}', JSON, 400, "no span"),
         (b'{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', JSON, 400, "malformed id"),
         (b"\xff\xff", JSON, 400, "not JSON"),
@@ -175,6 +175,11 @@ def test_a_bad_body_is_refused_with_its_cause(api, body, headers, status, cause)
     response = api.post("/v1/traces", content=body, headers=headers)
     assert response.status_code == status
     assert cause in response.json()["detail"]
+
+
+@pytest.mark.parametrize(("body", "headers"), [(b"", PROTOBUF), (b"{}", JSON), (b'{"resourceSpans": []}\n', JSON)])
+def test_an_empty_export_succeeds_as_otlp_asks(api, body, headers):
+    assert api.post("/v1/traces", content=body, headers=headers).status_code == 200
 
 
 def test_the_size_limit_holds_when_declared_chunked_or_compressed(api, monkeypatch):

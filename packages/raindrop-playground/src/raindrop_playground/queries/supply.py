@@ -65,9 +65,11 @@ class Supply:
             return verdict, f"listed by {' and '.join(left_out)}, and left out before the request"
         for fate in fates:
             if last := self._last_listed.get(fate.listing.server):
-                version = f" as {last.version}" if last.version else ""
+                # That may be before these calls or after them, so the words say neither.
+                version = f" by version {last.version}" if last.version else ""
                 when = f"{last.time:%Y-%m-%d %H:%M} UTC"
-                return verdict, f"{fate.listing.label} did not list it; it last did{version}, for a call at {when}"
+                latest = f"it was most recently listed{version} for a call at {when}"
+                return verdict, f"{fate.listing.label} did not list it; {latest}"
         return verdict, f"{' and '.join(fate.listing.label for fate in fates)} did not list it"
 
     def servers(self) -> list[ServerVerdict]:

@@ -4,6 +4,7 @@ __lazy_modules__ = ["raindrop_playground.otlp.protobuf"]  # Protobuf is slow to 
 
 import gzip
 import io
+import re
 import zlib
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -15,6 +16,7 @@ from raindrop_playground.server.http import MAX_BODY, TOO_LARGE, Body, TheStore
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 _JSON_LINES = ("application/x-ndjson", "application/jsonl")
+_EMPTY_JSON = re.compile(rb'\s*\{\s*("resourceSpans"\s*:\s*\[\s*\]\s*)?\}\s*')
 
 router = APIRouter()
 
@@ -30,6 +32,9 @@ def ingest(store: TheStore, request: Request, body: Body) -> Response:
         raise HTTPException(415, f"the content type must be {PROTOBUF} or {JSON}, not {kind!r}")
     body = _decompressed(body, request.headers.get("content-encoding", "").lower())
     rejected: list[str] = []
+    # OTLP asks for success on an export that is plainly empty, which is how a sender tests its connection.
+    if _EMPTY_JSON.fullmatch(body) if kind == JSON else not body:
+        return Response(receipt(rejected, as_json=kind == JSON), media_type=kind)
     try:
         found = read_json(io.BufferedReader(io.BytesIO(body))) if kind == JSON else read_protobuf(body)
         records = list(readable(found, rejected.append))
