@@ -3,13 +3,14 @@
 import itertools
 
 import pytest
+from msgspec.structs import replace
 
 import raindrop
 from raindrop.records import attributes as names
 from support import spelling
 from support.core import chat_client
 from support.provider import Call, Raw, Reply
-from support.stores import call
+from support.stores import SECOND, call
 
 
 def submitted(response_id="resp_1", **fields):
@@ -17,7 +18,8 @@ def submitted(response_id="resp_1", **fields):
 
 
 def answered(response_id="resp_1", **fields):
-    return call(["f"], ["f"], at=1, attributes={names.RESPONSE_ID: response_id}, **fields)
+    record = call(["f"], ["f"], at=1, attributes={names.RESPONSE_ID: response_id}, **fields)
+    return replace(record, end_ns=record.end_ns + 90 * SECOND)
 
 
 def outcomes(store):

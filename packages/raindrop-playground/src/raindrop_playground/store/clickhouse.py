@@ -281,10 +281,13 @@ class ClickHouse(Engine):
     def _not_superseded(self, selection: Selection, values: Parameters) -> str:
         """Leaves out a submitted call whose answer has a span of its own, as `submissions` does in the local store.
 
-        Few spans start in the same nanosecond as another, and only their attributes are read.
+        The two have one name and start, and different ends. Few other spans do, so few attributes are read.
         """
         times = " AND ".join(["1", *_between(selection.since, selection.until, values)])
-        shared = f"SELECT Timestamp FROM {_TABLE} WHERE {times} GROUP BY Timestamp HAVING min(SpanId) != max(SpanId)"
+        shared = (
+            f"SELECT Timestamp FROM {_TABLE} WHERE {times} "
+            "GROUP BY Timestamp, ServiceName, SpanName HAVING min(Duration) < max(Duration)"
+        )
         identity, is_submitted = f"Timestamp, {self._columns.response}", self._columns.is_submitted
         answered = (
             f"SELECT {identity} FROM {_TABLE} PREWHERE {times} AND Timestamp IN ({shared}) "
