@@ -9,6 +9,7 @@ from support import isolation
 from support.provider import Provider
 
 isolation.isolate_process()
+os.environ.pop("PYTEST_ADDOPTS", None)  # This run has read it, and a pytest that a test starts must not.
 pytest.register_assert_rewrite("support.contract")
 
 

@@ -183,6 +183,14 @@ def test_calls_are_left_out_for_a_reason_and_counted(store, provider):
     assert sorted(reason[:16] for reason in estimate.skipped) == ["The call has no ", "This call append"]
 
 
+def test_a_missing_key_ends_the_search_early(store, monkeypatch):
+    shop(store, [f"status {number}" for number in range(160)])
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    [(reason, count)] = trials.plan(Change(model="n"), store).estimate.skipped.items()
+    assert ("needs a key" in reason, count) == (True, 100)
+
+
 def test_a_sample_spans_agents_and_decisions_and_is_repeatable(store):
     shop(store, ["status"] * 20 + ["money"], **{AGENT: "desk"})
     shop(store, ["status"] * 2, start=100, **{AGENT: "till"})

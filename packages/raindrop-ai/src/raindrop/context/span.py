@@ -124,7 +124,8 @@ class Span:
         record = credentials.remove_from_record(keys, original)
         for edit in self.route.edits:
             record = edit(record)
-        if record is not original and _content(record) != _content(original):
+        emptied = record.attributes.get(names.WITHHELD) == "all"
+        if record is not original and not emptied and _content(record) != _content(original):
             record = replace(record, attributes={**record.attributes, names.EDITED: True})
 
         for sink in self.sinks:

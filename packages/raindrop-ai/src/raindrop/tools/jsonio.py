@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 200
 
+_CONTAINERS = (dict, list)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -75,15 +77,19 @@ def plain_copy(value: Any) -> Any:
     except TypeError:
         text = dumps(msgspec.to_builtins(value, enc_hook=_from_object))
     copy = loads(text)
-    if text.count("{") + text.count("[") > MAX_DEPTH and _depth(copy) > MAX_DEPTH:
+    if type(copy) in _CONTAINERS and text.count("{") + text.count("[") > MAX_DEPTH and _depth(copy) > MAX_DEPTH:
         raise RecursionError
     return copy
 
 
 def _depth(value: Any) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+    """Counted a level at a time, which is several times faster than a call for each value."""
+    depth, level = 0, [value]
+    while level:
+        depth += 1
+        children = chain.from_iterable(each.values() if type(each) is dict else each for each in level)
+        level = [child for child in children if type(child) in _CONTAINERS]
+    return depth
 
 
 def _from_object(value: Any) -> Any:

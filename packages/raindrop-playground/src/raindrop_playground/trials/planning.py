@@ -86,7 +86,7 @@ def plan(
         chooser.consider(batch)
         if progress:
             progress(len(chooser.cases))
-        if len(chooser.cases) == limit or chooser.loaded - len(chooser.cases) >= _PATIENCE * max(limit, LIMIT):
+        if chooser.is_done():
             break
     keeper = store if store is calls and store.writable else None
     estimate = _estimate(change, chooser, matched, store.prices)
@@ -130,6 +130,14 @@ class _Chooser:
         for call, record in zip(promising, self._store.records(promising), strict=True):
             if record and len(self.cases) < self._limit:
                 self._consider(call, record)
+
+    def is_done(self) -> bool:
+        if len(self.cases) == self._limit:
+            return True
+        # When a varied sample is all refused alike, as for a missing key, more calls would only keep the user waiting.
+        if not self.cases and max(self.skipped.values(), default=0) >= LIMIT:
+            return True
+        return self.loaded - len(self.cases) >= _PATIENCE * max(self._limit, LIMIT)
 
     def _is_required(self, call: Call) -> bool:
         return self._require_fixed and call.expected is not None
