@@ -108,6 +108,23 @@ if __name__ == "__main__":
     assert [span.tool_names for span in collector.spans] == [[], [], [], None, ["a"], ["b"]]
 
 
+def test_a_timer_has_its_scopes_beside_opentelemetrys_threading_instrumentation(provider):
+    source = """
+        import sys, threading, openai, raindrop.testing
+        from opentelemetry.instrumentation.threading import ThreadingInstrumentor
+        from support.core import ask
+
+        ThreadingInstrumentor().instrument()  # Strands does this.
+        client = openai.OpenAI(base_url=sys.argv[1])
+        with raindrop.testing.capture() as calls, raindrop.prompt_tools([]):
+            timer = threading.Timer(0, ask, [client, "withheld"])
+            timer.start()
+            timer.join()
+        print([call.tool_names for call in calls])
+    """
+    assert run_python(source, provider.url).stdout == "[[]]\n"
+
+
 def test_threads_are_patched_only_once_a_scope_has_been_opened(provider):
     source = """
         import sys, threading, openai, raindrop.testing

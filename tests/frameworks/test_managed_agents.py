@@ -172,7 +172,12 @@ def lists(calls):
 
 
 def turn(step, name="t", subagent=None, own=None, **more):
-    return {"type": f"turn.{step}", "turn_id": name, "turn": {"subagent_id": subagent, "usage": own}, **more}
+    return {
+        "type": f"turn.{step}",
+        "turn_id": name,
+        "turn": {"id": name, "subagent_id": subagent, "usage": own},
+        **more,
+    }
 
 
 def item(name="t", step="done", **fields):
@@ -337,7 +342,10 @@ def test_an_openai_session_that_fails_fails_its_run(provider, collector, sid, en
 
 def test_openais_helper_for_one_turn_is_recorded_once(provider, raindrop_calls, sid):
     session = {"id": sid, "status": "idle", "agent": {"model": "gpt", "tools": [FUNCTION]}}
-    steps = turn("created"), turn("completed"), {"type": "idle", "session": session}
+    steps = [turn(step, session_id=sid) for step in ("created", "completed")]
+    for step in steps:
+        step["turn"]["session_id"] = sid
+    steps.append({"type": "idle", "session": session})
     provider.script(Raw(session), gpt_events(sid, *steps), Raw({}))
     with gpt(provider).stream(sid, input=QUESTION) as stream:
         assert len(list(stream)) == 4

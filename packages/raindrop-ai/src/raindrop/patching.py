@@ -75,6 +75,10 @@ def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | 
         patched._self_switch = switch
         setattr(parent, name, patched)
         _switches.setdefault(parent, []).append(switch)
+        # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
+        for subclass in type.__subclasses__(parent) if isinstance(parent, type) else ():
+            if any(layer is original for layer in _layers(vars(subclass).get(name))):
+                patch(subclass, name, wrapper, when)
 
 
 def patch_overrides(base: type, methods: Iterable[str], wrapper: Wrapper) -> None:

@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pluggy
-import wrapt
 
 from raindrop import formats, providers
 from raindrop.formats import WireFormat
@@ -227,12 +226,7 @@ def _is_present(needed: Seam | Private) -> bool:
 
 def _patch(integration: Integration, seam: Seam, module: ModuleType) -> None:
     try:
-        owner, name, original = wrapt.resolve_path(module, seam.name)
-        # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
-        subclasses: list[type] = owner.__subclasses__() if isinstance(owner, type) else []
-        bypassing = [each for each in subclasses if getattr(vars(each).get(name), "__wrapped__", None) is original]
-        for each in (owner, *bypassing):
-            patch(each, name, seam.wrapper, seam.when)
+        patch(module, seam.name, seam.wrapper, seam.when)
     except Exception:
         if _expected(integration, seam):
             _warn_missing(integration, f"{seam.module}.{seam.name}")

@@ -10,12 +10,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from raindrop.calls.call import ModelCall, begin_call, may_capture
-from raindrop.context import bindings
+from raindrop.context import bindings, scopes
 from raindrop.formats import format_for
 from raindrop.formats.model import Format, Response
 from raindrop.guard import contained
 from raindrop.patching import patch
 from raindrop.plugins import Seam
+from raindrop.records import credentials
 from raindrop.records.attributes import CACHE_HIT
 from raindrop.sdks import exchanges, posts
 
@@ -106,10 +107,14 @@ def seams(package: str, name: str = "") -> list[Seam]:
     return [
         Seam(module, "SyncAPIClient.request", on_request),
         Seam(module, "AsyncAPIClient.request", on_async_request),
-        Seam(module, "BaseClient._build_request", _on_build, when=EXCHANGE.get),
+        Seam(module, "BaseClient._build_request", _on_build, when=_is_watched),
         Seam(module, "SyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
         Seam(module, "AsyncAPIClient._process_response", _on_response, when=EXCHANGE.get),
     ]
+
+
+def _is_watched() -> object:
+    return EXCHANGE.get() or scopes.CURRENT.get()
 
 
 def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -117,6 +122,10 @@ def _on_build(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if exchange := active(client):
         with contained("reading a request"):
             exchange.sending(request)
+    elif scope := scopes.current():
+        # Any other request's error may quote its key and end this scope, and openai's errors do not hold the headers.
+        with contained("reading a request"):
+            scope.keep_out(credentials.of_request(str(request.url), request.headers))
     return request
 
 
