@@ -33,7 +33,7 @@ REQUIREMENTS = {
         _OLD_GENAI,
     ],
     "logfire": ["logfire[google-genai]", _OLD_GENAI],
-    "vendor": ["raindrop-ai==0.0.75"],
+    "vendor": ["raindrop-ai==0.0.75", "opentelemetry-sdk<1.46"],  # It imports a name that later SDKs have dropped.
 }
 # The distribution whose version stands for each peer.
 _MAIN = {
