@@ -14,6 +14,7 @@ _COMMON = [
     "anthropic",
     "boto3",
     "aiobotocore",
+    "aiohttp",  # This is only an extra of aiobotocore.
     "google-genai",
     "langchain",
     "langchain-openai",
