@@ -78,8 +78,11 @@ class Columns:
         self.is_submitted = f"{self._text(names.OUTCOME)} = 'submitted'"
         self.response = self._text(names.RESPONSE_ID)
         hashed = self._text(names.TOOLS) if brief else f"hex(sipHash128({self._text(names.TOOLS)}))"
-        # Other writers of the attribute give no digest.
-        self.digest = f"if({self._has(names.TOOLS)}, ifNull({self._optional(names.TOOLS_DIGEST)}, {hashed}), NULL)"
+        # Other writers of the attribute give no digest. Unlike `ifNull`, `multiIf` hashes only where it must.
+        self.digest = (
+            f"multiIf(NOT {self._has(names.TOOLS)}, NULL, "
+            f"{self._has(names.TOOLS_DIGEST)}, {self._text(names.TOOLS_DIGEST)}, {hashed})"
+        )
         copies = {**engine.LABELS, **engine.ABOUT_OFFER, **engine.ABOUT_ORIGIN, "expected": EXPECTED}
         output = f"JSONExtractArrayRaw({self._text(names.OUTPUT_MESSAGES)})"
         columns = {
