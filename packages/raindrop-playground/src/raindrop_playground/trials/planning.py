@@ -146,6 +146,7 @@ class _Chooser:
         change, required = self._change, self._is_required(call)
         record.tools = self._lists.setdefault(record.tools, record.tools)  # The cases share one copy of each list.
         self.loaded += 1
+        self._recordings.note(call)
         try:
             # Calls with an expectation come first, so of identical requests it is such a one that is kept.
             if (request := _request_digest(record)) in self._requests:
