@@ -6,6 +6,7 @@ __lazy_modules__ = [
     "raindrop.options",
     "raindrop.otel.private",
     "raindrop.records.privacy",
+    "raindrop_playground.cli.progress",
     "raindrop_playground.queries",
 ]
 
@@ -22,6 +23,7 @@ from raindrop.options import Options
 from raindrop.otel.private import missing_names
 from raindrop.records.privacy import closed_gate
 from raindrop_playground.cli.common import AsJson, Db
+from raindrop_playground.cli.progress import progress_bar
 from raindrop_playground.queries import open_store
 from raindrop_playground.store import StoreError
 from raindrop_playground.text.terminal import counted, print_json, safe, say, table
@@ -29,7 +31,6 @@ from raindrop_playground.text.terminal import counted, print_json, safe, say, ta
 
 def doctor(db: Db = None, as_json: AsJson = False) -> None:
     """Show what is captured and where spans go. Exits 1 on a problem."""
-
     problems: list[str] = []
     guard.observers.append(lambda site, error: problems.append(f"{site} failed: {error!r}"))
     integrations, store, vendor = _integrations(), _store(db), _vendor_packages()
@@ -56,23 +57,26 @@ def doctor(db: Db = None, as_json: AsJson = False) -> None:
 
 
 def _integrations() -> list[dict[str, Any]]:
-
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing it would download a price list
-    found = []
-    for integration in plugins.integrations():
-        with redirect_stdout(sys.stderr):  # some frameworks print as they are imported
-            health = plugins.check(integration)
-        found.append(
-            {
-                "name": integration.name,
-                "distribution": integration.distribution,
-                "version": health.version,
-                "capture": integration.capture,
-                "seams": [f"{seam.module}.{seam.name}" for seam in integration.seams],
-                "problems": health.problems,
-            }
-        )
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Otherwise importing it downloads a price list.
+    integrations = plugins.integrations()
+    found: list[dict[str, Any]] = []
+    with progress_bar() as show, redirect_stdout(sys.stderr):  # Some frameworks print as they are imported.
+        for integration in integrations:
+            show(f"Importing {integration.distribution}", len(found), len(integrations))
+            found.append(_checked(integration))
     return found
+
+
+def _checked(integration: plugins.Integration) -> dict[str, Any]:
+    health = plugins.check(integration)
+    return {
+        "name": integration.name,
+        "distribution": integration.distribution,
+        "version": health.version,
+        "capture": integration.capture,
+        "seams": [f"{seam.module}.{seam.name}" for seam in integration.seams],
+        "problems": health.problems,
+    }
 
 
 def _destinations() -> list[str]:
