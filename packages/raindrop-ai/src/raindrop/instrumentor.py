@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from opentelemetry.instrumentation.instrumentor import BaseInstrumentor  # type: ignore[attr-defined]
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from raindrop import analytics
 
 
-class RaindropInstrumentor(BaseInstrumentor):  # type: ignore[misc]
+class RaindropInstrumentor(BaseInstrumentor):
     """`instrument(**options)` is `raindrop.init(**options)`, and `uninstrument()` is `raindrop.uninstrument()`."""
 
     def instrumentation_dependencies(self) -> Collection[str]:

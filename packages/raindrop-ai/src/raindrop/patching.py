@@ -76,7 +76,8 @@ def patch(owner: Any, name: str, wrapper: Wrapper, when: Callable[[], object] | 
         setattr(parent, name, patched)
         _switches.setdefault(parent, []).append(switch)
         # Another instrumentation may have wrapped the method on a subclass, where it keeps calling the original.
-        for subclass in type.__subclasses__(parent) if isinstance(parent, type) else ():
+        subclasses: list[type] = type.__subclasses__(parent) if isinstance(parent, type) else []
+        for subclass in subclasses:
             if any(layer is original for layer in _layers(vars(subclass).get(name))):
                 patch(subclass, name, wrapper, when)
 
