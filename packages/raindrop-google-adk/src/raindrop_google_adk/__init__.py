@@ -73,6 +73,7 @@ def _as_json(model: Any, include: set[str] | None = None) -> Any:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
 
+_on_tool = scoped(_open_tool)
 _in_model_scope = modelled(_NAME, _describe, agent=lambda call: call.args[1].agent.name)
 
 
@@ -101,11 +102,12 @@ INTEGRATION = Integration(
     name=_NAME,
     distribution="google-adk",
     module="google.adk",
-    requires="2.17.1",
+    requires="2.18",
     package="raindrop-google-adk",
     seams=[
         Seam("google.adk.runners", "Runner.run_async", scoped(_open_run, _run_outcome)),
-        Seam(f"{_FLOWS}.tools._caller", "_call_tool_async", scoped(_open_tool)),
+        Seam(f"{_FLOWS}.tools._caller", "call_tool_async", _on_tool),
+        Seam(f"{_FLOWS}.tools._live_caller", "call_tool_async", _on_tool),  # This module imports it by name.
         Seam(f"{_FLOWS}.base_llm_flow", "BaseLlmFlow._run_and_handle_error", _on_responses),
     ],
     private=[Private("google.adk.tools.base_tool", "_get_declaration")],

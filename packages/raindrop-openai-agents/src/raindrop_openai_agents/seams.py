@@ -160,9 +160,14 @@ def _exported(call: Invocation, exported: Any) -> None:
         exported["metadata"] = {key: value for key, value in exported["metadata"].items() if key != _TOOLS}
 
 
+_on_get_model = after(follow_model)
+
 SEAMS = (
     *seams(_on_run, "agents.run", "AgentRunner.run", "start_streaming"),
-    Seam("agents.run_internal.run_loop", "get_model", after(follow_model)),
+    # The first of these modules defines the function, and the others import it by name.
+    Seam("agents.run_internal.turn_preparation", "get_model", _on_get_model),
+    Seam("agents.run_internal.run_loop", "get_model", _on_get_model),
+    Seam("agents.run_internal.turn_input", "get_model", _on_get_model, since="0.32"),
     Seam("agents.tracing.provider", "DefaultTraceProvider.create_trace", after(_trace_created)),
     *seams(after(_trace_entered), "agents.tracing.traces", "TraceImpl.__enter__", "NoOpTrace.__enter__"),
     *seams(after(_trace_left), "agents.tracing.traces", "TraceImpl.__exit__", "NoOpTrace.__exit__"),

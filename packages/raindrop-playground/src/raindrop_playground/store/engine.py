@@ -50,7 +50,7 @@ TOKENS = {  # The first that is present counts.
     "cache_write_1h_tokens": (names.LONG_WRITE_TOKENS,),
 }
 # Some models cost more a token once the input is longer than one of these, so tokens are summed apart between them.
-PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
+PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 255_999, 256_000, 272_000, 512_000, 524_288)
 RESOURCE = {  # These are attributes of the span's resource, or else of the span.
     "service": ("service.name",),
     "release": ("service.version",),
