@@ -63,6 +63,7 @@ _TYPED = re.compile(
     r"|http\.request\.header\..*"
 )
 _TABLE = "{table:Identifier}"
+_USED_COLUMNS = "<columns>"  # This is filled in once the whole query is known.
 _NEWEST_FIRST = "start_ns DESC, id DESC"
 _CARRIED_WITHIN_NS = 3600 * 10**9  # A result is looked for in other traces for this long after the call.
 _MOST_CARRIERS = 200
@@ -267,6 +268,8 @@ class ClickHouse(Engine):
         return Columns(brief=BRIEF in [name for (name,) in self._rows(query, {"name": self._table})])
 
     def _rows(self, query: str, values: Parameters) -> Iterator[Sequence[Any]]:
+        if _USED_COLUMNS in query:
+            query = query.replace(_USED_COLUMNS, self._columns.used_by(query))
         with (
             one_line(self.location, self._table, self._password),
             self._client.query_rows_stream(query, {**values, "table": self._table}) as rows,
@@ -296,7 +299,7 @@ class ClickHouse(Engine):
         return f"NOT ({is_submitted} AND ({identity}) IN ({answered}))"
 
     def _calls_where(self, clause: str) -> str:
-        return f"(SELECT {self._columns.select} FROM {_TABLE} {clause} LIMIT 1 BY trace_id, id)"
+        return f"(SELECT {_USED_COLUMNS} FROM {_TABLE} {clause} LIMIT 1 BY trace_id, id)"
 
     def _call_rows(self, source: str, order: str, values: Parameters) -> Iterator[CallRow]:
         return map(read_call, self._rows(f"SELECT {', '.join(CALL_COLUMNS)} FROM {source} ORDER BY {order}", values))

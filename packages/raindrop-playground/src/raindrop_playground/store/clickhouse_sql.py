@@ -70,7 +70,7 @@ _PREFIXES = {  # These are the hashes of `prefixes.Prefixes`.
 
 
 class Columns:
-    """`select` names each column. ClickHouse computes only those that a query goes on to use."""
+    """An expression for each column of a call."""
 
     def __init__(self, *, brief: bool) -> None:
         self._map = BRIEF if brief else "SpanAttributes"
@@ -123,7 +123,20 @@ class Columns:
             ),
             "searched": _searched(output),
         }
-        self.select = ", ".join(f"{value} AS {column}" for column, value in columns.items())
+        self._expressions = columns
+
+    def used_by(self, query: str) -> str:
+        """A select list of the columns that a query names, and of those that they are computed from.
+
+        ClickHouse would compute no others anyway, but parsing them all takes it a tenth of a second.
+        """
+        used: set[str] = set()
+        texts = [query]
+        while texts:
+            named = (self._expressions.keys() & re.findall(r"\w+", texts.pop())) - used
+            used |= named
+            texts += [self._expressions[column] for column in named]
+        return ", ".join(f"{value} AS {column}" for column, value in self._expressions.items() if column in used)
 
     def _has(self, name: str) -> str:
         return f"mapContains({self._map}, '{name}')"
