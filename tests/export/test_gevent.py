@@ -37,7 +37,7 @@ def test_under_raindrop_run(run):
 
 
 def test_patching_while_our_thread_is_running(run, collector):
-    done = run(f"""
+    program = f"""
         {INIT}
         raindrop.export.batch._IDLE_SECONDS = 0.2
         work("before")
@@ -46,7 +46,9 @@ def test_patching_while_our_thread_is_running(run, collector):
             work(name)
             assert raindrop.flush()
             time.sleep(0.5)
-    """)
+    """
+    # The span is held back, since an upload before the patch would import ssl, and gevent warns of that.
+    done = run(program, OTEL_BSP_SCHEDULE_DELAY="1000000")
     assert (names(collector), done.stderr) == (["before", "on a greenlet", "on the old thread"], "")
 
 
