@@ -281,3 +281,12 @@ def test_an_exporter_gets_bounded_batches_and_a_second_chance():
 def test_an_exporter_class_is_refused():
     with pytest.raises(TypeError, match="an instance of a SpanExporter"):
         exporter_sink(InMemorySpanExporter)
+
+
+def test_a_connection_is_not_used_again_after_a_refusal(collector):
+    """A server that refuses a body unread goes on to close the connection, and would take the next request with it."""
+    collector.script(413)
+    assert send(otlp_sink(endpoint=collector.url + "/v1/traces"), heavy(media=1000))
+    refused, accepted = collector.requests
+    assert (refused.status, accepted.status) == (413, 200)
+    assert refused.port != accepted.port

@@ -59,9 +59,10 @@ class Transport:
             redirect=False,  # A redirect would take the credentials along.
             preload_content=False,
         )
+        connection = response.connection  # The response lets go of it once it has been read to the end.
         answer = response.read(_MAX_ANSWER_BYTES)
-        if response.status >= 300 or len(answer) == _MAX_ANSWER_BYTES:
-            response.close()  # Part of the request or of the answer may be unread, so the connection is spoilt.
+        if connection and (response.status >= 300 or len(answer) == _MAX_ANSWER_BYTES):
+            connection.close()  # Part of the request or of the answer may be unread, so the connection is spoilt.
         response.release_conn()
         return Answer(response.status, response.headers.get("retry-after", ""), answer)
 
