@@ -17,6 +17,16 @@ from raindrop.tools.jsonio import dumps, loads
 from raindrop.tools.model import ToolList
 from raindrop_playground.store import Unavailable, loading, results, schema, writing
 from raindrop_playground.store.arguments import read_objects, read_texts, tool_calls
+from raindrop_playground.store.clickhouse_conditions import (
+    Parameters,
+    array,
+    between,
+    bind,
+    calls_tool,
+    matching,
+    precedes,
+    started_at,
+)
 from raindrop_playground.store.clickhouse_sql import (
     BRIEF,
     END,
@@ -26,7 +36,6 @@ from raindrop_playground.store.clickhouse_sql import (
     START,
     WITHOUT_REQUEST,
     Columns,
-    word_pattern,
 )
 from raindrop_playground.store.clickhouse_url import one_line
 from raindrop_playground.store.engine import (
@@ -52,8 +61,6 @@ from raindrop_playground.store.engine import (
 )
 from raindrop_playground.store.estimates import estimate_list
 from raindrop_playground.store.shapes import SHAPED_PARTS, free_arguments
-
-type Parameters = dict[str, Any]
 
 # The exporter turns every value into text. These attributes are known not to be text.
 _TYPED = re.compile(
@@ -98,7 +105,7 @@ class ClickHouse(Engine):
 
     def groups(self, selection: Selection, tool: str | None = None) -> list[Group]:
         values: Parameters = {}
-        called = "0" if tool is None else f"sum({_called(tool, values)})"
+        called = "0" if tool is None else f"sum({calls_tool(tool, values)})"
         each = ", ".join(f"any({column})" for column in COHORT_COLUMNS)
         source = self._calls(selection, values)
         rows = self._rows(f"SELECT cohort, count(*), {called}, max(start_ns), {each} FROM {source} GROUP BY 1", values)
@@ -109,7 +116,7 @@ class ClickHouse(Engine):
         offers = {group.key: group.offer for group in groups}
         lists = self.lists({group.offer.digest: group.start_ns for group in groups if group.offer.digest})
         values: Parameters = {"free": free_arguments(lists.values())}
-        source = self._calls(selection, values, "called != ''" if tool is None else _called(tool, values))
+        source = self._calls(selection, values, "called != ''" if tool is None else calls_tool(tool, values))
         query = f"SELECT cohort, called, edited, {SHAPED_PARTS}, count() FROM {source} GROUP BY 1, 2, 3, 4"
         for key, called, edited, parts, count in self._rows(query, values):
             if offer := offers.get(key):
@@ -126,7 +133,7 @@ class ClickHouse(Engine):
             if (tools := lists.get(group.offer.digest or ""))
         }
         values: Parameters = {}
-        size = f"transform(cohort, {_array(sizes, values)}, {_array(sizes.values(), values)}, toUInt64(0))"
+        size = f"transform(cohort, {array(sizes, values)}, {array(sizes.values(), values)}, toUInt64(0))"
         read = "ifNull(cache_read_tokens, 0)"
         limits = ("ifNull(input_tokens, size)", read)
         writes = (f"{read} + ifNull({column}, 0)" for column in ("cache_write_1h_tokens", "cache_write_tokens"))
@@ -140,7 +147,7 @@ class ClickHouse(Engine):
 
     def turns(self, selection: Selection, tool: str) -> Iterable[Any]:
         values: Parameters = {}
-        each = f"arraySort(groupUniqArray(cohort)) AS cohorts, max({_called(tool, values)}) AS calling"
+        each = f"arraySort(groupUniqArray(cohort)) AS cohorts, max({calls_tool(tool, values)}) AS calling"
         traces = f"SELECT {each} FROM {self._calls(selection, values)} GROUP BY trace_id"
         return list(self._rows(f"SELECT cohorts, count(), sum(calling) FROM ({traces}) GROUP BY cohorts", values))
 
@@ -157,7 +164,7 @@ class ClickHouse(Engine):
         if not cohorts:
             return [[] for _ in lanes]
         values: Parameters = {}
-        keys, numbers, versions = (_array(column, values) for column in zip(*cohorts, strict=True))
+        keys, numbers, versions = (array(column, values) for column in zip(*cohorts, strict=True))
         rows = self._rows(
             "SELECT lane, before.2, here FROM (SELECT lane, version, here, lagInFrame((version, here), 1, "
             "(toInt64(-1), (toInt64(0), '', ''))) OVER (PARTITION BY lane ORDER BY here.1, here.3 "
@@ -204,7 +211,7 @@ class ClickHouse(Engine):
         rows = self._rows(
             f"SELECT {self._columns.digest} AS digest, SpanAttributes['{names.TOOLS}'], "
             f"mapContains(SpanAttributes, '{names.TOOLS_DIGEST}') FROM {_TABLE} "
-            f"PREWHERE {_at(seen.values(), values)} WHERE digest IN {_array(seen, values)} LIMIT 1 BY digest",
+            f"PREWHERE {started_at(seen.values(), values)} WHERE digest IN {array(seen, values)} LIMIT 1 BY digest",
             values,
         )
         return {digest: tools for digest, text, ours in rows if (tools := _tool_list(text, ours))}
@@ -212,7 +219,7 @@ class ClickHouse(Engine):
     def listings(self, ids: Sequence[str]) -> list[SpanRecord]:
         values: Parameters = {}
         listing = f"SpanAttributes['{names.MCP_LISTING}']"
-        where = f"{IS_LISTING} AND {listing} IN {_array(ids, values)}"
+        where = f"{IS_LISTING} AND {listing} IN {array(ids, values)}"
         return self._records(where, values, "SpanAttributes", distinct=listing)
 
     def traces(self, selection: Selection, before: Position | None, limit: int) -> list[TraceRow]:
@@ -226,27 +233,27 @@ class ClickHouse(Engine):
         rows = self._rows(
             f"SELECT TraceId AS id, argMin(SpanName, (ParentSpanId != '', Timestamp, SpanId)), "
             f"min({START}) AS start_ns, max({END}), uniqExact(SpanId), max({FAILED}) FROM {_TABLE} WHERE {chosen} "
-            f"GROUP BY id HAVING {_before(before, values)} ORDER BY start_ns DESC, id DESC LIMIT {limit:d}",
+            f"GROUP BY id HAVING {precedes(before, values)} ORDER BY start_ns DESC, id DESC LIMIT {limit:d}",
             values,
         )
         return [TraceRow(*row) for row in rows]
 
     def spans(self, trace_id: str, span_id: str | None = None, *, whole: bool = True) -> list[SpanRecord]:
         values: Parameters = {}
-        where = f"TraceId = {_bind(trace_id, values)}" + (f" AND SpanId = {_bind(span_id, values)}" if span_id else "")
+        where = f"TraceId = {bind(trace_id, values)}" + (f" AND SpanId = {bind(span_id, values)}" if span_id else "")
         return self._records(where, values, "SpanAttributes" if whole else WITHOUT_REQUEST)
 
     def spans_of(self, calls: Sequence[CallRow]) -> list[SpanRecord]:
         values: Parameters = {}
         starts = [row.start_ns for row in calls]
-        terms = [*_between(min(starts), max(starts) + 1, values), _at(starts, values)]
-        terms.append(f"TraceId || SpanId IN {_array((row.trace_id + row.id for row in calls), values)}")
+        terms = [*between(min(starts), max(starts) + 1, values), started_at(starts, values)]
+        terms.append(f"TraceId || SpanId IN {array((row.trace_id + row.id for row in calls), values)}")
         return self._records(" AND ".join(terms), values, WITHOUT_REQUEST, distinct="TraceId, SpanId")
 
     def call_ids(self, prefix: str) -> list[tuple[str, str]]:
         values: Parameters = {}
         rows = self._rows(
-            f"SELECT DISTINCT TraceId, SpanId FROM {_TABLE} PREWHERE startsWith(SpanId, {_bind(prefix, values)}) "
+            f"SELECT DISTINCT TraceId, SpanId FROM {_TABLE} PREWHERE startsWith(SpanId, {bind(prefix, values)}) "
             f"WHERE {self._columns.is_call} ORDER BY 2, 1 LIMIT 20",
             values,
         )
@@ -254,7 +261,7 @@ class ClickHouse(Engine):
 
     def trace_ids(self, prefix: str) -> list[str]:
         values: Parameters = {}
-        fits = f"{'equals' if len(prefix) == 32 else 'startsWith'}(TraceId, {_bind(prefix, values)})"
+        fits = f"{'equals' if len(prefix) == 32 else 'startsWith'}(TraceId, {bind(prefix, values)})"
         query = f"SELECT DISTINCT TraceId FROM {_TABLE} WHERE {fits} ORDER BY 1 LIMIT 20"
         return [row[0] for row in self._rows(query, values)]
 
@@ -278,7 +285,7 @@ class ClickHouse(Engine):
 
     def _calls(self, selection: Selection, values: Parameters, condition: str = "1") -> str:
         """What follows FROM to give the selected calls that also meet the condition."""
-        terms = [self._columns.is_call, _where(selection, values), self._not_superseded(selection, values), condition]
+        terms = [self._columns.is_call, matching(selection, values), self._not_superseded(selection, values), condition]
         return self._calls_where(f"WHERE {' AND '.join(terms)}")
 
     def _not_superseded(self, selection: Selection, values: Parameters) -> str:
@@ -286,7 +293,7 @@ class ClickHouse(Engine):
 
         The two have one name and start, and different ends. Few other spans do, so few attributes are read.
         """
-        times = " AND ".join(["1", *_between(selection.since, selection.until, values)])
+        times = " AND ".join(["1", *between(selection.since, selection.until, values)])
         shared = (
             f"SELECT Timestamp FROM {_TABLE} WHERE {times} "
             "GROUP BY Timestamp, ServiceName, SpanName HAVING min(Duration) < max(Duration)"
@@ -308,7 +315,7 @@ class ClickHouse(Engine):
         """When the last 24 hours begin in which there may be selected calls."""
         values: Parameters = {}
         until = selection.before[0] if selection.before else selection.until
-        times = " AND ".join(["1", *_between(selection.since, until, values)])
+        times = " AND ".join(["1", *between(selection.since, until, values)])
         ((latest,),) = self._rows(f"SELECT max({START}) FROM {_TABLE} WHERE {times}", values)
         return max(int(latest) - DAY_NS, selection.since or 0)
 
@@ -323,9 +330,9 @@ class ClickHouse(Engine):
         if not places:
             return []
         values: Parameters = {}
-        ids = _array([trace_id + id for _, trace_id, id in places], values)
+        ids = array([trace_id + id for _, trace_id, id in places], values)
         source = self._calls_where(
-            f"PREWHERE {_at([each[0] for each in places], values)} AND TraceId || SpanId IN {ids}"
+            f"PREWHERE {started_at([each[0] for each in places], values)} AND TraceId || SpanId IN {ids}"
         )
         return list(self._call_rows(source, _NEWEST_FIRST, values))
 
@@ -333,9 +340,9 @@ class ClickHouse(Engine):
         """The first calls of other traces, during or soon after this one, whose requests hold one of the marks."""
         values: Parameters = {}
         since, until = min(span.start_ns for span in trace), max(span.end_ns for span in trace) + _CARRIED_WITHIN_NS
-        messages, quoted = f"SpanAttributes['{names.INPUT_MESSAGES}']", _array(map(dumps, marks), values)
-        terms = _between(since, until, values)
-        terms.append(f"TraceId != {_bind(f'{trace[0].trace_id:032x}', values)}")
+        messages, quoted = f"SpanAttributes['{names.INPUT_MESSAGES}']", array(map(dumps, marks), values)
+        terms = between(since, until, values)
+        terms.append(f"TraceId != {bind(f'{trace[0].trace_id:032x}', values)}")
         terms.append(f"arrayExists(mark -> position({messages}, mark) > 0, {quoted})")
         return self._records(" AND ".join(terms), values, "SpanAttributes", f"LIMIT {_MOST_CARRIERS}")
 
@@ -348,58 +355,6 @@ class ClickHouse(Engine):
             values,
         )
         return [_record(*row) for row in rows]
-
-
-def _where(selection: Selection, values: Parameters) -> str:
-    for name in ("failed", "invalid"):
-        if getattr(selection, name):
-            raise Unavailable(f"the filter `{name}` is not available on ClickHouse; `trace` shows what each tool did")
-    terms = [f"purpose IN {_array(selection.purposes, values)}", *_between(selection.since, selection.until, values)]
-    for column, value in selection.equal.items():
-        terms.append(f"{column} IS NULL" if value is None else f"{column} = {_bind(value, values)}")
-    if selection.traces is not None:
-        terms.append(f"trace_id IN {_array(selection.traces, values)}")
-    if selection.cohorts is not None:
-        terms.append(f"cohort IN {_array(selection.cohorts, values, 'UInt64')}")
-    if selection.concerning:
-        tool, cohorts = selection.concerning
-        terms.append(f"(cohort IN {_array(cohorts, values, 'UInt64')} OR {_called(tool, values)})")
-    if selection.expected:
-        terms.append("expected IS NOT NULL")
-    terms += [_called(tool, values) for tool in selection.called]
-    terms += [f"NOT {_called(tool, values)}" for tool in selection.not_called]
-    terms += [f"match(searched, {_bind(word_pattern(word), values)})" for word in selection.words]
-    return " AND ".join([*terms, _before(selection.before, values)])
-
-
-def _between(since: int | None, until: int | None, values: Parameters) -> list[str]:
-    """The table is partitioned by this column, and is pruned only by conditions that name it bare."""
-    bounds = [(sign, time) for sign, time in ((">=", since), ("<", until)) if time is not None]
-    return [f"Timestamp {sign} fromUnixTimestamp64Nano({_bind(time, values)})" for sign, time in bounds]
-
-
-def _before(position: Position | None, values: Parameters) -> str:
-    return f"(start_ns, id) < ({_bind(position[0], values)}, {_bind(position[1], values)})" if position else "1"
-
-
-def _at(starts: Iterable[int], values: Parameters) -> str:
-    return f"toUInt64({START}) IN {_array(starts, values)}"
-
-
-def _called(tool: str, values: Parameters) -> str:
-    return f"has(JSONExtract(called, 'Array(String)'), {_bind(tool, values)})"
-
-
-def _bind(value: str | int, values: Parameters) -> str:
-    """Add a parameter, and return its placeholder."""
-    values[name := f"p{len(values)}"] = value
-    return f"{{{name}:{'String' if isinstance(value, str) else 'Int64'}}}"
-
-
-def _array(items: Iterable[str | int], values: Parameters, kind: str = "String") -> str:
-    """`kind` is needed only for an array that may be empty."""
-    values[name := f"p{len(values)}"] = listed = list(items)
-    return f"{{{name}:Array({'UInt64' if listed and isinstance(listed[0], int) else kind})}}"
 
 
 @functools.lru_cache(maxsize=16)

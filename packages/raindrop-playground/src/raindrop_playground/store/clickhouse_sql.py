@@ -128,7 +128,7 @@ class Columns:
     def used_by(self, query: str) -> str:
         """A select list of the columns that a query names, and of those that they are computed from.
 
-        ClickHouse would compute no others anyway, but parsing them all takes it a tenth of a second.
+        ClickHouse would compute no others anyway, but it and its driver would parse them for every query.
         """
         used: set[str] = set()
         texts = [query]
