@@ -144,7 +144,7 @@ def test_spans_do_not_linger_while_the_main_thread_cannot_take_our_handler(run, 
             work("sent at once")
 
         threading.Thread(target=main).start()
-        wait_for_a_signal()
+        time.sleep(100)  # This must be one sleep, since a main thread that wakes takes our handler.
     """
     run.start(program, **HELD)
     collector.wait_for_a_request()
