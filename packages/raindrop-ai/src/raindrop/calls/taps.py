@@ -1,6 +1,7 @@
 """Taps on a response that the caller is still reading. A tap only appends; the format folds it once, at the end."""
 
 import sys
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from time import time_ns
 from typing import Any
@@ -12,7 +13,9 @@ from raindrop.guard import at_fork, contained
 type Join = Callable[[list[Any]], Any]
 """Turns a response's chunks into what `Format.read_response` takes."""
 
-_open: dict["_Recording", bool] = {}
+# Each weak reference ends its recording when the tap is dropped. A `__del__` would run for finished streams too, and
+# Python discards what a signal handler raises inside one, such as Ctrl+C's exception.
+_open: dict["_Recording", weakref.ref["Tap"]] = {}
 at_fork(after_in_child=_open.clear)  # The parent process ends these, and the child must not.
 
 
@@ -35,7 +38,7 @@ class _Recording:
         self.chunks.append(chunk)
 
     def end(self, error: BaseException | None = None, *, exhausted: bool = False) -> None:
-        if not _open.pop(self, False):
+        if _open.pop(self, None) is None:
             return
         payload = None
         with contained("decoding a response"):
@@ -51,13 +54,13 @@ class Tap:
     Whatever the caller reads from must hold the tap, and nothing else may: it ends the call when it is collected.
     """
 
-    __slots__ = ("add", "end")
+    __slots__ = ("__weakref__", "add", "end")
 
     def __init__(self, call: ModelCall, join: Join = b"".join, status: int | None = None) -> None:
         recording = _Recording(call, join, status)
         self.add = recording.add
         self.end = recording.end
-        _open[recording] = True
+        _open[recording] = weakref.ref(self, lambda _: recording.end())
 
     def __enter__(self) -> None:
         """Put this around a loop over the whole response."""
@@ -91,9 +94,6 @@ class Tap:
         """The caller closed the response. If that is the clean-up of a cancellation, the call was cancelled."""
         error = sys.exception()
         self.end(None if isinstance(error, Exception | GeneratorExit | SystemExit) else error)
-
-    def __del__(self) -> None:
-        self.end()
 
 
 def end_finished_taps() -> None:

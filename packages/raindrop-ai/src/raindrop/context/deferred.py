@@ -1,26 +1,42 @@
 """Ending spans safely when it is the garbage collector that triggers the end.
 
 A dropped stream is closed wherever a collection happens to start, perhaps under an exporter's lock. Taking that lock
-again would hang the program, so such ends wait for the collection to finish, and then run on a short-lived thread.
+again would hang the program, so such ends run on a short-lived thread.
 
 Nothing here blocks on a lock or a queue, since one made before gevent's `patch_all()` would stop every greenlet.
 """
 
 import _thread
 import gc
+import threading
 import time
 from _thread import get_ident
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from raindrop.guard import at_fork, report
 
 
-class _State:
-    collecting_thread: int | None = None
+class _Collection(threading.local):
+    """Whether this thread is collecting garbage. Reading `start` or `stop` sets that, in native code alone."""
 
+    running = False
+    start = property(methodcaller("__setattr__", "running", True))
+    stop = property(methodcaller("__setattr__", "running", False))
+
+
+class _State:
+    thread_started = False
+
+
+_collection = _Collection()
+# The collector calls this with "start" or "stop". It must not be a Python function: a signal that arrives during a
+# collection is handled in the next Python code, and the collector would discard its exception, such as Ctrl+C's.
+_on_collection = partial(getattr, _collection)
 
 _state = _State()
 _waiting: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
@@ -29,8 +45,9 @@ _workers: set[int] = set()  # These are the ids of the threads that are running 
 
 def run(job: Callable[..., object], *args: Any) -> None:
     """Run a job now, unless this thread is in the middle of a collection."""
-    if _state.collecting_thread == get_ident():
+    if _collection.running:
         _waiting.append((job, args))
+        _start_thread()
         return
     try:
         job(*args)
@@ -43,7 +60,7 @@ def drain(timeout: float) -> None:
 
     This does nothing inside a collection or inside such a job, which would wait for itself.
     """
-    if _state.collecting_thread == get_ident() or get_ident() in _workers:
+    if _collection.running or get_ident() in _workers:
         return
     _work()
     deadline = time.monotonic() + timeout
@@ -59,15 +76,27 @@ def watch_collections() -> None:
 def stop_watching() -> None:
     with suppress(ValueError):
         gc.callbacks.remove(_on_collection)
+    _collection.running = False  # If a finalizer called this, we shall not hear that its collection has stopped.
 
 
-def _on_collection(phase: str, info: object, thread_id: Callable[[], int] = get_ident) -> None:
-    """`thread_id` is bound here because the interpreter clears a module's globals before its last collections."""
-    _state.collecting_thread = thread_id() if phase == "start" else None
-    if phase == "stop" and _waiting:
-        # `threading.Thread.start` takes locks that the interrupted code may hold. At exit, `drain` does the work.
-        with suppress(RuntimeError):
-            _thread.start_new_thread(_work, ())
+def _start_thread() -> None:
+    """One thread runs all the jobs, so that spans end in the order in which they were dropped."""
+    if _state.thread_started:
+        return
+    _state.thread_started = True
+    try:
+        _thread.start_new_thread(_work_and_leave, ())  # `Thread.start` takes locks that the interrupted code may hold.
+    except RuntimeError:  # No thread starts at exit, where `drain` does the work.
+        _state.thread_started = False
+
+
+def _work_and_leave() -> None:
+    try:
+        _work()
+    finally:
+        _state.thread_started = False
+    if _waiting:  # A job came as this thread was leaving.
+        _start_thread()
 
 
 def _work() -> None:
@@ -84,7 +113,7 @@ def _work() -> None:
 
 
 def _forget_parent() -> None:
-    _state.collecting_thread = None
+    _state.thread_started = False
     _waiting.clear()
     _workers.clear()
 
