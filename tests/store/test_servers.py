@@ -1,6 +1,7 @@
 """What MCP listings add to the answers, on each engine."""
 
 import json
+from copy import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -42,7 +43,7 @@ def upgraded_server():
     altered = tool("find", "gh_", {"type": "object", "properties": {}})
     return [
         listing("a1", "github", "0.27", "find", "merge", "old"),
-        listing("a2", "github", "1.10", "find", "merge"),
+        replace(listing("a2", "github", "1.10", "find", "merge"), start_ns=START + 1, end_ns=START + 1),
         under("a1", [tool("find", "gh_"), tool("old", "gh_")], ["gh_old"], at=0),
         under("a2", [altered, tool("web_find", about="Searches the web")], at=60),
         under("a2", [altered, tool("web_find", about="Searches the web")], ["gh_find"], at=61),
@@ -153,7 +154,17 @@ def test_a_listing_goes_with_an_export_and_lasts_as_long_as_its_calls(store, tmp
 
     assert store.prune(datetime.fromtimestamp(START // SECOND + 30, UTC)).spans == 2
     assert store.call("last").servers[0].version == "1.10"
-    assert store.prune("0s").spans == 3
+
+
+def test_a_running_program_keeps_its_servers_listing_when_all_its_calls_are_pruned(store):
+    store.write([*upgraded_server(), listing("b1", "fs", "1", "read")])
+    assert store.prune("0s").spans == 4  # These are the three calls and the listing of the older version.
+
+    store.write([under("a2 b1", [tool("find", "gh_")], at=100)])
+    assert reasons(store.why("merge")) == {
+        ("not_offered", "listed by `github` 1.10, and left out before the request"): 1
+    }
+    assert sorted(each.name for each in store.call("last").servers) == ["fs", "github"]
 
 
 def test_an_upgrade_is_judged_by_use(holding):

@@ -2,8 +2,9 @@
 
 import sqlite3
 
+from raindrop.records import attributes as names
 from raindrop_playground.store import sql
-from raindrop_playground.store.tables import LATEST_LISTINGS
+from raindrop_playground.store.tables import LATEST_LISTINGS, LISTING
 
 _CHOOSE = """
 CREATE TEMP TABLE doomed AS SELECT key FROM traces WHERE start_ns < :before AND end_ns < :before
@@ -12,6 +13,10 @@ AND key NOT IN (SELECT trace FROM calls WHERE expected IS NOT NULL)
 _STILL_REFERRED = """
 SELECT DISTINCT listings FROM cohorts WHERE listings IS NOT NULL
 AND EXISTS (SELECT 1 FROM calls WHERE calls.cohort = cohorts.cohort AND trace NOT IN doomed)
+"""
+_NEWEST_OF_EACH_SERVER = f"""
+SELECT {LISTING}, max(start_ns) FROM spans WHERE kind = 'listing'
+GROUP BY json_extract(attributes, '$."{names.MCP_SERVER}"')
 """
 _SPARE_LISTINGS = f"DELETE FROM doomed WHERE key IN (SELECT trace FROM spans WHERE key IN ({LATEST_LISTINGS}))"
 _DELETE = """
@@ -47,8 +52,10 @@ INSERT INTO words (words) VALUES ('optimize')
 def choose(db: sqlite3.Connection, before: int) -> tuple[int, ...]:
     """Mark the traces that ended before a time and hold no expectation. Gives the counts of `Pruned`."""
     db.execute(_CHOOSE, {"before": before})
-    # A process exports an MCP listing once, and may go on referring to it for months.
-    sql.run(db, _SPARE_LISTINGS, [id for (ids,) in db.execute(_STILL_REFERRED) for id in ids.split()])
+    # A process exports an MCP listing once, and may go on referring to it for months, even once its calls are gone.
+    referred = [id for (ids,) in db.execute(_STILL_REFERRED) for id in ids.split()]
+    newest = [id for id, _ in db.execute(_NEWEST_OF_EACH_SERVER)]
+    sql.run(db, _SPARE_LISTINGS, referred + newest)
     # A trial quotes prompts and answers, so it goes with the traces of its time.
     db.execute("CREATE TEMP TABLE doomed_trials AS SELECT id FROM trials WHERE start_ns < ?", [before])
     sources = ("calls WHERE trace IN doomed", "spans WHERE trace IN doomed", "doomed", "doomed_trials")
