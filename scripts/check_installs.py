@@ -89,8 +89,8 @@ class Environment:
 
 
 @contextmanager
-def environment(check):
-    python = "3.13" if check.endswith("crewai") else sys.executable  # CrewAI takes no later Python.
+def environment(check, python=sys.executable):
+    python = "3.13" if check.endswith("crewai") else python  # CrewAI takes no later Python.
     with tempfile.TemporaryDirectory(prefix="raindrop-check-") as folder:
         yield Environment(Path(folder), python)
 

@@ -41,15 +41,17 @@ SEAMS = {
 # For each framework's package: the same. The first releases of LangChain 1 need the LangGraph of their day.
 LANGCHAIN = ["langchain-openai", "langchain-anthropic"]
 LANGGRAPH = ["langchain==1.0.0", "langgraph==1.0.0", "langgraph-prebuilt==1.0.0", "langgraph-checkpoint<3"]
+NOT_ON_OLD_LANGCHAIN = "not event_streams and not (no_difference and arun)"
 FRAMEWORKS = {
     "agno": ([], ["test_agno.py"]),
-    "crewai": (["crewai[anthropic]"], ["crewai_suite.py"]),
+    "crewai": (["crewai[anthropic]", f"--editable={ROOT / 'packages/raindrop-playground'}"], ["crewai_suite.py"]),
     "deep-agents": ([*LANGCHAIN, f"--editable={ROOT / 'packages/raindrop-langchain'}"], ["test_deep_agents.py"]),
     "dspy": ([], ["test_dspy.py"]),
     "google-adk": (["litellm"], ["test_google_adk.py"]),
     "langchain": (
         [*LANGCHAIN, *LANGGRAPH],
-        ["test_langchain.py", "tests/frameworks/test_langchain_text.py", "-k", "not event_streams"],
+        # langchain-core 1.0 gives a DeprecationWarning for any handler in an async run, which counts as a difference.
+        ["test_langchain.py", "tests/frameworks/test_langchain_text.py", "-k", NOT_ON_OLD_LANGCHAIN],
     ),
     "mcp": ([], ["../mcp_capture/test_recording.py"]),
     "openai-agents": (["litellm"], ["test_openai_agents.py"]),
@@ -84,7 +86,8 @@ def oldest_dependencies(package):
 def checks():
     core = oldest_dependencies("raindrop-ai")
     floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
-    found = {sdk: ([*core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
+    # An SDK has floors of its own, so our other dependencies are left to the installer here.
+    found = {sdk: ([core[0], f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
     for each in plugins.integrations():
         if each.name in FRAMEWORKS:
             beside, (tests, *selection) = FRAMEWORKS[each.name]
@@ -92,7 +95,7 @@ def checks():
             needs = [*packages, f"{each.distribution}=={each.requires}", "openai", "anthropic", *beside]
             found[each.name] = needs, [f"tests/frameworks/{tests}", *selection]
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
-    ours = [*core, *oldest_dependencies("raindrop-playground"), *oldest_dependencies("raindrop-google-adk")]
+    ours = [*core, *oldest_dependencies("raindrop-playground")]
     found["dependencies"] = (
         [*ours, *tracing, "openai", "anthropic", "boto3"],
         [*OURS, "-k", f"not ({' or '.join(NEED_NEWER)})"],
@@ -106,8 +109,14 @@ def main(arguments):
     for name in arguments[:cut] or known:
         requirements, tests = known[name]
         print(f"{name}: {' '.join(each for each in requirements if '==' in each)}", flush=True)
-        with environment(name) as clean:
-            clean.install("uv", *requirements, *PYTEST)
+        # The core and the playground run on 3.13, and some of these old releases have no wheel for a later Python.
+        with environment(name, sys.executable if name in FRAMEWORKS else "3.13") as clean:
+            try:
+                clean.install("uv", *requirements, *PYTEST)
+            except AssertionError as refusal:
+                print(refusal, flush=True)
+                failed.append(name)
+                continue
             pytest = [clean.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, *arguments[cut + 1 :]]
             if subprocess.run(pytest, cwd=ROOT).returncode:
                 failed.append(name)

@@ -106,7 +106,8 @@ def test_an_async_generator_that_the_loop_closes_ends_once_and_quietly(raindrop_
             await anext(kept[-1])
         if dropped:
             kept.clear()
-            await asyncio.sleep(0.05)
+            while len(cleaned) < 20:
+                await asyncio.sleep(0.01)
 
     asyncio.run(main())
     assert (len(cleaned), len(raindrop_calls.spans), caplog.records) == (20, 20, [])

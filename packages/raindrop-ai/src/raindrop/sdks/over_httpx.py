@@ -131,7 +131,7 @@ _MISTRAL_CLIENTS = {
     "mistralai.gcp.client.basesdk": "gcp.vertex_ai",
 }
 INTEGRATIONS = [
-    _speakeasy("mistralai", "2.0", _MISTRAL_CLIENTS),
+    _speakeasy("mistralai", "2.9.2", _MISTRAL_CLIENTS),  # Older ones pin an OpenTelemetry that is too old for us.
     _speakeasy("openrouter", "1.3", {"openrouter.basesdk": "openrouter"}),
     _huggingface(),
 ]
