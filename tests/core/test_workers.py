@@ -78,7 +78,8 @@ def test_a_job_has_the_scopes_of_its_submitter_and_not_of_its_worker(client, rai
     assert lists(raindrop_calls) == [[], ["b"]]
 
 
-def test_another_process_withholds_what_the_scope_does(provider, collector, tmp_path):
+@pytest.mark.parametrize("method", ["forkserver", "fork"])
+def test_another_process_withholds_what_the_scope_does(provider, collector, tmp_path, method):
     (tmp_path / "app.py").write_text(f"""
 import multiprocessing, openai, raindrop
 from concurrent.futures import ProcessPoolExecutor
@@ -89,6 +90,7 @@ def work(name):
     raindrop.flush()
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method({method!r})
     multiprocessing.set_forkserver_preload(["__main__"])
     raindrop.init(endpoint={collector.url!r})
     with ProcessPoolExecutor(1) as executor:

@@ -47,7 +47,7 @@ def test_a_worker_without_all_the_settings_records_nothing_and_says_so(run, coll
                 return text
 
             raindrop.init(scrub={scrub})
-            with ProcessPoolExecutor(1) as executor:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as executor:
                 list(executor.map(job, range(3)))
     """
     done = run(program, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
@@ -86,6 +86,22 @@ def test_a_worker_started_under_an_override_does_not_record_the_real_tools(run, 
                 executor.submit(call).result()
     """)
     assert [span.tools for span in collector.model_spans] == [[]]
+
+
+@pytest.mark.parametrize("pool", ["ProcessPoolExecutor(1, context)", "context.Pool(1)"])
+def test_a_forked_worker_does_not_give_later_jobs_to_the_user_it_was_started_for(run, collector, pool):
+    run(f"""{POOLS}
+        raindrop.init(endpoint=URL)
+        context = multiprocessing.get_context("fork")
+        with raindrop.begin("first user", "turn"):
+            pool = {pool}
+            list(pool.map(work, ["first"]))
+        with pool:
+            list(pool.map(work, ["later"]))
+    """)
+    (later,) = [span for span in collector.spans if span.name == "later.task"]
+    assert "first user" not in later.attributes.values()
+    assert later.parent_id is None
 
 
 def test_a_forked_worker_flushes_the_applications_provider(run, collector):

@@ -9,6 +9,7 @@ from types import BuiltinMethodType
 from typing import Any
 
 from raindrop import patching
+from raindrop.context.scopes import CURRENT
 from raindrop.guard import contained
 
 type Carry = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -90,9 +91,16 @@ def _on_thread_start(carry: Carry, wrapped: Any, thread: Any, args: Any, kwargs:
 
 
 def _on_process_start(carry: Carry, wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:
+    if _submitting.get() or "PoolWorker" in process.name:
+        # A pool's worker outlives the scope that it was started in, and each of its jobs brings its own. A fork would
+        # copy that scope, so the worker is started outside it.
+        token = CURRENT.set(None)
+        try:
+            return wrapped(*args, **kwargs)
+        finally:
+            CURRENT.reset(token)
     run = process.run
-    # A pool's worker outlives the scope that it was started in, and each of its jobs brings its own.
-    if _submitting.get() or "PoolWorker" in process.name or (carried := carry(run)) is run:
+    if (carried := carry(run)) is run:
         return wrapped(*args, **kwargs)
     restore = _replace_run(process, carried)
     try:
