@@ -69,10 +69,26 @@ OURS = [
     "tests/ui/test_api.py",
     "tests/ui/test_ingest.py",
     "tests/ui/test_command.py",
+    "--ignore=tests/export/test_events.py",  # It imports a package of ours that needs Python 3.15.
 ]
-# These use a current SDK or instrumentation that does not install beside our oldest dependencies.
-NEED_NEWER = ["real_instrumentation", "sdks_accept", "ask_gemini", "ask_ollama", "interaction_streamed", "python_value"]
-NEED_NEWER += ("agree_with_the_sdk", "accepted_or_check_says_why")  # their oracles need a newer pydantic
+NEED_NEWER = [
+    # These use a current SDK, instrumentation or pytest plugin that does not install beside our oldest dependencies.
+    "real_instrumentation",
+    "sdks_accept",
+    "ask_gemini",
+    "with_gemini",
+    "(http_librarys_span and gemini)",
+    "ask_ollama",
+    "interaction_streamed",
+    "python_value",
+    "agree_with_the_sdk",
+    "accepted_or_check_says_why",
+    "sdks_own_server",
+    "fixture_and_its_update_flag",
+    # These need the lazy imports of Python 3.15.
+    "load_no_heavy_library",
+    "no_import_is_lazy",
+]
 
 
 def oldest_dependencies(package):
@@ -94,10 +110,11 @@ def checks():
             packages = [f"--editable={ROOT / 'packages' / package}" for package in ("raindrop-ai", each.package)]
             needs = [*packages, f"{each.distribution}=={each.requires}", "openai", "anthropic", *beside]
             found[each.name] = needs, [f"tests/frameworks/{tests}", *selection]
-    tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation"]
+    tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation-threading"]
+    hosts = ["gevent", "gunicorn", "httpretty", "responses", "vcrpy"]
     ours = [*core, *oldest_dependencies("raindrop-playground")]
     found["dependencies"] = (
-        [*ours, *tracing, "openai", "anthropic", "boto3"],
+        [*ours, *tracing, *hosts, "openai", "anthropic", "boto3", "cohere", "google-genai", "litellm", "ollama"],
         [*OURS, "-k", f"not ({' or '.join(NEED_NEWER)})"],
     )
     return found
