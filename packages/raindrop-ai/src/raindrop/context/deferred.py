@@ -8,7 +8,7 @@ Nothing here blocks on a lock or a queue, since one made before gevent's `patch_
 
 import _thread
 import gc
-import threading
+import sys
 import time
 from _thread import get_ident
 from collections import deque
@@ -16,12 +16,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raindrop.guard import at_fork, report
 
+if TYPE_CHECKING or "gevent.monkey" not in sys.modules:
+    from threading import local
+else:  # gevent's replacement raises in the interpreter's last collections.
+    local = sys.modules["gevent.monkey"].get_original("threading", "local")
 
-class _Collection(threading.local):
+
+class _Collection(local):
     """Whether this thread is collecting garbage. Reading `start` or `stop` sets that, in native code alone."""
 
     running = False
