@@ -39,7 +39,7 @@ def test_other_calls_of_the_same_moment_stay(holding):
     assert outcomes(store) == ["complete", "complete", "submitted", "submitted"]
 
 
-@pytest.mark.parametrize("order", itertools.permutations([submitted, answered]))
+@pytest.mark.parametrize("order", list(itertools.permutations([submitted, answered])))
 def test_they_may_arrive_in_either_order_and_twice(store, order):
     for record in [make() for make in order] * 2:
         store.write([record])
