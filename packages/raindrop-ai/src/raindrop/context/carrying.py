@@ -14,13 +14,19 @@ from raindrop.records.privacy import CLOSED, Privacy
 
 def follow_workers() -> None:
     """Patch threads, pools and processes, so that work handed to them stays in the scopes that it came from."""
-    worker_patches.follow(_to_thread, in_this_scope, _to_process)
+    worker_patches.follow(_to_thread, in_this_scope, _to_process, _outside_all_scopes)
 
 
 def in_this_scope(function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a function so that it runs in the scope that is current now, whichever thread later calls it."""
-    scope = scopes.current()
+    return _in_scope(scopes.current(), function)
 
+
+def _outside_all_scopes(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _in_scope(None, function)
+
+
+def _in_scope(scope: Scope | None, function: Callable[..., Any]) -> Callable[..., Any]:
     def inside(*args: Any, **kwargs: Any) -> Any:
         token = CURRENT.set(scope)
         try:

@@ -9,7 +9,6 @@ from types import BuiltinMethodType
 from typing import Any
 
 from raindrop import patching
-from raindrop.context.scopes import CURRENT
 from raindrop.guard import contained
 
 type Carry = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -22,7 +21,7 @@ _submitting = ContextVar("raindrop.submitting", default=False)
 
 
 @functools.cache
-def follow(to_thread: Carry, to_job: Carry, to_process: Carry) -> None:
+def follow(to_thread: Carry, to_job: Carry, to_process: Carry, outside_scopes: Carry) -> None:
     """Install the patches, once. This is called as a scope opens, so a program that opens none has nothing patched."""
     on_thread_job = functools.partial(_on_submit, to_job)
     on_process_job = functools.partial(_on_submit, to_process)
@@ -42,7 +41,7 @@ def follow(to_thread: Carry, to_job: Carry, to_process: Carry) -> None:
             patching.patch(module.Pool, method, on_job)
 
     def patch_process(module: Any) -> None:
-        patching.patch(module.BaseProcess, "start", functools.partial(_on_process_start, to_process))
+        patching.patch(module.BaseProcess, "start", functools.partial(_on_process_start, to_process, outside_scopes))
 
     with contained("following threads and pools"):
         patching.patch(threading.Thread, "start", functools.partial(_on_thread_start, to_thread))
@@ -90,15 +89,11 @@ def _on_thread_start(carry: Carry, wrapped: Any, thread: Any, args: Any, kwargs:
         raise
 
 
-def _on_process_start(carry: Carry, wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:
+def _on_process_start(carry: Carry, outside_scopes: Carry, wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:
     if _submitting.get() or "PoolWorker" in process.name:
         # A pool's worker outlives the scope that it was started in, and each of its jobs brings its own. A fork would
         # copy that scope, so the worker is started outside it.
-        token = CURRENT.set(None)
-        try:
-            return wrapped(*args, **kwargs)
-        finally:
-            CURRENT.reset(token)
+        return outside_scopes(wrapped)(*args, **kwargs)
     run = process.run
     if (carried := carry(run)) is run:
         return wrapped(*args, **kwargs)
