@@ -13,6 +13,11 @@ from check_installs import ROOT, environment
 
 from raindrop import plugins
 
+
+def editable(package):
+    return f"--editable={ROOT / 'packages' / package}"
+
+
 PYTEST = ["pytest", "pytest-asyncio", "pytest-timeout", "hypothesis"]
 OTHERS = "tests/seams/test_other_contracts.py"
 HEAVY = "tests/seams/test_heavy_contracts.py"
@@ -44,8 +49,8 @@ LANGGRAPH = ["langchain==1.0.0", "langgraph==1.0.0", "langgraph-prebuilt==1.0.0"
 NOT_ON_OLD_LANGCHAIN = "not event_streams and not (no_difference and arun)"
 FRAMEWORKS = {
     "agno": ([], ["test_agno.py"]),
-    "crewai": (["crewai[anthropic]", f"--editable={ROOT / 'packages/raindrop-playground'}"], ["crewai_suite.py"]),
-    "deep-agents": ([*LANGCHAIN, f"--editable={ROOT / 'packages/raindrop-langchain'}"], ["test_deep_agents.py"]),
+    "crewai": (["crewai[anthropic]", editable("raindrop-playground")], ["crewai_suite.py"]),
+    "deep-agents": ([*LANGCHAIN, editable("raindrop-langchain")], ["test_deep_agents.py"]),
     "dspy": ([], ["test_dspy.py"]),
     "google-adk": (["litellm"], ["test_google_adk.py"]),
     "langchain": (
@@ -93,26 +98,29 @@ NEED_NEWER = [
 
 def oldest_dependencies(package):
     declared = tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())["project"]["dependencies"]
-    return [
-        f"--editable={ROOT / 'packages' / package}",
-        *(each.replace(">=", "==") for each in declared if ">=" in each),
-    ]
+    return [editable(package), *(each.replace(">=", "==") for each in declared if ">=" in each)]
 
 
 def checks():
-    core = oldest_dependencies("raindrop-ai")
+    core = editable("raindrop-ai")
     floors = {each.distribution: each.requires for each in plugins.integrations() if each.package == "raindrop-ai"}
     # An SDK has floors of its own, so our other dependencies are left to the installer here.
-    found = {sdk: ([core[0], f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
+    found = {sdk: ([core, f"{sdk}=={floors[sdk]}", *beside], tests) for sdk, (beside, tests) in SEAMS.items()}
     for each in plugins.integrations():
         if each.name in FRAMEWORKS:
             beside, (tests, *selection) = FRAMEWORKS[each.name]
-            packages = [f"--editable={ROOT / 'packages' / package}" for package in ("raindrop-ai", each.package)]
-            needs = [*packages, f"{each.distribution}=={each.requires}", "openai", "anthropic", *beside]
+            needs = [
+                core,
+                editable(each.package),
+                f"{each.distribution}=={each.requires}",
+                "openai",
+                "anthropic",
+                *beside,
+            ]
             found[each.name] = needs, [f"tests/frameworks/{tests}", *selection]
     tracing = ["opentelemetry-exporter-otlp-proto-http", "opentelemetry-instrumentation-threading"]
     hosts = ["gevent", "gunicorn", "httpretty", "responses", "vcrpy"]
-    ours = [*core, *oldest_dependencies("raindrop-playground")]
+    ours = [*oldest_dependencies("raindrop-ai"), *oldest_dependencies("raindrop-playground")]
     found["dependencies"] = (
         [*ours, *tracing, *hosts, "openai", "anthropic", "boto3", "cohere", "google-genai", "litellm", "ollama"],
         [*OURS, "-k", f"not ({' or '.join(NEED_NEWER)})"],
